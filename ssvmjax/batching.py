@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import bucketing, checks, freshness, memory, surrogates, trees
+from ssvmjax import bucketing, checks, freshness, memory, signs, surrogates, trees
 from ssvmjax.contract import Model, Ragged, Stack, Tabular, require_model
 from ssvmjax.data import Bucket, Data
 from ssvmjax.trees import Tree
@@ -127,6 +127,7 @@ def checked_params(data: Data, params: Tree, name: str = "params") -> Tree:
         if unusable := checks.first_unusable(array, data.dtype):
             raise ValueError(f"{label}{list(unusable[0])} is {unusable[1]}")
         arrays.append(array.astype(data.dtype, copy=False))
+    signs.check(data.model, structure.unflatten(arrays), name)
     return jax.device_put(structure.unflatten(arrays))
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ssvmjax import batching, checks, host_calls, trees
+from ssvmjax import batching, checks, host_calls, signs, trees
 from ssvmjax.contract import AdditiveLoss, Model, exactness, zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.latent_contract import Completed, convex
@@ -112,14 +112,15 @@ def _screen(data: Data, linear: bool) -> list[_Findings]:
         if jnp.shape(loss):
             raise ValueError(f"loss() returned shape {jnp.shape(loss)}, but must return a scalar")
         bend = _largest(trees.sub(at_mixture, trees.add_scale(at_u, -2.5, at_v)))
-        shortfall = _shortfall(model, x, truth, slack)
-        exact = exactness(model) == "exact"
+        # The search would reach scores that only negative weights give.
+        searched = exactness(model) == "exact" and signs.mask(model) is None
+        shortfall = _shortfall(model, x, truth, slack) if searched else jnp.zeros(())
         return [
             (~jnp.isfinite(_largest((at_zero, truth, loss))), loss),
             (jnp.abs(loss) > slack / 100, loss),
             (linear & (_largest(at_zero) > 0), _largest(at_zero)),
             (linear & ~(bend <= slack * (1 + _largest((at_u, at_v)))), bend),
-            (exact & (shortfall > 0), shortfall),
+            (shortfall > 0, shortfall),
         ]
 
     return per_example(one, data)
@@ -149,8 +150,10 @@ def _compare(data: Data, x: Tree, y: Tree, rivals: Tree, key: jax.Array, trials:
     zeros = zero_params(model, dtype)
 
     def random_scores(key: jax.Array, size: jax.Array) -> Tree:
-        scores = model.scores(optax.tree.random_like(key, zeros), x)
-        extremes = (model.decode(trees.scale(sign, scores), x) for sign in (1, -1))
+        params = signs.reflect(model, optax.tree.random_like(key, zeros))
+        scores = model.scores(params, x)
+        opposite = model.scores(signs.clip(model, trees.scale(-1, params)), x)
+        extremes = (model.decode(s, x) for s in (scores, opposite))
         best, worst = (trees.dot(scores, _parts_like(model.parts(x, e), scores)) for e in extremes)
         _, loss = model.oracle(trees.zeros_like(scores), x, y)
         unit = jnp.where(loss > 0, loss, 1) / jnp.where(best > worst, best - worst, 1)

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ssvmjax import signs
 from ssvmjax.contract import Model, zero_params
 from ssvmjax.data import Data
 from ssvmjax.latent_contract import Latent
@@ -34,7 +35,7 @@ def refresh(data: Data) -> bytes | None:
         return b""
 
     def program(model: Model, x: Tree, y_true: Tree) -> Any:
-        scores = model.scores(zero_params(model, data.dtype), x)
+        scores = model.scores(signs.clip(model, zero_params(model, data.dtype)), x)
         y = model.decode(scores, x)
         if y_true is None:
             return y

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import trees
+from ssvmjax import signs, trees
 from ssvmjax.contract import AdditiveLoss, Model, joint_feature, zero_params
 from ssvmjax.data import Bucket, Data, per_example
 from ssvmjax.trees import Tree
@@ -142,7 +142,7 @@ def _random_weights(data: Data, key: jax.Array) -> Tree:
         first += bucket.size
     size = optax.tree.norm(weights) / math.sqrt(optax.tree.size(weights))
     noise = optax.tree.random_like(keys[2], zeros)
-    return trees.add_scale(weights, _NOISE * jnp.where(size > 0, size, 1), noise)
+    return signs.clip(model, trees.add_scale(weights, _NOISE * jnp.where(size > 0, size, 1), noise))
 
 
 def convex(data: Data) -> Data:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax import batching, checker, checks, driver, trees
+from ssvmjax import batching, checker, checks, driver, signs, trees
 from ssvmjax.contract import zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.host_calls import guarded
@@ -52,7 +52,7 @@ def first_start(
         if result.interrupted:
             raise KeyboardInterrupt
         zeros = zero_params(model, data.dtype)
-        params = {name: result.params.get(name, zero) for name, zero in zeros.items()}
+        params = signs.clip(model, {n: result.params.get(n, zero) for n, zero in zeros.items()})
     if isinstance(warm.state, CCCPState):
         return params, recompleted(solver, data, params, warm.state)[0]
     latent = guarded(first_latent, data, key, False)

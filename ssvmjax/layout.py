@@ -10,7 +10,7 @@ from typing import TypeAlias
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import trees
+from ssvmjax import signs, trees
 from ssvmjax.contract import Local, Model
 from ssvmjax.data import Data
 from ssvmjax.trees import Tree
@@ -37,6 +37,11 @@ def store(names: frozenset[str], params: Tree) -> Tree:
 def restore(names: frozenset[str], stored: Tree) -> Tree:
     """Stored parameters in the model's own layout. Inside `jit`, the transposes cancel."""
     return stored | {n: jnp.moveaxis(stored[n], 0, -1) for n in names} if names else stored
+
+
+def released(data: Data, stored: Tree) -> Tree:
+    """A solver's weights as parameters of the model."""
+    return restore(sparse_names(data), signs.clip(data.model, stored))
 
 
 def gather(stored: Tree, rows: Rows) -> Tree:

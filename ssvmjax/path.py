@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from numpy.typing import ArrayLike
 
-from ssvmjax import checks, surrogates, trees, warm_starts
+from ssvmjax import checks, signs, surrogates, trees, warm_starts
 from ssvmjax.contract import Model
 from ssvmjax.result import Result
 from ssvmjax.training import fit
@@ -61,7 +61,7 @@ def fit_path(
     done: list[Result] = []
     first = options.pop("warm_start", None)
     for lam in sorted(set(values), reverse=True):
-        start = _prediction(done, lam) if done else first
+        start = _prediction(model, done, lam) if done else first
         if done:
             done[-1] = dataclasses.replace(done[-1], state=None)
         done.append(
@@ -73,7 +73,7 @@ def fit_path(
     return [results[lam] for lam in values if lam in results]
 
 
-def _prediction(done: list[Result], lam: float) -> Result:
+def _prediction(model: Model, done: list[Result], lam: float) -> Result:
     """The last result, with its weights carried on along a straight line in ``log(lam)``."""
     if len(done) < 2:
         return done[-1]
@@ -81,4 +81,4 @@ def _prediction(done: list[Result], lam: float) -> Result:
     # Going further than the last step did would magnify the two fits' errors.
     reach = min(math.log(last.lam / lam) / math.log(before.lam / last.lam), 1)
     params = trees.add_scale(last.params, reach, trees.sub(last.params, before.params))
-    return dataclasses.replace(last, params=params)
+    return dataclasses.replace(last, params=signs.clip(model, params))

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from ssvmjax import contract
+from ssvmjax import contract, signs
 from ssvmjax.contract import Model
 from ssvmjax.trees import Tree
 
@@ -25,6 +25,9 @@ class Wrapper(Model):
     @property
     def exactness(self) -> contract.Exactness:
         return contract.exactness(self.model)
+
+    def nonnegative(self) -> Tree | None:
+        return signs.mask(self.model)
 
     def init(self) -> Tree:
         return self.model.init()

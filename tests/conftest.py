@@ -9,10 +9,10 @@ import pytest
 
 import ssvmjax
 
-# The tests spend most of their time compiling small programs, in two processes at once.
-os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
-)
+# The tests spend most of their time compiling small programs, in two processes at once. JAX 0.10
+# has an older code generator that is three times quicker at that, when it does not optimise.
+_QUICK = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + _QUICK)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
@@ -20,6 +20,17 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 def dtype(request):
     with jax.enable_x64(request.param is np.float64):
         yield request.param
+
+
+@pytest.fixture(autouse=True)
+def _optimize_only_long_runs(request):
+    long = {"real_data", "run_script", "optimized"} & set(request.fixturenames)
+    jax.config.update("jax_disable_most_optimizations", not long)
+
+
+@pytest.fixture
+def optimized():
+    """Compile as users do: for a test that runs long, or that is about the compiled code."""
 
 
 @pytest.fixture

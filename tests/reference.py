@@ -10,8 +10,20 @@ def flat(tree):
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)]).astype(float)
 
 
+def nonnegative(model):
+    """For each weight, whether it must not be negative."""
+    zeros = model.init()
+    mask = model.nonnegative() if hasattr(model, "nonnegative") else None
+    mask = jax.tree.map(lambda _: False, zeros) if mask is None else mask
+    return jax.tree.map(lambda m, v: np.broadcast_to(m, v.shape), mask, zeros)
+
+
 def random_params(model, rng, dtype, scale=1.0):
-    return jax.tree.map(lambda v: np.asarray(scale * rng.normal(size=v.shape), dtype), model.init())
+    def draw(mask):
+        values = scale * rng.normal(size=mask.shape)
+        return np.asarray(np.where(mask, np.abs(values), values), dtype)
+
+    return jax.tree.map(draw, nonnegative(model))
 
 
 def planes(case, x, y_true):
@@ -37,13 +49,16 @@ def optimum(case, xs, ys, lam, weights=1.0):
     n, size = len(psis), psis[0].shape[1]
     slacks = scipy.sparse.block_diag([scipy.sparse.coo_array(np.ones((len(p), 1))) for p in psis])
     constraints = -scipy.sparse.hstack([np.vstack(psis), slacks], format="csc")
+    signs = -scipy.sparse.eye_array(size, size + n, format="csr")[flat(nonnegative(case.model)) > 0]
+    constraints = scipy.sparse.vstack([constraints, signs], format="csc")
+    limits = np.concatenate([*losses, np.zeros(signs.shape[0])])
     quadratic = scipy.sparse.diags_array([lam] * size + [0.0] * n, format="csc")
     linear = np.concatenate([np.zeros(size), weights * np.ones(n) / n])
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel = False, 1e-10, 1e-10
     cones = [clarabel.NonnegativeConeT(constraints.shape[0])]
     solution = clarabel.DefaultSolver(
-        quadratic, linear, constraints, -np.concatenate(losses), cones, settings
+        quadratic, linear, constraints, -limits, cones, settings
     ).solve()
     assert solution.status == clarabel.SolverStatus.Solved
     return solution.obj_val

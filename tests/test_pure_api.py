@@ -123,7 +123,7 @@ def test_a_sweep_over_lam_is_one_vmap():
 
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("solver", [bcfw(), bcfw(batch_size=4), subgradient()], ids=str)
-def test_a_scanned_step_copies_no_large_buffer(solver, sparse):
+def test_a_scanned_step_copies_no_large_buffer(solver, sparse, optimized):
     """Such a copy makes a pass quadratic. It shows in the compiled loop, with no timing."""
     n, width = 211, 5003 if sparse else 6
     x = scipy.sparse.eye_array(5, width, format="csr") if sparse else np.eye(5, width)

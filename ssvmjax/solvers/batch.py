@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, trees
+from ssvmjax import layout, signs, trees
 from ssvmjax.data import Data
 from ssvmjax.objectives import violation
 from ssvmjax.trees import Tree
@@ -142,7 +142,7 @@ def ask_oracle(
     model, names = data.model, layout.sparse_names(data)
 
     def scores_at(own: Tree, x: Tree) -> tuple[Tree, Callable[[Tree], Tree]]:
-        params = stored | own if own else stored
+        params = signs.clip(model, stored | own if own else stored)
         return jax.vjp(lambda w: model.scores(layout.restore(names, w), x), params)
 
     def answer(own: Tree, x: Tree, y: Tree) -> Answer:

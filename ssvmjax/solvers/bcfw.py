@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, layout, trees
+from ssvmjax import checks, layout, signs, trees
 from ssvmjax.data import Data
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers import cache, proximal, sampling
@@ -34,6 +34,7 @@ class BCFWState(NamedTuple):
         passes: how often `end_pass` has run.
         blocks: the dual variables of each bucket.
         bound: the dual point behind `dual`.
+        dual: its value.
         proximal: the accelerating term, or None.
         cache: the oracle's earlier answers, or None.
     """
@@ -45,6 +46,7 @@ class BCFWState(NamedTuple):
     passes: jax.Array
     blocks: tuple[Blocks, ...]
     bound: DualPoint
+    dual: jax.Array
     proximal: proximal.Proximal | None
     cache: cache.Cache | None
 
@@ -111,14 +113,16 @@ class BCFW(Solver[BCFWState]):
         if state.cache is not None:
             state = state._replace(cache=state.cache._replace(mean_gap=_gaps(state).mean()))
         if state.proximal is None:
-            return state._replace(w=point.w, bound=point)
-        gap = _gaps(state).mean()
-        term = proximal.advance(state.proximal, _average(state), gap, state.lam, state.passes)
+            return state._replace(w=point.w, bound=point, dual=point.value(state.lam, data.model))
+        average, gap = signs.clip(data.model, _average(state)), _gaps(state).mean()
+        term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
+        bound = state.bound.best_mixture(point, state.lam, data.model)
         return state._replace(
             w=proximal.weights(term, point.w, state.lam),
             lag=trees.zeros_like(state.lag),
             steps=jnp.zeros_like(state.steps),
-            bound=state.bound.best_mixture(point, state.lam),
+            bound=bound,
+            dual=bound.value(state.lam, data.model),
             proximal=term,
         )
 
@@ -137,17 +141,15 @@ class BCFW(Solver[BCFWState]):
         return self.end_pass(state, data)
 
     def params(self, state: BCFWState, data: Data) -> Tree:
-        return layout.restore(
-            layout.sparse_names(data), _average(state) if self.average else state.w
-        )
+        return layout.released(data, _average(state) if self.average else state.w)
 
     def dual(self, state: BCFWState) -> jax.Array:
-        return state.bound.value(state.lam)
+        return state.dual
 
     def _candidates(self, state: BCFWState, data: Data) -> tuple[Tree, ...]:
         if not self.average or (self.accelerate and data.size > _FEW_EXAMPLES):
             return (self.params(state, data),)
-        return self.params(state, data), layout.restore(layout.sparse_names(data), state.w)
+        return self.params(state, data), layout.released(data, state.w)
 
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> BCFWState:
         if not isinstance(state, BCFWState):
@@ -184,7 +186,8 @@ class BCFW(Solver[BCFWState]):
             term = proximal.start(trees.cast(centre, data.dtype), kappa)
             w = proximal.weights(term, point.w, lam)
         kept = cache.empty(blocks, self.cache_size) if self.cache_size else None
-        return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, term, kept)
+        dual = point.value(lam, data.model)
+        return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, kept)
 
 
 def _mass(state: BCFWState) -> jax.Array:

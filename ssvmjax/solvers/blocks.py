@@ -10,13 +10,15 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, trees
-from ssvmjax.contract import zero_params
+from ssvmjax import layout, signs, trees
+from ssvmjax.contract import Model, zero_params
 from ssvmjax.data import Bucket, Data, fold, score_shapes
 from ssvmjax.objectives import violation
 from ssvmjax.solvers.batch import times
 from ssvmjax.solvers.step_sizes import line_search
-from ssvmjax.trees import Tree
+from ssvmjax.trees import Scalar, Tree
+
+_HALVINGS = 40
 
 
 class Blocks(NamedTuple):
@@ -40,15 +42,32 @@ class DualPoint(NamedTuple):
     w: Tree
     loss: jax.Array
 
-    def value(self, lam: jax.Array) -> jax.Array:
-        """The dual objective, which is a lower bound on the optimum."""
-        return self.loss - lam / 2 * trees.dot(self.w, self.w)
+    def value(self, lam: jax.Array, model: Model | None) -> jax.Array:
+        """The dual objective, a lower bound on the optimum. `model` says what to clip."""
+        w = signs.clip(model, self.w)
+        return self.loss - lam / 2 * trees.dot(w, w)
 
-    def best_mixture(self, other: "DualPoint", lam: jax.Array) -> "DualPoint":
-        """The best point between two feasible ones, which is feasible too."""
+    def best_step(self, other: "DualPoint", lam: jax.Array, model: Model | None) -> jax.Array:
+        """How far towards another point, from 0 to 1, the dual objective is highest."""
         move = trees.sub(other, self)
-        slope = move.loss - lam * trees.dot(self.w, move.w)
-        step = line_search(slope, lam * trees.dot(move.w, move.w))
+
+        def slope(step: Scalar) -> jax.Array:
+            w = signs.clip(model, trees.add_scale(self.w, step, move.w))
+            return jnp.asarray(move.loss - lam * trees.dot(w, move.w))
+
+        if signs.mask(model) is None:
+            return line_search(slope(0), lam * trees.dot(move.w, move.w))
+
+        def halve(number: jax.Array, step: jax.Array) -> jax.Array:
+            further = step + jnp.ldexp(jnp.ones_like(step), -number)
+            return jnp.where((further <= 1) & (slope(further) >= 0), further, step)
+
+        step: jax.Array = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(self.loss))
+        return step
+
+    def best_mixture(self, other: "DualPoint", lam: jax.Array, model: Model | None) -> "DualPoint":
+        """The best point between two feasible ones, which is feasible too."""
+        step = self.best_step(other, lam, model)
         mixture: DualPoint = trees.add(trees.scale(1 - step, self), trees.scale(step, other))
         return mixture
 
@@ -69,10 +88,10 @@ def rebuild(blocks: Sequence[Tree], data: Data, lam: jax.Array) -> DualPoint:
 
 def corner(w: Tree, data: Data, lam: jax.Array) -> DualPoint:
     """The dual point that puts all weight on the oracle's answers at the stored weights `w`."""
-    model, names = data.model, layout.sparse_names(data)
+    model, params = data.model, layout.released(data, w)
 
     def answer(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
-        return violation(model, model.scores(layout.restore(names, w), x), x, y)
+        return violation(model, model.scores(params, x), x, y)
 
     return _summed(lambda chunk, _: jax.vmap(answer)(chunk.x, chunk.y), data, lam)
 

@@ -11,13 +11,16 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from ssvmjax import checks, layout, trees
+from ssvmjax import checks, layout, signs, trees
+from ssvmjax.contract import Model
 from ssvmjax.data import Data
 from ssvmjax.solvers import simplex
 from ssvmjax.solvers.base import checked_lam
 from ssvmjax.solvers.blocks import DualPoint, corner, stored_guess
 from ssvmjax.solvers.frank_wolfe import BatchSolver
 from ssvmjax.trees import Scalar, Tree
+
+_NEWTON_STEPS = 4
 
 
 class Bundle(NamedTuple):
@@ -43,17 +46,17 @@ class CuttingPlaneState(NamedTuple):
 
     Attributes:
         lam: the regularisation strength.
-        w: the stored weights to decode at: those of `point`, or at first a guess.
-        point: the dual iterate.
+        w: the stored weights to decode at: those of the dual iterate, or at first a guess.
+        dual: that iterate's value.
         bundle: the planes, which hold for any `lam`.
         sample_weight: the example weights that they hold for.
     """
 
     lam: jax.Array
     w: Tree
-    point: DualPoint
+    dual: jax.Array
     bundle: Bundle
-    sample_weight: jax.Array
+    sample_weight: tuple[jax.Array, ...]
 
 
 @jax.tree_util.register_static
@@ -68,21 +71,21 @@ class CuttingPlane(BatchSolver[CuttingPlaneState]):
         zeros = jnp.zeros(size, data.dtype)
         psi = jnp.zeros((size, len(ravel_pytree(w)[0])), data.dtype)
         bundle = Bundle(psi, zeros, jnp.diag(zeros), zeros.at[0].set(1), jnp.ones(size, jnp.int32))
-        point = DualPoint(trees.zeros_like(w), zeros[0])
-        weights = jnp.concatenate([bucket.weight for bucket in data.buckets])
-        return CuttingPlaneState(checked_lam(lam, data), w, point, bundle, weights)
+        weights = tuple(jnp.asarray(bucket.weight) for bucket in data.buckets)
+        return CuttingPlaneState(checked_lam(lam, data), w, zeros[0], bundle, weights)
 
     @trees.full_precision
     def run_pass(self, state: CuttingPlaneState, data: Data, key: jax.Array) -> CuttingPlaneState:
         plane = corner(state.w, data, jnp.ones_like(state.lam))
         bundle, slot = _make_room(state.bundle)
-        return _corrected(state, _with_plane(bundle, slot, ravel_pytree(plane.w)[0], plane.loss))
+        bundle = _with_plane(bundle, slot, ravel_pytree(plane.w)[0], plane.loss)
+        return _corrected(state, bundle, data.model)
 
     def params(self, state: CuttingPlaneState, data: Data) -> Tree:
-        return layout.restore(layout.sparse_names(data), state.w)
+        return layout.released(data, state.w)
 
     def dual(self, state: CuttingPlaneState) -> jax.Array:
-        return state.point.value(state.lam)
+        return state.dual
 
     @trees.full_precision
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> CuttingPlaneState:
@@ -90,8 +93,8 @@ class CuttingPlane(BatchSolver[CuttingPlaneState]):
         if not isinstance(state, CuttingPlaneState) or len(state.bundle.loss) != self.max_planes:
             return fresh
         resumed: CuttingPlaneState = jax.lax.cond(
-            jnp.array_equal(state.sample_weight, fresh.sample_weight),
-            lambda: _corrected(fresh, state.bundle),
+            jnp.array([*map(jnp.array_equal, state.sample_weight, fresh.sample_weight)]).all(),
+            lambda: _corrected(fresh, state.bundle, data.model),
             lambda: fresh,
         )
         return resumed
@@ -119,14 +122,32 @@ def _with_plane(bundle: Bundle, slot: jax.Array, psi: jax.Array, loss: jax.Array
     return Bundle(planes, losses, gram, bundle.alpha, idle)
 
 
-def _corrected(state: CuttingPlaneState, bundle: Bundle) -> CuttingPlaneState:
+def _corrected(state: CuttingPlaneState, bundle: Bundle, model: Model) -> CuttingPlaneState:
     """The state at the best mixture of the planes, found from the last one."""
-    # Taken from the planes, not from their Gram matrix, the gradient loses half as many digits.
-    gradient = bundle.loss - bundle.psi @ (bundle.alpha @ bundle.psi / state.lam)
-    alpha = simplex.maximize(bundle.alpha, gradient, bundle.gram / state.lam)
-    w = ravel_pytree(state.w)[1](alpha @ bundle.psi / state.lam)
+    lam, unravel = state.lam, ravel_pytree(state.w)[1]
+
+    def point(alpha: jax.Array) -> DualPoint:
+        return DualPoint(unravel(alpha @ bundle.psi / lam), alpha @ bundle.loss)
+
+    def solved(alpha: jax.Array, w: jax.Array, gram: jax.Array) -> jax.Array:
+        # Taken from the planes, not from their Gram matrix, the gradient loses half as many digits.
+        return simplex.maximize(alpha, bundle.loss - bundle.psi @ w, gram / lam)
+
+    def newton_step(_: jax.Array, alpha: jax.Array) -> jax.Array:
+        # The dual is quadratic for as long as the same weights are clipped.
+        here = point(alpha)
+        raw, w = (ravel_pytree(v)[0] for v in (here.w, signs.clip(model, here.w)))
+        free = jnp.where((raw == w)[None, :], bundle.psi, 0)
+        target = solved(alpha, w, free @ free.T)
+        step = here.best_step(point(target), lam, model)
+        return (1 - step) * alpha + step * target
+
+    if signs.mask(model) is None:
+        alpha = solved(bundle.alpha, bundle.alpha @ bundle.psi / lam, bundle.gram)
+    else:
+        alpha = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, bundle.alpha)
     bundle = bundle._replace(alpha=alpha, idle=jnp.where(alpha > 0, 0, bundle.idle + 1))
-    return state._replace(w=w, point=DualPoint(w, alpha @ bundle.loss), bundle=bundle)
+    return state._replace(w=point(alpha).w, dual=point(alpha).value(lam, model), bundle=bundle)
 
 
 def cutting_plane(*, max_planes: int = 64) -> CuttingPlane:

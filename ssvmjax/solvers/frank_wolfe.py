@@ -38,11 +38,13 @@ class FrankWolfeState(NamedTuple):
         lam: the regularisation strength.
         w: the stored weights to decode at: those of `point`, or at first a guess.
         point: the dual iterate.
+        dual: its value.
     """
 
     lam: jax.Array
     w: Tree
     point: DualPoint
+    dual: jax.Array
 
 
 @jax.tree_util.register_static
@@ -51,18 +53,19 @@ class FrankWolfe(BatchSolver[FrankWolfeState]):
     """The solver that `frank_wolfe` builds."""
 
     def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> FrankWolfeState:
-        return FrankWolfeState(checked_lam(lam, data), stored_guess(data, params), origin(data))
+        lam, point = checked_lam(lam, data), origin(data)
+        return FrankWolfeState(lam, stored_guess(data, params), point, point.loss)
 
     @trees.full_precision
     def run_pass(self, state: FrankWolfeState, data: Data, key: jax.Array) -> FrankWolfeState:
-        point = state.point.best_mixture(corner(state.w, data, state.lam), state.lam)
-        return FrankWolfeState(state.lam, point.w, point)
+        point = state.point.best_mixture(corner(state.w, data, state.lam), state.lam, data.model)
+        return FrankWolfeState(state.lam, point.w, point, point.value(state.lam, data.model))
 
     def params(self, state: FrankWolfeState, data: Data) -> Tree:
-        return layout.restore(layout.sparse_names(data), state.w)
+        return layout.released(data, state.w)
 
     def dual(self, state: FrankWolfeState) -> jax.Array:
-        return state.point.value(state.lam)
+        return state.dual
 
 
 def frank_wolfe() -> FrankWolfe:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import checks, layout, trees
+from ssvmjax import checks, layout, signs, trees
 from ssvmjax.data import Data
 from ssvmjax.solvers.base import checked_lam
 from ssvmjax.solvers.blocks import DualPoint, corner, origin, stored_guess
@@ -55,6 +55,7 @@ class LBFGS(BatchSolver[LBFGSState]):
                 "lbfgs needs a smooth objective, and would stall at the kinks of this one. Use "
                 "surrogate='crf' or 'softmax_margin', or ssvmjax.solvers.bcfw()"
             )
+        signs.refuse(data.model, "lbfgs")
         w, lam = stored_guess(data, params), checked_lam(lam, data)
         memory = _in_dtype(optax.scale_by_lbfgs(self.memory_size).init(w), data)
         value, slope = jnp.full_like(lam, jnp.inf), jnp.zeros_like(lam)
@@ -68,7 +69,7 @@ class LBFGS(BatchSolver[LBFGSState]):
         value = tangent.loss + lam * (trees.dot(w, w) / 2 - trees.dot(w, tangent.w))
         grad = trees.scale(lam, trees.sub(w, tangent.w))
         rise, slope = value - state.value, trees.dot(grad, state.move)
-        state = state._replace(bound=state.bound.best_mixture(tangent, lam))
+        state = state._replace(bound=state.bound.best_mixture(tangent, lam, None))
 
         def accept() -> LBFGSState:
             uphill, memory = optax.scale_by_lbfgs(self.memory_size).update(grad, state.memory, w)
@@ -95,7 +96,7 @@ class LBFGS(BatchSolver[LBFGSState]):
         return layout.restore(layout.sparse_names(data), state.w)
 
     def dual(self, state: LBFGSState) -> jax.Array:
-        return state.bound.value(state.lam)
+        return state.bound.value(state.lam, None)
 
 
 def _in_dtype(memory: optax.OptState, data: Data) -> optax.OptState:

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import layout, trees
+from ssvmjax import layout, signs, trees
 from ssvmjax.contract import AdditiveLoss, Marginals, zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.solvers import batch as batches
@@ -124,7 +124,7 @@ class OEG(Solver[OEGState]):
         return layout.restore(layout.sparse_names(data), state.w)
 
     def dual(self, state: OEGState) -> jax.Array:
-        return state.bound.value(state.lam)
+        return state.bound.value(state.lam, None)
 
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> OEGState:
         if not isinstance(state, OEGState):
@@ -187,6 +187,7 @@ def _search(
 
 
 def _checked(model: Any) -> Any:
+    signs.refuse(model, "oeg")
     if isinstance(model, Marginals) and isinstance(model, AdditiveLoss):
         return model
     reason = f"{type(model).__name__} does not offer both `marginals` and `costs`"

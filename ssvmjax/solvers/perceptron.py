@@ -73,7 +73,7 @@ class Perceptron(Solver[PerceptronState]):
     def params(self, state: PerceptronState, data: Data) -> Tree:
         share = 1 / jnp.maximum(state.steps, 1).astype(data.dtype)
         w = trees.add_scale(state.w, -share, state.lag) if self.average else state.w
-        return layout.restore(layout.sparse_names(data), w)
+        return layout.released(data, w)
 
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> PerceptronState:
         return state if isinstance(state, PerceptronState) else self.init(data, lam, params=params)

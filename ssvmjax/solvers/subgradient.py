@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import layout, trees
+from ssvmjax import layout, signs, trees
 from ssvmjax.contract import zero_params
 from ssvmjax.data import Data
 from ssvmjax.objectives import hinge
@@ -83,9 +83,8 @@ class Classical(Solver[ClassicalState]):
             1 / (state.lam * mass), trees.sub(trees.scale(k, state.total), state.lag)
         )
         last = trees.scale(_step_size(state), state.total)
-        names = layout.sparse_names(data)
         return tuple(
-            layout.restore(names, w) for w in ((average, last) if self.average else (last,))
+            layout.released(data, w) for w in ((average, last) if self.average else (last,))
         )
 
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> ClassicalState:
@@ -153,9 +152,9 @@ class Optax(Solver[OptaxState]):
             state.w,
             value=value,
             grad=grad,
-            value_fn=lambda w: objective(w)[0],
+            value_fn=lambda w: objective(signs.clip(model, w))[0],
         )
-        w = optax.apply_updates(state.w, updates)
+        w = signs.clip(model, optax.apply_updates(state.w, updates))
         average = optax.incremental_update(
             w, state.average, 2 / (state.steps + 2).astype(data.dtype)
         )

@@ -1,5 +1,6 @@
 """From what users hold to checked, padded and bucketed arrays."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax import bucketing, checks, freshness, memory, signs, surrogates, trees
 from ssvmjax.contract import Model, Ragged, Stack, Tabular, require_model
 from ssvmjax.data import Bucket, Data
+from ssvmjax.joined import Joined
 from ssvmjax.trees import Tree
 
 # Each shape is compiled apart, at about a second each.
 _MOST_SHAPES = 64
 
-Examples = Stack | list[tuple[Tree, Tree]]
+Examples = Stack | Sequence[tuple[Tree, Tree]]
 
 
 class _Group(NamedTuple):
@@ -73,6 +75,11 @@ def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
         raise ValueError(f"there are {size} inputs but {_count('ys', ys)} outputs")
     if isinstance(model, Tabular):
         return model.prepare_table(xs, ys)
+    if hasattr(model, "_prepare_all"):
+        # The quick way names no example, so a fault is left for the loop below to find again.
+        with contextlib.suppress(ValueError, TypeError):
+            if together := model._prepare_all(xs, ys):
+                return together  # type: ignore[no-any-return]
     examples = []
     for number, (x, y) in enumerate(zip(xs, [None] * size if ys is None else ys, strict=True)):
         with checks.naming_example(number):
@@ -89,6 +96,9 @@ def on_host(
     """Prepared examples as a `Data` of NumPy arrays."""
     if isinstance(examples, Stack):
         groups = [_Group(np.arange(len(jax.tree.leaves(examples)[0])), examples)]
+    elif isinstance(examples, Joined):
+        plan = bucketing.plan(examples.shapes()) if bucket else [np.arange(len(examples))]
+        groups = [_Group(members, examples.stacked(members)) for members in plan]
     else:
         groups = _pad(examples, paddable=isinstance(model, Ragged | Tabular), bucket=bucket)
     size = sum(len(group.ids) for group in groups)
@@ -164,7 +174,7 @@ def _refuse_flat(model: Ragged, xs: Any) -> None:
         ) from error
 
 
-def _pad(examples: list[tuple[Tree, Tree]], *, paddable: bool, bucket: bool) -> list[_Group]:
+def _pad(examples: Sequence[tuple[Tree, Tree]], *, paddable: bool, bucket: bool) -> list[_Group]:
     """Stack examples that have one structure, padding them with zeros if the model allows it."""
     flat = [jax.tree.flatten(example) for example in examples]
     kinds = defaultdict(list)
@@ -205,13 +215,7 @@ def stack_padded(arrays: list[Any], shape: list[int]) -> NDArray[Any]:
     if not shape:
         return np.array(arrays)
     dtype = np.result_type(*{array.dtype for array in arrays})
-    memory.require(
-        int(len(arrays) * np.prod(shape, dtype=float) * dtype.itemsize),
-        memory.host_bytes(),
-        f"Padding {len(arrays)} examples to shape {tuple(shape)}",
-        "Use fewer examples, sparse features, or buckets.",
-    )
-    stack = np.zeros((len(arrays), *shape), dtype)
+    stack = memory.padded_zeros(len(arrays), shape, dtype)
     for row, array in zip(stack, arrays, strict=True):
         row[tuple(map(slice, array.shape))] = array
     return stack

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ssvmjax import batching, checks, host_calls, signs, trees
+from ssvmjax import batching, checks, host_calls, meshes, signs, trees
 from ssvmjax.contract import AdditiveLoss, Model, exactness, zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.latent_contract import Completed, convex
@@ -88,10 +88,11 @@ def screen(data: Data, *, linear: bool) -> None:
     """The checks that are cheap enough to run on every example before training."""
     if linear and any(np.any(leaf) for leaf in jax.tree.leaves(data.model.init())):
         raise ValueError("init() must return zeros")
-    ids = np.concatenate([bucket.ids for bucket in data.buckets])
-    findings = jax.tree.map(
-        lambda *v: np.concatenate(v), *host_calls.guarded(_screen, data, linear)
+    found = zip(
+        [b.ids for b in data.buckets], host_calls.guarded(_screen, data, linear), strict=True
     )
+    ids, findings = jax.tree.map(lambda *v: np.concatenate([*map(meshes.all_rows, v)]), *found)
+    ids = np.maximum(ids, ~ids)
     for message, (failed, value) in zip(_SCREENED, findings, strict=True):
         if failed.any():
             row = np.flatnonzero(failed)[ids[failed].argmin()]

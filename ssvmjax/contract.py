@@ -5,7 +5,7 @@ part, and the score of an output is ``<scores(params, x), parts(x, y)>``.
 """
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import jax
@@ -131,7 +131,7 @@ class Stack(NamedTuple):
 class Tabular(Protocol):
     """A model whose data set is one table, checked at once because its rows are many."""
 
-    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | list[tuple[Tree, Tree]]:
+    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Sequence[tuple[Tree, Tree]]:
         """All rows stacked or, if their shapes vary, each as `Ragged.prepare` would give it."""
 
 

@@ -7,12 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax import trees
+from ssvmjax import kernels, shards, trees
 from ssvmjax.contract import Model, zero_params
 from ssvmjax.trees import Tree
 
 # Whole-data sums go a chunk at a time, so that their temporaries stay small.
 _CHUNK_BYTES = 1 << 20
+# An example beyond this has enough arithmetic to be worth XLA's separate, threaded operations.
+_SMALL_EXAMPLE = 1 << 18
 
 
 class Bucket(NamedTuple):
@@ -22,7 +24,8 @@ class Bucket(NamedTuple):
         x: the inputs.
         y: the true outputs.
         weight: each example's weight in the objective.
-        ids: each example's number in the data set as it was given.
+        ids: each example's number in the data set as it was given. On a mesh, a bucket is
+            filled up with copies that weigh nothing, and the copy of example i has ``~i``.
     """
 
     x: Tree
@@ -45,7 +48,7 @@ class Data(NamedTuple):
     @property
     def size(self) -> int:
         """How many examples there are."""
-        return sum(bucket.size for bucket in self.buckets)
+        return sum(bucket.size for bucket in self.buckets) * shards.count()
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -60,6 +63,23 @@ def _flatten(data: Data) -> tuple[Any, Any]:
 
 
 jax.tree_util.register_pytree_node(Data, _flatten, lambda _, fields: Data(*fields))
+
+
+def mesh_of(data: Data) -> Any:
+    """The mesh that the examples are split over, or None."""
+    return shards.mesh_of(data.buckets[0].weight)
+
+
+def specs(data: Data) -> Tree:
+    """How `shards.run` is to pass the data."""
+    model = jax.tree.map(lambda _: shards.COPIED, data.model)
+    return Data(model, tuple(shards.SPLIT for _ in data.buckets))  # type: ignore[misc]
+
+
+def fits_kernel(data: Data) -> bool:
+    """Whether a loop over these examples, one at a time, gains by being one kernel."""
+    small = all(trees.n_bytes(b.x) <= _SMALL_EXAMPLE * b.size for b in data.buckets)
+    return small and not shards.inside()
 
 
 def score_shapes(data: Data, bucket: Bucket) -> Tree:
@@ -80,7 +100,9 @@ def chunk_size(data: Data, bucket: Bucket) -> int:
 def per_example(function: Callable[[Tree, Tree], Tree], data: Data) -> list[Tree]:
     """``function(x, y)`` of every example, stacked for each bucket, a chunk at a time."""
 
-    def in_bucket(bucket: Bucket) -> Tree:
+    def in_bucket(data: Data, bucket: Bucket) -> Tree:
+        if kernels.active():
+            return kernels.vmap(function, bucket.x, bucket.y)
         size = chunk_size(data, bucket)
         ids = jnp.minimum(jnp.arange(-(-bucket.size // size) * size), bucket.size - 1)
         results = jax.lax.map(
@@ -89,24 +111,43 @@ def per_example(function: Callable[[Tree, Tree], Tree], data: Data) -> list[Tree
         )
         return jax.tree.map(lambda v: v.reshape(len(ids), *v.shape[2:])[: bucket.size], results)
 
-    return [in_bucket(bucket) for bucket in data.buckets]
+    def in_share(data: Data) -> Tree:
+        return kernels.fused(
+            lambda _: [in_bucket(data, b) for b in data.buckets], None, wanted=fits_kernel(data)
+        )
+
+    results: list[Tree] = shards.run(mesh_of(data), in_share, (specs(data),), shards.SPLIT, data)
+    return results
 
 
 def fold(
     add_chunk: Callable[[Tree, Bucket, Tree], Tree],
-    total: Tree,
+    zeros: Tree,
     data: Data,
     extras: Sequence[Tree] | None = None,
+    *,
+    kernel: bool = True,
 ) -> Tree:
-    """Run ``total = add_chunk(total, chunk, extra)`` over all examples, a chunk at a time.
+    """Sum over all examples by ``total = add_chunk(total, chunk, extra)``, a chunk at a time.
 
     `extras` holds further per-example arrays for each bucket. The last chunk of a bucket
     overlaps the one before it, so that one shape is compiled; its repeats have weight 0.
+    `kernel` says whether `add_chunk` is written for `kernels.fused`.
     """
-    for number, bucket in enumerate(data.buckets):
-        extra = None if extras is None else extras[number]
-        total = _fold_bucket(add_chunk, total, bucket, extra, chunk_size(data, bucket))
-    return total
+
+    def in_share(total: Tree, data: Data, extras: Sequence[Tree]) -> Tree:
+        sizes = [chunk_size(data, bucket) for bucket in data.buckets]
+
+        def add_all(total: Tree) -> Tree:
+            for bucket, extra, size in zip(data.buckets, extras, sizes, strict=True):
+                total = _fold_bucket(add_chunk, total, bucket, extra, size)
+            return total
+
+        return shards.total(kernels.fused(add_all, total, wanted=kernel and fits_kernel(data)))
+
+    extras = [None] * len(data.buckets) if extras is None else extras
+    passing = (shards.COPIED, specs(data), shards.SPLIT)
+    return shards.run(mesh_of(data), in_share, passing, shards.COPIED, zeros, data, extras)
 
 
 def _fold_bucket(

@@ -11,7 +11,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax import trees
+from ssvmjax import kernels, trees
+from ssvmjax.checkpoints import Checkpoint
 from ssvmjax.contract import exactness, zero_params
 from ssvmjax.data import Data
 from ssvmjax.host_calls import guarded
@@ -27,10 +28,10 @@ Callback = Callable[[Record, Tree], object]
 # Below this many epsilons of the objective at zero, a gap is rounding error: 1e-6 in float32.
 _FLOOR = 8
 
-compiled_primal = jax.jit(primal)
+compiled_primal = kernels.jit(primal)
 
 
-@jax.jit
+@kernels.jit
 def _start(solver: Solver[Any], data: Data, lam: jax.Array, params: Tree, earlier: Any) -> Any:
     if earlier is None:
         state = solver.init(data, lam, params=params)
@@ -40,7 +41,7 @@ def _start(solver: Solver[Any], data: Data, lam: jax.Array, params: Tree, earlie
     return trees.cast_like(state, state), solver.dual(state), zeros
 
 
-@jax.jit
+@kernels.jit
 def _advance(solver: Solver[Any], state: Any, data: Data, key: jax.Array) -> Any:
     key, now = jax.random.split(key)
     state = solver.run_pass(state, data, now)
@@ -59,13 +60,16 @@ class _Run:
     dual: float | None
     unmeasured: tuple[Tree, ...]
     overflowed: bool = False
+    next_check: int = 1
 
     def advanced(self, solver: Solver[Any], data: Data) -> "_Run":
         state, key, dual, candidates = guarded(_advance, solver, self.state, data, self.key)
         if dual is not None and not math.isfinite(dual):
             return dataclasses.replace(self, overflowed=True)
         best = None if self.dual is None else max(self.dual, float(dual))
-        return _Run(state, key, self.passes + 1, self.params, self.primal, best, candidates)
+        return dataclasses.replace(
+            self, state=state, key=key, passes=self.passes + 1, dual=best, unmeasured=candidates
+        )
 
     def measured(self, solver: Solver[Any], data: Data, lam: Any) -> "_Run":
         run = dataclasses.replace(self, unmeasured=())
@@ -77,6 +81,31 @@ class _Run:
                 run = dataclasses.replace(run, params=params, primal=value)
         return run
 
+    def keep(self, checkpoint: Checkpoint, history: list[Record], at_zero: float) -> None:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        values = {name: v for name, v in vars(self).items() if name not in _ARRAYS}
+        about = {"history": history[:], "at_zero": at_zero}
+        checkpoint.keep("passes", about | {"run": values, "waiting": len(self.unmeasured)}, arrays)
+
+    def resumed(
+        self, checkpoint: Checkpoint, data: Data, lam: Any, at_zero: float
+    ) -> tuple["_Run", list[Record]]:
+        def like(about: Any) -> Tree:
+            waiting = {"unmeasured": (self.params,) * about["waiting"]}
+            return {name: getattr(self, name) for name in _ARRAYS} | waiting
+
+        if not (found := checkpoint.resume("passes", like)):
+            return self, []
+        about, run = found[0], _Run(**found[0]["run"], **found[1])
+        checkpoint.require_objective(about["at_zero"], at_zero)
+        checkpoint.require_objective(
+            run.primal, float(guarded(compiled_primal, run.params, data, lam))
+        )
+        return run, [Record(**record) for record in about["history"]]
+
+
+_ARRAYS = ("state", "key", "params", "unmeasured")
+
 
 def solve(
     solver: Solver[Any],
@@ -86,6 +115,7 @@ def solve(
     key: jax.Array,
     start: WarmStart,
     callback: Callback,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[Result, Stop]:
     """Run passes until `stopping`, the callback or Ctrl-C says to stop."""
     began, strength, kind = time.perf_counter(), data.dtype.type(lam), exactness(data.model)
@@ -116,15 +146,21 @@ def solve(
         seconds = time.perf_counter() - began
         return Record(passes=run.passes, primal=run.primal, dual=dual, seconds=seconds)
 
-    history: list[Record] = []
-    stop, next_check = verdict(run), 1
+    checkpoint = checkpoint or Checkpoint()
+    run, history = run.resumed(checkpoint, data, strength, at_zero)
+    began -= history[-1].seconds if history else 0
+    run.keep(checkpoint, history, at_zero)
+    stop = verdict(run)
     try:
         while stop is None and run.passes < stopping.max_passes:
+            checkpoint.write()
             run = run.advanced(solver, data)
-            if run.passes >= min(next_check, stopping.max_passes) or verdict(run):
+            if run.passes >= min(run.next_check, stopping.max_passes) or verdict(run):
                 run = run.measured(solver, data, strength)
-                next_check = run.passes + stopping.wait(run.passes, run.primal, run.dual, floor)
+                wait = stopping.wait(run.passes, run.primal, run.dual, floor)
+                run = dataclasses.replace(run, next_check=run.passes + wait)
             history[run.passes - 1 :] = [record(run)] if run.passes else []
+            run.keep(checkpoint, history, at_zero)
             wish = callback(record(run), run.params)
             stop = verdict(run) or (Stop.CALLBACK if wish else None)
     except KeyboardInterrupt:

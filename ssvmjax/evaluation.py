@@ -1,6 +1,5 @@
 """`predict` and `objective`: trained parameters applied to a user's examples."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssvmjax import batching, checks, surrogates, trees
+from ssvmjax import batching, checks, kernels, surrogates, trees
 from ssvmjax.contract import Model, Ragged, Tabular
 from ssvmjax.data import Data, per_example
 from ssvmjax.driver import compiled_primal
@@ -49,14 +48,13 @@ def infer(
     if isinstance(model, Tabular) and not isinstance(model, Latent):
         return np.concatenate([ys for ys, _ in stacks])[order]
     outputs: list[Any] = [None] * data.size
+    unpad = model.unpad if isinstance(model, Ragged) else None
     for bucket, (ys, _) in zip(data.buckets, stacks, strict=True):
         leaves, structure = jax.tree.flatten(ys)
         for row, number in enumerate(bucket.ids.tolist()):
             y = jax.tree.unflatten(structure, [leaf[row].copy() for leaf in leaves])
             with checks.naming_example(number):
-                outputs[number] = (
-                    model.unpad(examples[number][0], y) if isinstance(model, Ragged) else y
-                )
+                outputs[number] = unpad(examples[number][0], y) if unpad else y
     return gathered(outputs)
 
 
@@ -89,9 +87,8 @@ def objective(
     return value
 
 
-@functools.partial(jax.jit, static_argnames="task")
 @trees.full_precision
-def _decode(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
+def _decoded(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
     """Each example's best output, and whether its scores were finite."""
 
     def one(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
@@ -101,3 +98,6 @@ def _decode(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]
         return output, finite.all()
 
     return per_example(one, data)
+
+
+_decode = kernels.jit(_decoded, static_argnums=2)

@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from ssvmjax import checks, trees
+from ssvmjax import checks, kernels, row_products, trees
+
+# Up to this many weights stay in a processor's cache from one row to the next.
+_CACHED_WEIGHTS = 1 << 15
 
 
 class Sparse(NamedTuple):
@@ -32,14 +34,24 @@ class Sparse(NamedTuple):
 Features: TypeAlias = jax.Array | Sparse
 
 
-def linear(weights: jax.Array, x: Features) -> jax.Array:
-    """The scores ``(..., K)`` that weights ``(K, D)`` give to rows ``(..., D)``."""
-    if isinstance(x, Sparse):
-        indices = x.indices if x.columns is None else jnp.asarray(x.columns)[x.indices]
-        return jnp.sum(jnp.asarray(weights).T[indices] * x.values[..., None], axis=-2)
+def linear(weights: jax.Array, x: Features, length: Any = None) -> jax.Array:
+    """The scores ``(..., K)`` that weights ``(K, D)`` give to rows ``(..., D)``.
+
+    If a matrix has a `length`, the rows from there on are padding, and may score 0.
+    """
     if scipy.sparse.issparse(x):
         raise TypeError("a SciPy matrix cannot enter a JAX function; convert it with ssvmjax.pack")
-    return jnp.einsum("...d,kd->...k", x, weights, precision="highest")
+    if not isinstance(x, Sparse):
+        if kernels.active() and x.ndim == 2 and weights.size <= _CACHED_WEIGHTS:
+            x, weights = (v.astype(jnp.result_type(x, weights)) for v in (x, weights))
+            return row_products.dense(weights, x, len(x) if length is None else length)
+        return jnp.einsum("...d,kd->...k", x, weights, precision="highest")
+    indices = x.indices if x.columns is None else jnp.asarray(x.columns)[x.indices]
+    if not kernels.active():
+        return jnp.sum(jnp.asarray(weights).T[indices] * x.values[..., None], axis=-2)
+    rows = [v.reshape(-1, v.shape[-1]) for v in (indices, x.values)]
+    scores = row_products.sparse(weights.T, *rows, len(rows[0]) if length is None else length)
+    return scores.reshape(*indices.shape[:-1], len(weights))
 
 
 def score(weights: jax.Array, x: Features) -> jax.Array:
@@ -94,17 +106,10 @@ def sparse_rows(x: Any, *, local: bool) -> Sparse:
     """The rows of a CSR matrix as ``(rows, S)`` arrays; `local` adds their distinct columns."""
     counts = np.diff(x.indptr)
     stored = np.arange(max(1, counts.max(initial=0))) < counts[:, None]
-    entries = sparse_row(x.indices, x.data, local=local)
     indices, values = np.zeros(stored.shape, np.int32), np.zeros(stored.shape, x.dtype)
-    indices[stored], values[stored] = entries.indices[: x.nnz], entries.values[: x.nnz]
-    return Sparse(indices, values, entries.columns)
-
-
-def sparse_row(indices: NDArray[Any], values: NDArray[Any], *, local: bool) -> Sparse:
-    """One row's entries as ``(S,)`` arrays, never empty; `local` adds their distinct columns."""
-    if len(indices) == 0:
-        indices, values = np.zeros(1, np.int32), np.zeros(1, values.dtype)
-    if not local:
-        return Sparse(indices, values)
-    columns, places = np.unique(indices, return_inverse=True)
-    return Sparse(places.astype(np.int32), values, columns)
+    columns, places = None, x.indices[: x.nnz]
+    if local:
+        columns, places = np.unique(places, return_inverse=True)
+        columns = columns if x.nnz else np.zeros(1, np.int32)
+    indices[stored], values[stored] = places, x.data[: x.nnz]
+    return Sparse(indices, values, columns)

@@ -44,12 +44,17 @@ def refresh(data: Data) -> bytes | None:
 
     example = jax.tree.map(lambda leaf: leaf[0], (data.buckets[0].x, data.buckets[0].y))
     traced = jax.make_jaxpr(program)(data.model, *example)
-    text = re.sub(r"0x[0-9a-f]+", "", str(traced))
-    digest = hashlib.sha256(text.encode())
+    digest = program_digest(traced)
+    key = jax.tree.structure((data.model, example)), tuple(traced.in_avals), data.dtype
+    if _programs.setdefault(key, digest) != digest:
+        jax.clear_caches()
+        _programs[key] = digest
+    return None if "callback" in str(traced) else digest
+
+
+def program_digest(traced: Any) -> bytes:
+    """A digest of a traced program and its constants, which is the same in every process."""
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(traced)).encode())
     for constant in traced.consts:
         digest.update(np.asarray(constant).tobytes())
-    key = jax.tree.structure((data.model, example)), tuple(traced.in_avals), data.dtype
-    if _programs.setdefault(key, digest.digest()) != digest.digest():
-        jax.clear_caches()
-        _programs[key] = digest.digest()
-    return None if "callback" in text else digest.digest()
+    return digest.digest()

@@ -13,9 +13,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import signs, trees
+from ssvmjax import shards, signs, trees
 from ssvmjax.contract import AdditiveLoss, Model, joint_feature, zero_params
-from ssvmjax.data import Bucket, Data, per_example
+from ssvmjax.data import Bucket, Data, mesh_of, per_example, specs
 from ssvmjax.trees import Tree
 from ssvmjax.wrapper import Wrapper
 
@@ -109,7 +109,10 @@ def first_latent(data: Data, key: jax.Array, random: bool = False) -> list[Tree]
     """Each bucket's `h`: the model's own first choice, or else the best at random weights."""
     model: Any = data.model
     chosen = hasattr(model, "initial_latent") and not random
-    params = zero_params(model, data.dtype) if chosen else _random_weights(data, key)
+    params = zero_params(model, data.dtype)
+    if not chosen:
+        passing = (specs(data), shards.COPIED)
+        params = shards.run(mesh_of(data), _random_weights, passing, shards.COPIED, data, key)
 
     def one(x: Tree, y: Tree) -> Tree:
         h = model.complete(model.scores(params, x), x, y)
@@ -127,7 +130,7 @@ def _random_weights(data: Data, key: jax.Array) -> Tree:
     model: Any = data.model
     zeros, keys = zero_params(model, data.dtype), jax.random.split(key, 3)
     # An example may have no parts, as a negative one often has, so several are drawn.
-    numbers = jax.random.randint(keys[0], (_DRAWS,), 0, data.size)
+    numbers = jax.random.randint(keys[0], (_DRAWS,), 0, data.size // shards.count())
     weights, first = zeros, 0
     for bucket in data.buckets:
 
@@ -140,6 +143,8 @@ def _random_weights(data: Data, key: jax.Array) -> Tree:
         here = (first <= numbers[0]) & (numbers[0] < first + bucket.size)
         weights = trees.where(here, jax.lax.scan(draw, zeros, numbers - first)[0], weights)
         first += bucket.size
+    chosen = jax.random.randint(keys[2], (), 0, shards.count()) == shards.number()
+    weights = shards.total(trees.where(chosen, weights, zeros))
     size = optax.tree.norm(weights) / math.sqrt(optax.tree.size(weights))
     noise = optax.tree.random_like(keys[2], zeros)
     return signs.clip(model, trees.add_scale(weights, _NOISE * jnp.where(size > 0, size, 1), noise))

@@ -2,16 +2,16 @@
 
 import dataclasses
 import functools
-import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ssvmjax import driver, latent_starts
+from ssvmjax.checkpoints import Checkpoint
 from ssvmjax.contract import Model, zero_params
 from ssvmjax.data import Data
 from ssvmjax.host_calls import guarded
@@ -42,10 +42,21 @@ class _Point(NamedTuple):
 
     params: Tree
     objective: float
-    state: CCCPState | None
+    state: CCCPState
     passes: int = 0
     changed: int = 0
     stop: Stop | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Schedule:
+    """The next round of a start: its number, its limits, and a bound that holds for it."""
+
+    number: int
+    tolerance: float
+    budget: int
+    left: int
+    bound: float
 
 
 def choose(model: Model, solver: Any) -> tuple[Callable[..., tuple[Result, Stop]], Any]:
@@ -58,50 +69,90 @@ def choose(model: Model, solver: Any) -> tuple[Callable[..., tuple[Result, Stop]
     return driver.solve, solver
 
 
-def _rounds(
+def _round(
     solver: Solver[Any],
     data: Data,
     lam: float,
     stopping: Stopping,
     key: jax.Array,
-    params: Tree,
-    state: CCCPState,
-) -> Iterator[_Point]:
-    """One start. No round raises the objective, since the solver returns its best point."""
+    last: _Point,
+    plan: _Schedule,
+    checkpoint: Checkpoint,
+) -> tuple[_Point, _Schedule]:
+    """One round. It never raises the objective, since the solver returns its best point."""
     tol, rounding = stopping.tol or 0.0, _ROUNDING * float(np.finfo(data.dtype).eps)
-    tolerance, budget, left = max(tol, _FIRST_TOLERANCE), _FIRST_PASSES, stopping.max_passes
-    objective, bound = _objective(data, lam, params, state), 0.0
-    for number in itertools.count() if left else ():
-        limits = dataclasses.replace(
-            stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, left)
-        )
-        result, stop = driver.solve(
-            solver,
-            with_latent(data, state.latent),
-            lam,
-            limits,
-            jax.random.fold_in(key, number),
-            WarmStart(params, state.inner, bound),
-            lambda *_: None,
-        )
-        params, left, before = result.params, left - result.passes, objective
-        state, changed = latent_starts.recompleted(
-            solver, data, params, CCCPState(state.latent, result.state)
-        )
-        objective = _objective(data, lam, params, state) if changed else result.primal
-        bound = 0.0 if changed else result.dual or 0.0
-        settled = not changed or before - objective <= (tolerance + rounding) * objective
+    tolerance, budget = plan.tolerance, plan.budget
+    limits = dataclasses.replace(
+        stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
+    )
+    result, stop = driver.solve(
+        solver,
+        with_latent(data, last.state.latent),
+        lam,
+        limits,
+        jax.random.fold_in(key, plan.number),
+        WarmStart(last.params, last.state.inner, plan.bound),
+        lambda *_: None,
+        checkpoint,
+    )
+    params, left = result.params, plan.left - result.passes
+    state, changed = latent_starts.recompleted(
+        solver, data, params, CCCPState(last.state.latent, result.state)
+    )
+    objective = _objective(data, lam, params, state) if changed else result.primal
+    settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
 
-        solved = stop in (Stop.CONVERGED, Stop.STALLED)
-        final: Stop | None = stop
-        if stop is Stop.MAX_PASSES or (solved and not (settled and tolerance <= tol)):
-            final = None if left else Stop.MAX_PASSES
-        yield _Point(params, objective, state, result.passes, changed, final)
-        if final:
+    solved = stop in (Stop.CONVERGED, Stop.STALLED)
+    final: Stop | None = stop
+    if stop is Stop.MAX_PASSES or (solved and not (settled and tolerance <= tol)):
+        final = None if left else Stop.MAX_PASSES
+    if settled:
+        tolerance = max(tol, tolerance / _TIGHTENING if tolerance > rounding else 0)
+        budget *= 2
+    bound = 0.0 if changed else result.dual or 0.0
+    point = _Point(params, objective, state, result.passes, changed, final)
+    return point, _Schedule(plan.number + 1, tolerance, budget, left, bound)
+
+
+@dataclasses.dataclass
+class _Search:
+    """All starts so far, between two rounds. `last` is None until this start has had one."""
+
+    plan: _Schedule
+    best: _Point
+    last: _Point | None = None
+    start: int = 0
+    best_start: int = 0
+    history: list[Round] = dataclasses.field(default_factory=list)
+    endings: dict[int, Stop | None] = dataclasses.field(default_factory=dict)
+    improved: bool = False  # whether `best` comes from a round
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        points = {"last": self.last, "best": self.best if self.improved else None}
+        about = {
+            "plan": self.plan,
+            "start": self.start,
+            "best_start": self.best_start,
+            "history": self.history[:],
+            "endings": [(start, stop and stop.name) for start, stop in self.endings.items()],
+            "objectives": {name: point.objective for name, point in points.items() if point},
+        }
+        checkpoint.forget("passes")
+        checkpoint.keep("rounds", about, {n: (p.params, p.state) for n, p in points.items() if p})
+
+    def resume(self, checkpoint: Checkpoint, form: Callable[[], CCCPState]) -> None:
+        def like(about: Any) -> Tree:
+            return dict.fromkeys(about["objectives"], (self.best.params, form()))
+
+        if not (found := checkpoint.resume("rounds", like)):
             return
-        if settled:
-            tolerance = max(tol, tolerance / _TIGHTENING if tolerance > rounding else 0)
-            budget *= 2
+        about, arrays = found
+        points = {n: _Point(arrays[n][0], v, arrays[n][1]) for n, v in about["objectives"].items()}
+        self.last, self.best = points.get("last"), points.get("best", self.best)
+        self.plan, self.improved = _Schedule(**about["plan"]), "best" in points
+        self.start, self.best_start = about["start"], about["best_start"]
+        self.history = [Round(**record) for record in about["history"]]
+        self.endings = {start: name and Stop[name] for start, name in about["endings"]}
 
 
 def _objective(data: Data, lam: float, params: Tree, state: CCCPState) -> float:
@@ -119,41 +170,50 @@ def _solve(
     key: jax.Array,
     warm: WarmStart,
     callback: driver.Callback,
+    checkpoint: Checkpoint,
 ) -> tuple[Result, Stop]:
     began, zeros = time.perf_counter(), zero_params(data.model, data.dtype)
     keys = list(jax.random.split(key, 1 + options.restarts))
     guess, state = latent_starts.first_start(options, data, lam, keys[0], warm)
     at_zero = _objective(data, lam, zeros, state)
-    best, best_start = _Point(zeros, at_zero, state), 0
+    best = _Point(zeros, at_zero, state)
     if guess is not None:
         explaining = latent_starts.recompleted(solver, data, guess, state)[0]
         if (objective := _objective(data, lam, guess, explaining)) < at_zero:
             best = _Point(guess, objective, explaining)
 
-    history: list[Round] = []
-    endings: dict[int, Stop | None] = {}
-    abort = None
+    tolerance = max(stopping.tol or 0.0, _FIRST_TOLERANCE)
+    first_plan = _Schedule(0, tolerance, _FIRST_PASSES, stopping.max_passes, 0.0)
+    search, abort = _Search(first_plan, best), None
+    search.resume(checkpoint, lambda: latent_starts.form(solver, data, lam, state.latent))
+    history = search.history
+    began -= history[-1].seconds if history else 0
     try:
-        for start, start_key in enumerate(keys):
-            if start:
-                guess, state = None, latent_starts.random_start(solver, data, lam, start_key)
-            params = zeros if guess is None else guess
-            for point in _rounds(solver, data, lam, stopping, start_key, params, state):
-                if point.objective <= best.objective:
-                    best, best_start = point, start
-                endings[start] = point.stop
-                history.append(_record(history, start, point, best, began))
-                if point.stop is Stop.INTERRUPTED:
-                    raise KeyboardInterrupt
-                if callback(history[-1], best.params):
-                    abort = Stop.CALLBACK
-                    break
-            if abort:
-                break
+        while stopping.max_passes and search.start < len(keys) and not abort:
+            start, last = search.start, search.last
+            if last is None:
+                if start:
+                    guess, state = None, latent_starts.random_start(solver, data, lam, keys[start])
+                params = zeros if guess is None else guess
+                last = _Point(params, _objective(data, lam, params, state), state)
+            search.keep(checkpoint)
+            point, search.plan = _round(
+                solver, data, lam, stopping, keys[start], last, search.plan, checkpoint
+            )
+            if point.objective <= search.best.objective:
+                search.best, search.best_start, search.improved = point, start, True
+            search.last, search.endings[start] = point, point.stop
+            history.append(_record(history, start, point, search.best, began))
+            if point.stop is Stop.INTERRUPTED:
+                raise KeyboardInterrupt
+            if point.stop:
+                search.start, search.last, search.plan = start + 1, None, first_plan
+            abort = Stop.CALLBACK if callback(history[-1], search.best.params) else None
     except KeyboardInterrupt:
         abort = Stop.INTERRUPTED
 
-    stop = abort or endings.get(best_start) or Stop.MAX_PASSES
+    best = search.best
+    stop = abort or search.endings.get(search.best_start) or Stop.MAX_PASSES
     passes = history[-1].passes if history else 0
     gain = at_zero - best.objective
     collapsed = (

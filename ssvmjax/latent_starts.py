@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax import batching, checker, checks, driver, signs, trees
+from ssvmjax import batching, checker, checks, driver, meshes, signs, trees
 from ssvmjax.contract import zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.host_calls import guarded
@@ -61,11 +61,16 @@ def first_start(
     return params, _fresh(solver, data, strength, latent, params)
 
 
+def form(solver: Solver[Any], data: Data, lam: float, latent: list[Tree]) -> CCCPState:
+    """A state of the form that it has after any round."""
+    state: CCCPState = _fresh(solver, data, data.dtype.type(lam), latent, None)
+    return state
+
+
 def random_start(solver: Solver[Any], data: Data, lam: float, key: jax.Array) -> CCCPState:
     """The state for a random `h` of each example."""
     latent = guarded(first_latent, data, key, hasattr(data.model, "initial_latent"))
-    state: CCCPState = _fresh(solver, data, data.dtype.type(lam), latent, None)
-    return state
+    return form(solver, data, lam, latent)
 
 
 def recompleted(
@@ -100,7 +105,8 @@ def _recomplete(
     latent = [h for h, _ in found]
     changes = per_example(moved, with_latent(data, list(zip(state.latent, latent, strict=True))))
     inner = _shifted(solver, state.inner, with_latent(data, latent), changes)
-    return CCCPState(latent, inner), sum((jnp.sum(better) for _, better in found), jnp.int32(0))
+    counts = (jnp.sum(v[1] & (b.ids >= 0)) for v, b in zip(found, data.buckets, strict=True))
+    return CCCPState(latent, inner), sum(counts, jnp.int32(0))
 
 
 def _change(model: Any, scores: Tree, x: Tree, y: Tree, old: Tree, new: Tree) -> Tree:
@@ -138,8 +144,9 @@ def _fresh(
 
 def _checked(given: Sequence[Any], data: Data, key: jax.Array) -> list[Tree]:
     """A user's latent values, padded and bucketed like the data, if they explain its outputs."""
-    if len(given) != data.size:
-        raise ValueError(f"there are {data.size} examples but {len(given)} initial latent values")
+    mesh = meshes.holding(data.buckets[0].ids)
+    numbers = [meshes.own_rows(bucket.ids) for bucket in data.buckets]
+    real = np.concatenate([ids[ids >= 0] for ids in numbers])
 
     def padded(like: jax.ShapeDtypeStruct, value: Any) -> Any:
         array, shape = checks.real_array("initial_latent", value), like.shape[1:]
@@ -149,13 +156,20 @@ def _checked(given: Sequence[Any], data: Data, key: jax.Array) -> list[Tree]:
             raise ValueError(f"initial_latent holds values that are not {like.dtype.name}")
         return batching.stack_padded([array.astype(like.dtype)], list(shape))[0]
 
-    latent = []
-    for bucket, like in zip(data.buckets, jax.eval_shape(first_latent, data, key), strict=True):
+    def stacked(ids: Any, like: Tree) -> Tree:
         rows = []
-        for number in bucket.ids.tolist():
+        for number in (np.maximum(ids, ~ids) - real.min()).tolist():
             with checks.naming_example(number):
                 rows.append(jax.tree.map(padded, like, given[number]))
-        latent.append(jax.device_put(jax.tree.map(lambda *leaves: np.stack(leaves), *rows)))
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+
+    with meshes.failing_together(mesh):
+        if len(given) != len(real):
+            raise ValueError(
+                f"there are {len(real)} examples but {len(given)} initial latent values"
+            )
+        latent: list[Tree] = list(map(stacked, numbers, jax.eval_shape(first_latent, data, key)))
+    latent = jax.device_put(latent) if mesh is None else meshes.split(mesh, latent)
     try:
         checker.screen(with_latent(data, latent), linear=False)
     except ValueError as error:

@@ -5,12 +5,12 @@ its columns one contiguous row. Every other parameter is stored as it is.
 """
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import signs, trees
+from ssvmjax import kernels, signs, trees
 from ssvmjax.contract import Local, Model
 from ssvmjax.data import Data
 from ssvmjax.trees import Tree
@@ -49,11 +49,13 @@ def gather(stored: Tree, rows: Rows) -> Tree:
     return stored | {n: stored[n][index] for n, index in rows.items()} if rows else stored
 
 
-def scatter_add(stored: Tree, rows: Rows, update: Tree) -> Tree:
-    """Add an update, shaped like ``gather(stored, rows)``, to the stored parameters."""
+def scatter_add(stored: Tree, rows: Rows, update: Tree, factor: Any = 1) -> Tree:
+    """Add a multiple of an update, shaped like ``gather(stored, rows)``, to stored parameters."""
     if not rows:
-        return trees.add(stored, update)
+        return trees.add_scale(stored, factor, update)
     return {
-        n: leaf.at[rows[n]].add(update[n]) if n in rows else trees.add(leaf, update[n])
+        n: kernels.add_at(leaf, rows[n], update[n], factor)
+        if n in rows
+        else trees.add_scale(leaf, factor, update[n])
         for n, leaf in stored.items()
     }

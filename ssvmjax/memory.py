@@ -1,9 +1,12 @@
 """Refusing work that would not fit in memory, before any of it is allocated."""
 
 from pathlib import Path
+from typing import Any
 
 import jax
+import numpy as np
 import psutil
+from numpy.typing import NDArray
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -21,12 +24,13 @@ def host_bytes() -> int:
     return min(free)
 
 
-def device_bytes() -> int:
-    """The free memory of the default device, which for a CPU is the host's."""
-    stats = jax.local_devices()[0].memory_stats() or {}
-    if "bytes_limit" not in stats:
+def device_bytes(mesh: jax.sharding.Mesh | None = None) -> int:
+    """The free memory of the default device, or of a mesh's own. A CPU's is the host's."""
+    devices = jax.local_devices()[:1] if mesh is None else mesh.local_devices
+    stats = [device.memory_stats() or {} for device in devices]
+    if "bytes_limit" not in stats[0]:
         return host_bytes()
-    return int(stats["bytes_limit"] - stats.get("bytes_in_use", 0))
+    return len(stats) * min(int(s["bytes_limit"] - s.get("bytes_in_use", 0)) for s in stats)
 
 
 def require(needed: int, free: int, what: str, way_out: str) -> None:
@@ -36,3 +40,14 @@ def require(needed: int, free: int, what: str, way_out: str) -> None:
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, "
             f"but {free / 1e9:,.1f} GB is free. {way_out}"
         )
+
+
+def padded_zeros(size: int, shape: list[int], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Room on the host for `size` examples of one shape, if there is that much."""
+    require(
+        int(size * np.prod(shape, dtype=float) * dtype.itemsize),
+        host_bytes(),
+        f"Padding {size} examples to shape {tuple(shape)}",
+        "Use fewer examples, sparse features, or buckets.",
+    )
+    return np.zeros((size, *shape), dtype)

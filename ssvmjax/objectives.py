@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, trees
+from ssvmjax import kernels, layout, trees
 from ssvmjax.contract import Model
 from ssvmjax.data import Bucket, Data, fold
 from ssvmjax.latent_contract import explained
@@ -48,7 +48,7 @@ def primal(params: Tree, data: Data, lam: Scalar) -> jax.Array:
         return hinge(model, model.scores(layout.restore(names, stored), x), x, y)
 
     def add_chunk(total: jax.Array, chunk: Bucket, _: None) -> jax.Array:
-        return total + jnp.sum(chunk.weight * jax.vmap(one)(chunk.x, chunk.y))
+        return total + jnp.sum(chunk.weight * kernels.vmap(one, chunk.x, chunk.y))
 
     risk: jax.Array = fold(add_chunk, jnp.zeros((), data.dtype), data) / data.size
     return jnp.asarray(lam, data.dtype) / 2 * trees.dot(stored, stored) + risk

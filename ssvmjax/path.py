@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 from numpy.typing import ArrayLike
 
-from ssvmjax import checks, signs, surrogates, trees, warm_starts
+from ssvmjax import checks, meshes, signs, surrogates, trees, warm_starts
 from ssvmjax.contract import Model
 from ssvmjax.result import Result
 from ssvmjax.training import fit
@@ -37,7 +37,7 @@ def fit_path(
         surrogate: as in `fit`.
         sample_weight: as in `fit`.
         **options: any other options of `fit`, which apply to each fit. `warm_start` starts the
-            first.
+            first. Each fit has its own `checkpoint`, whose name ends in ``.0``, ``.1`` and so on.
 
     Returns:
         A result for each of `lams`, in their order. To save memory, only the last to be fitted
@@ -54,16 +54,18 @@ def fit_path(
     values = [checks.number(f"lams[{i}]", lam) for i, lam in enumerate(lams)]
     if not values:
         raise ValueError("lams is empty, but needs at least one value")
-    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight)
+    mesh = meshes.checked(options.get("mesh"))
+    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
     checks.regularization(min(values), data.dtype)
-    examples = warm_starts.Packed(jax.device_put(data), origin)
+    examples = warm_starts.Packed(meshes.place(data, mesh), origin)
 
     done: list[Result] = []
-    first = options.pop("warm_start", None)
+    first, checkpoint = options.pop("warm_start", None), options.pop("checkpoint", None)
     for lam in sorted(set(values), reverse=True):
         start = _prediction(model, done, lam) if done else first
         if done:
             done[-1] = dataclasses.replace(done[-1], state=None)
+        options["checkpoint"] = checkpoint and f"{os.fspath(checkpoint)}.{len(done)}"
         done.append(
             fit(model, examples, None, lam=lam, surrogate=surrogate, warm_start=start, **options)
         )

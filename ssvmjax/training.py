@@ -1,6 +1,7 @@
 """`fit`: from a user's examples to trained parameters and their certificate."""
 
 import dataclasses
+import os
 import warnings
 from typing import Any
 
@@ -10,11 +11,14 @@ from tqdm.auto import tqdm
 
 from ssvmjax import (
     checker,
+    checkpoints,
     checks,
     driver,
     freshness,
     latent_driver,
     memory,
+    meshes,
+    run_identity,
     surrogates,
     trees,
     warm_starts,
@@ -48,6 +52,9 @@ def fit(
     progress: bool = False,
     callback: driver.Callback | None = None,
     check_every: int | None = None,
+    mesh: jax.sharding.Mesh | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
 ) -> Result:
     """Minimise ``lam/2 |w|^2 + (1/n) sum_i sample_weight_i hinge_i(w)``.
 
@@ -79,6 +86,11 @@ def fit(
             best parameters so far. If it returns true, training stops with those.
         check_every: measure the objective once in this many passes. By default it is measured
             rarely while the gap is wide, and after every pass near the end.
+        mesh: devices to split the examples and their dual variables over. If they belong to
+            several processes, each calls `fit` with its own examples and the same settings.
+        checkpoint: a file to keep the run's progress in. If it exists, the run goes on from it,
+            to the result of an unbroken one. One from other data or settings is refused.
+        checkpoint_seconds: how long to wait between writes. The file is also written at the end.
 
     >>> import ssvmjax
     >>> model = ssvmjax.models.binary(n_features=1)
@@ -94,33 +106,50 @@ def fit(
     )
     key = jax.random.key(checks.integer("seed", seed, least=0))
     solver = default_for(surrogate) if solver is None else solver
-    solve, solver = latent_driver.choose(model, solver)
-    if not isinstance(solver, Solver):
+    solve, stepper = latent_driver.choose(model, solver)
+    if not isinstance(stepper, Solver):
         raise TypeError(f"solver must be a solver, such as ssvmjax.solvers.bcfw(), not {solver!r}")
     if callback is not None and not callable(callback):
         raise TypeError(f"callback must be a function, not {callback!r}")
+    checks.number("checkpoint_seconds", checkpoint_seconds, allow_zero=True)
+    mesh = meshes.checked(mesh)
+    if mesh is not None and (obstacle := stepper._unsplittable()):
+        raise TypeError(f"{obstacle} does not run on a mesh. Use ssvmjax.solvers.bcfw()")
+    if checkpoint is not None and meshes.spans_processes(mesh):
+        raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")
 
-    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight)
-    lam = checks.regularization(lam, data.dtype)
-    _require_memory(solver, data, lam)
-    start = warm_starts.reusable(warm_start, data, origin, lam)
-    data = jax.device_put(data)
+    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
+    with meshes.failing_together(mesh):
+        lam = checks.regularization(lam, data.dtype)
+        _require_memory(stepper, data, lam, mesh)
+        start = warm_starts.reusable(warm_start, data, origin, lam)
+    file = checkpoints.Checkpoint()
+    if checkpoint is not None or meshes.spans_processes(mesh):
+        options = {"lam": lam, "seed": int(seed), "surrogate": surrogate, **vars(stopping)}
+        run = run_identity.of(model, solver, data, origin, start, mesh, options)
+        meshes.require_same(mesh, "their settings", run.shared)
+        file = checkpoints.Checkpoint(checkpoint, checkpoint_seconds, run)
+    data = meshes.place(data, mesh)
     if not freshness.is_built_in(model):
-        checker.screen(data, linear=solver._needs_linear_scores)
+        checker.screen(data, linear=stepper._needs_linear_scores)
 
     with tqdm(total=stopping.max_passes, unit="pass", disable=not progress) as bar:
 
         def report(record: Record, params: Tree) -> object:
             bar.set_postfix_str(_summary(record), refresh=False)
             bar.update(record.passes - bar.n)
-            return callback and callback(record, params)
+            with meshes.failing_together(mesh):
+                wish = bool(callback and callback(record, params))
+            return meshes.from_each_process(mesh, wish).any()
 
-        result, stop = solve(solver, data, lam, stopping, key, start, report)
+        result, stop = solve(stepper, data, lam, stopping, key, start, report, file)
         if result.converged:
             bar.total = bar.n
+    file.write(now=True)
     if stopping.fell_short(stop):
         warnings.warn(result.status, ConvergenceWarning, stacklevel=2)
-    return dataclasses.replace(result, _origin=origin)
+    params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
+    return dataclasses.replace(result, params=params, _origin=origin)
 
 
 def _summary(record: Record) -> str:
@@ -133,11 +162,11 @@ def _init(solver: Solver[Any], data: Data, lam: float) -> Any:
     return solver.init(convex(data), lam)
 
 
-def _require_memory(solver: Solver[Any], data: Data, lam: float) -> None:
+def _require_memory(solver: Solver[Any], data: Data, lam: float, mesh: Any) -> None:
     state = jax.eval_shape(_init, solver, data, lam)
     memory.require(
         _STATE_COPIES * trees.n_bytes(state) + trees.n_bytes(data.buckets),
-        memory.device_bytes(),
+        memory.device_bytes(mesh),
         f"Training on these {data.size:,} examples",
         "ssvmjax.solvers.subgradient() keeps nothing for each example; otherwise use fewer "
         "examples, labels or features.",

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
-from ssvmjax import batching, freshness, surrogates
+from ssvmjax import batching, freshness, meshes, surrogates
 from ssvmjax.contract import Model
 from ssvmjax.data import Data
 from ssvmjax.result import Result
@@ -15,11 +16,12 @@ from ssvmjax.trees import Tree
 
 
 class Origin(NamedTuple):
-    """What a result was trained on: the model with the data's structure, and two digests."""
+    """What a result was trained on: the model with the data's structure, and three digests."""
 
     structure: Any
     examples: bytes
     weights: bytes
+    program: bytes | None
 
 
 class WarmStart(NamedTuple):
@@ -43,23 +45,28 @@ class Packed(NamedTuple):
     origin: Origin
 
 
-def packed(model: Model, xs: Any, ys: Any, surrogate: surrogates.Name, weights: Any) -> Packed:
+def packed(
+    model: Model, xs: Any, ys: Any, surrogate: surrogates.Name, weights: Any, mesh: Mesh | None
+) -> Packed:
     """The arguments of `fit`, checked and padded on the host, unless they are already."""
     if isinstance(xs, Packed):
         return xs
-    examples = batching.prepare(model, xs, batching.require_outputs(ys))
-    data = surrogates.attach(batching.on_host(model, examples, weights), surrogate)
-    return Packed(data, origin_of(data))
-
-
-def origin_of(data: Data) -> Origin:
-    """The fingerprint of a model with its data."""
-    examples = data.model, [(bucket.x, bucket.y, bucket.ids) for bucket in data.buckets]
-    weights = [bucket.weight for bucket in data.buckets]
+    with meshes.failing_together(mesh):
+        examples = batching.prepare(model, xs, batching.require_outputs(ys))
+        # Processes could not agree on buckets without each having an example for every one.
+        data = batching.on_host(model, examples, weights, bucket=not meshes.spans_processes(mesh))
+        data = surrogates.attach(data, surrogate)
+    examples_digest, weights_digest = (
+        meshes.shared_digest(mesh, digest(tree))
+        for tree in (
+            ((data.model, [(b.x, b.y, b.ids) for b in data.buckets]), np.zeros(0, data.dtype)),
+            [bucket.weight for bucket in data.buckets],
+        )
+    )
     # A program that cannot be seen is never taken to be the same again.
     program = freshness.refresh(data)
-    structure = jax.tree.structure(data), uuid.uuid4() if program is None else program
-    return Origin(structure, _digest((examples, np.zeros(0, data.dtype))), _digest(weights))
+    structure = jax.tree.structure(data), mesh, uuid.uuid4() if program is None else program
+    return Packed(data, Origin(structure, examples_digest, weights_digest, program))
 
 
 def reusable(earlier: Result | Tree | None, data: Data, origin: Origin, lam: float) -> WarmStart:
@@ -75,9 +82,10 @@ def reusable(earlier: Result | Tree | None, data: Data, origin: Origin, lam: flo
     return WarmStart(params, earlier.state, (earlier.dual or 0.0) if same_objective else 0.0)
 
 
-def _digest(tree: Tree) -> bytes:
-    digest = hashlib.sha256()
+def digest(tree: Tree) -> bytes:
+    """The SHA-256 of a tree's arrays."""
+    total = hashlib.sha256()
     for leaf in map(np.ascontiguousarray, jax.tree.leaves(tree)):
-        digest.update(f"{leaf.dtype}{leaf.shape}".encode())
-        digest.update(leaf.data)
-    return digest.digest()
+        total.update(f"{leaf.dtype}{leaf.shape}".encode())
+        total.update(leaf.data)
+    return total.digest()

@@ -13,6 +13,7 @@ import ssvmjax
 # has an older code generator that is three times quicker at that, when it does not optimise.
 _QUICK = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + _QUICK)
+jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 

@@ -177,7 +177,7 @@ def test_a_state_past_any_memory_is_refused_with_the_estimate():
 
 
 def test_the_way_out_of_a_memory_refusal_fits(monkeypatch):
-    monkeypatch.setattr(memory, "device_bytes", lambda: 5_000_000)
+    monkeypatch.setattr(memory, "device_bytes", lambda _: 5_000_000)
     model, xs, ys = chain(40, 2), [X] * 1000, [Y] * 1000
     with pytest.raises(MemoryError):
         ssvmjax.fit(model, xs, ys)

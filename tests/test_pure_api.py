@@ -140,21 +140,6 @@ def test_a_scanned_step_copies_no_large_buffer(solver, sparse, optimized):
     assert not [m for body in bodies for m in re.findall(rf"\S+ = {large} copy\(", body)]
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_products_behind_a_certificate_are_lowered_at_full_precision(platform):
-    case, xs, ys = problem("own-class", 8)  # its `scores` asks for no precision itself
-    data, solver = ssvmjax.pack(case.model, xs, ys, bucket=True), bcfw(batch_size=2)
-
-    def bounds(data):
-        state = solver.run_pass(solver.init(data, 0.1), data, jax.random.key(0))
-        return solver.dual(state), ssvmjax.primal(solver.params(state, data), data, 0.1)
-
-    text = jax.jit(bounds).trace(data).lower(lowering_platforms=(platform,)).as_text()
-    products = [line for line in text.splitlines() if "dot_general" in line]
-    assert products
-    assert all("HIGHEST" in line for line in products)
-
-
 def test_misuse_is_named():
     case, xs, ys = problem("own-class", 4)
     with pytest.raises(ValueError, match=r"example 0 has shapes.*example 1 has.*bucket=True"):

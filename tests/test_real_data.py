@@ -4,6 +4,7 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 
 import ssvmjax
+from ssvmjax.solvers import bcfw
 
 
 def assert_brackets(result, optimum, known_to):
@@ -34,3 +35,14 @@ def test_conll2000_reaches_the_f1_of_a_crf(conll2000):
     result = ssvmjax.fit(model, data.x_train, data.y_train, lam=0.001, tol=0.1)
     predicted = ssvmjax.predict(model, result.params, data.x_test)
     assert ssvmjax.metrics.chunk_f1(data.y_test, predicted, label_names=data.label_names) >= 0.935
+
+
+def test_a_batch_of_256_needs_at_most_twice_the_passes(ocr):
+    model = ssvmjax.models.chain(26, 128, normalize_loss=True)
+    options = {"lam": 0.01, "tol": 0.01, "check_every": 1}
+    single, large = (
+        ssvmjax.fit(model, ocr.x_train, ocr.y_train, solver=bcfw(batch_size=size), **options)
+        for size in (1, 256)
+    )
+    assert_brackets(large, 0.38108, 3e-5)
+    assert large.passes <= 2 * single.passes

@@ -31,3 +31,11 @@ def test_ocr_script(run_script, ocr):
 def test_conll2000_script(run_script, conll2000, monkeypatch):
     monkeypatch.setattr("ssvmjax.datasets.load_conll2000", lambda: conll2000)
     assert number(r"test chunk F1 ([\d.]+)", run_script("paper_repro.conll2000", "--quick")) > 80
+
+
+def test_the_sweep_certifies_every_value_at_once(run_script):
+    text = run_script("examples.sweep")
+    gaps = [float(gap) for gap in re.findall(r"widest gap +([\d.]+)%", text)]
+    assert len(gaps) == 6
+    assert max(gaps) < 5
+    assert number(r"test error: ([\d.]+)%", text) < 13

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from ssvmjax import kernels
 from ssvmjax.decoders.argmax import argmax
 
 MOST_UNROLLED = 32
@@ -52,9 +53,9 @@ def viterbi(
         label = argmax(best + jnp.where(position < last, transitions.T[label], 0))
         return label, label
 
-    _, best = jax.lax.scan(forward, jnp.zeros_like(unary[0]), _centred(unary))
+    best = kernels.scan(forward, jnp.zeros_like(unary[0]), _centred(unary), last + 1, False)
     start = jnp.zeros_like(unary[0, 0], jnp.int32)
-    _, path = jax.lax.scan(backward, start, (positions, best), reverse=True)
+    path = kernels.scan(backward, start, (positions, best), last + 1, True)
     path = jnp.where(jnp.max(best[last]) > -jnp.inf, path, -1)
     return jnp.where(positions <= last, path, 0)
 
@@ -93,7 +94,7 @@ def _centred(scores: jax.Array) -> jax.Array:
 
 def max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
     """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
-    if len(best) > MOST_UNROLLED:
+    if len(best) > MOST_UNROLLED or kernels.active():
         return jnp.max(best[:, None] + transitions, axis=0)
     arriving: jax.Array = functools.reduce(
         jax.lax.max, [best[k] + transitions[k] for k in range(len(best))]

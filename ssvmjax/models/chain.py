@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import checks, features, losses, trees
+from ssvmjax import checks, features, joined, kernels, losses, trees
 from ssvmjax.contract import Model
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
@@ -68,7 +68,7 @@ class Chain(Model):
 
     def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
         x = _tokens(x)
-        unary = features.linear(params["weights"], x.features)
+        unary = features.linear(params["weights"], x.features, x.length)
         if self.bias:
             unary += params["bias"][None, :]
         if self.boundary:
@@ -81,8 +81,8 @@ class Chain(Model):
         x, y, k = _tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
         real = jnp.arange(len(y)) < _length(x, len(y))
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
-        pairs = (
-            jnp.zeros(k * k, unary.dtype).at[y[:-1] * k + y[1:]].add(real[1:].astype(unary.dtype))
+        pairs = kernels.add_at(
+            jnp.zeros(k * k, unary.dtype), y[:-1] * k + y[1:], real[1:].astype(unary.dtype)
         )
         return {"unary": unary, "transitions": pairs.reshape(k, k)}
 
@@ -147,6 +147,21 @@ class Chain(Model):
         if scipy.sparse.issparse(rows):
             rows = features.sparse_rows(rows, local=y is not None)
         return Tokens(rows, np.int32(length), weights, fixed), y
+
+    def _prepare_all(self, xs: Any, ys: Any | None) -> joined.Joined | None:
+        """`prepare` for all the examples at once, if they are bare matrices of one kind."""
+        if not (found := joined.matrices(xs, self.n_features, local=ys is not None)):
+            return None
+        rows, starts = found
+        lengths, labels = np.diff(starts).astype(np.int32), None
+        if ys is not None:
+            if [len(y) for y in ys] != lengths.tolist():
+                return None
+            flat = checks.labels(np.concatenate(ys), self.n_labels, item="position")
+            labels = joined.Column(flat, starts)
+            for number in range(len(lengths)):
+                self.constraints.check(labels[number], None)
+        return joined.Joined(len(lengths), Tokens(rows, lengths), labels)
 
     def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
         if y[0] < 0:

@@ -1,6 +1,5 @@
 """What the binary and the multiclass SVM share: one row of features in, one label out."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -11,7 +10,7 @@ import scipy.sparse
 
 from ssvmjax import checks, features, trees
 from ssvmjax.contract import Model, Stack
-from ssvmjax.trees import Tree
+from ssvmjax.joined import Joined, sparse_table
 
 
 class Classifier(Model):
@@ -44,17 +43,12 @@ class Classifier(Model):
     def localize(self, x: features.Features) -> tuple[Mapping[str, jax.Array], features.Features]:
         return features.localize(x)
 
-    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | list[tuple[Tree, Tree]]:
+    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Joined:
         table = features.matrix(self._joined(xs), self.n_features, item="example")
         labels = None if ys is None else checks.labels(ys, self.n_classes, item="example")
         if not scipy.sparse.issparse(table):
             return Stack(table, labels)
-        starts, local = table.indptr.tolist(), labels is not None
-        rows = [
-            features.sparse_row(table.indices[a:b], table.data[a:b], local=local)
-            for a, b in itertools.pairwise(starts)
-        ]
-        return [(row, None if labels is None else labels[i]) for i, row in enumerate(rows)]
+        return Joined(table.shape[0], sparse_table(table, local=labels is not None), labels)
 
     def _listed(self, scores: jax.Array, x: features.Features) -> tuple[jax.Array, jax.Array]:
         """The parts and the score of each class."""

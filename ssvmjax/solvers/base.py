@@ -1,22 +1,17 @@
-"""What every solver offers, and the pass over the data that they share."""
+"""What every solver offers."""
 
 import abc
-import itertools
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from ssvmjax import checks
-from ssvmjax.data import Data
+from ssvmjax import checks, shards
+from ssvmjax.data import Data, mesh_of, specs
+from ssvmjax.solvers import passes
 from ssvmjax.trees import Scalar, Tree
 
 State = TypeVar("State")
-
-# A pass visits the buckets in turn this many times. One bucket after another needs four times
-# the passes of a uniform order; this many turns needs no more than it.
-_TURNS = 64
 
 
 class StepInfo(NamedTuple):
@@ -39,6 +34,7 @@ class Solver(abc.ABC, Generic[State]):
 
     _needs_linear_scores: ClassVar[bool] = True
     _minimizes: ClassVar[bool] = True  # if not, `fit` returns the last parameters, not the best
+    _split: ClassVar[tuple[str, ...]] = ()  # the state's fields with an entry for each example
 
     @abc.abstractmethod
     def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> State:
@@ -78,39 +74,31 @@ class Solver(abc.ABC, Generic[State]):
         """Start from what an earlier fit, by any solver, left on the same examples."""
         return self.init(data, lam, params=params)
 
+    def _unsplittable(self) -> str | None:
+        """What keeps this solver from running on a mesh, if anything does."""
+        return None
+
+    def _batch(self, data: Data) -> int:
+        """How many examples a step of `run_pass` takes on each device."""
+        return self.batch_size or passes.default_batch(data)
+
     def _visit(
         self, state: State, data: Data, key: jax.Array, wanted: Any = None, repeats: int = 1
     ) -> State:
-        """Step `repeats` times running on each `wanted` example, interleaving the buckets."""
-        sizes = [bucket.size for bucket in data.buckets]
-        starts = [0, *itertools.accumulate(sizes)]
-        wanted = jnp.ones(data.size, bool) if wanted is None else wanted
-        group = 2 * np.repeat(np.arange(len(sizes), dtype=np.int32), sizes) + ~wanted
-        noise = jax.random.bits(key, (data.size,), jnp.uint32)
-        order = jax.lax.sort((group, noise, jnp.arange(data.size, dtype=jnp.int32)), num_keys=2)[2]
-        counts = [jnp.sum(wanted[a:b]) for a, b in itertools.pairwise(starts)]
-        turns = _TURNS if len(sizes) > 1 else 1
+        """Step `repeats` times running on each example that is `wanted` in its bucket."""
 
-        def visit_bucket(state: State, number: int, turn: jax.Array) -> State:
-            batch, count = min(self.batch_size or 1, sizes[number]), counts[number]
+        def in_share(state: State, data: Data, key: jax.Array, wanted: Any) -> State:
+            def step(state: State, indices: jax.Array, bucket: int) -> State:
+                return self.step(state, data, indices, bucket=bucket)[0]
 
-            def step(i: jax.Array, state: State) -> State:
-                place = i // repeats * batch + jnp.arange(batch)
-                indices = jnp.where(place < count, order[starts[number] + place], -1)
-                return self.step(state, data, indices - starts[number], bucket=number)[0]
+            return passes.visit(step, state, data, key, wanted, self._batch(data), repeats)
 
-            # In two terms, because ``turn * batches`` could overflow.
-            whole, rest = divmod(-(-count // batch), turns)
-            first, last = (t * whole + t * rest // turns for t in (turn, turn + 1))
-            result: State = jax.lax.fori_loop(first * repeats, last * repeats, step, state)
-            return result
-
-        def take_turn(turn: jax.Array, state: State) -> State:
-            for number in range(len(sizes)):
-                state = visit_bucket(state, number, turn)
-            return state
-
-        result: State = jax.lax.fori_loop(0, turns, take_turn, state)
+        if (mesh := mesh_of(data)) is None:
+            return in_share(state, data, key, wanted)
+        held = jax.tree.map(lambda _: shards.COPIED, state)
+        held = held._replace(**dict.fromkeys(self._split, shards.SPLIT))
+        passing = (held, specs(data), shards.COPIED, shards.SPLIT)
+        result: State = shards.run(mesh, in_share, passing, held, state, data, key, wanted)
         return result
 
 

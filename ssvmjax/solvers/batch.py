@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, signs, trees
+from ssvmjax import kernels, layout, shards, signs, trees
 from ssvmjax.data import Data
 from ssvmjax.objectives import violation
 from ssvmjax.trees import Tree
@@ -30,6 +30,11 @@ class Batch(NamedTuple):
     rows: layout.Rows
     x: Tree
     y: Tree
+
+    @property
+    def n_used(self) -> jax.Array:
+        """How many examples the step uses, on all devices together."""
+        return jnp.asarray(shards.total(jnp.sum(self.used, dtype=jnp.uint32)))
 
 
 class Answer(NamedTuple):
@@ -122,6 +127,8 @@ def read_before_write(batch: Batch, read: Callable[[], Tree]) -> Tree:
     step; a conditional that it cannot remove makes the read happen first. The condition always
     holds: a skipped example is written back as it was read, so it must be read too.
     """
+    if kernels.platform() != "cpu":
+        return read()  # an accelerator would wait for the host at each conditional
     shapes = jax.eval_shape(read)
     return jax.lax.cond(batch.indices[0] >= 0, read, lambda: trees.zeros_like(shapes))
 
@@ -159,14 +166,3 @@ def ask_oracle(
 def times(factors: jax.Array, tree: Tree) -> Tree:
     """Scale each example's entries by its own one of the ``(B,)`` factors."""
     return jax.tree.map(lambda v: v * factors.reshape(-1, *(1,) * (v.ndim - 1)), tree)
-
-
-def combine(batch: Batch, factors: jax.Array, directions: Tree) -> Tree:
-    """``sum_i factors_i directions_i`` as an update for `layout.scatter_add` at its rows."""
-    scaled = times(factors, directions)
-    if not batch.rows:
-        return jax.tree.map(lambda v: v.sum(axis=0), scaled)
-    return {
-        name: tree if name in batch.rows else jax.tree.map(lambda v: v.sum(axis=0), tree)
-        for name, tree in scaled.items()
-    }

@@ -1,18 +1,20 @@
 """Block-coordinate Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher 2013)."""
 
 import dataclasses
-from typing import Any, NamedTuple
+import itertools
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, layout, signs, trees
-from ssvmjax.data import Data
+from ssvmjax import checks, layout, shards, signs, trees
+from ssvmjax.data import Data, mesh_of
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers import cache, proximal, sampling
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
 from ssvmjax.solvers.blocks import Blocks, DualPoint, at_truth, rebuild
-from ssvmjax.solvers.step_sizes import step_sizes
+from ssvmjax.solvers.step_sizes import line_search, step_sizes
+from ssvmjax.solvers.updates import combine
 from ssvmjax.trees import Scalar, Tree
 
 _WARM_KAPPA = 3.0  # in units of lam: how firmly a guess holds the first pass
@@ -62,6 +64,8 @@ class BCFW(Solver[BCFWState]):
     gap_sampling: bool
     cache_size: int
 
+    _split: ClassVar[tuple[str, ...]] = ("blocks",)
+
     def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> BCFWState:
         lam = checked_lam(lam, data)
         blocks, origin = at_truth(data)
@@ -95,14 +99,19 @@ class BCFW(Solver[BCFWState]):
         directions = transpose(batches.times(batch.weight, move))
         scale = data.size * (state.lam + (state.proximal.kappa if state.proximal else 0))
         gamma = step_sizes(scale * gap, directions, batch, state.w)
+        update = combine(batch, gamma / scale, directions).of_all_devices()
+        if shards.inside():
+            # Each device's steps would be best alone. Together they may overshoot.
+            slope = shards.total(jnp.sum(gamma * gap)) / scale
+            shared = line_search(slope, update.squared_norm(state.w))
+            gamma, update = shared * gamma, update.scaled(shared)
 
         difference = trees.add(old.difference, batches.times(gamma, move))
         new = Blocks(difference, old.loss + gamma * loss_move, jnp.where(exact, gap, old.gap))
-        update = batches.combine(batch, gamma / scale, directions)
         state = state._replace(
-            w=layout.scatter_add(state.w, batch.rows, update),
-            lag=layout.scatter_add(state.lag, batch.rows, trees.scale(_mass(state), update)),
-            steps=state.steps + batch.used.any(),
+            w=update.added_to(state.w),
+            lag=update.scaled(_mass(state)).added_to(state.lag),
+            steps=state.steps + (batch.n_used > 0),
             blocks=batches.replaced(state.blocks, bucket, batch, new),
         )
         return state, StepInfo(jnp.where(batch.used, corner.hinge, 0))
@@ -111,10 +120,10 @@ class BCFW(Solver[BCFWState]):
         point = rebuild(state.blocks, data, state.lam)
         state = state._replace(passes=state.passes + 1)
         if state.cache is not None:
-            state = state._replace(cache=state.cache._replace(mean_gap=_gaps(state).mean()))
+            state = state._replace(cache=state.cache._replace(mean_gap=_mean_gap(state)))
         if state.proximal is None:
             return state._replace(w=point.w, bound=point, dual=point.value(state.lam, data.model))
-        average, gap = signs.clip(data.model, _average(state)), _gaps(state).mean()
+        average, gap = signs.clip(data.model, _average(state)), _mean_gap(state)
         term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
         bound = state.bound.best_mixture(point, state.lam, data.model)
         return state._replace(
@@ -131,13 +140,13 @@ class BCFW(Solver[BCFWState]):
             return self.end_pass(self._visit_by_gap(state, data, key), data)
         if not self.accelerate:
             return super().run_pass(state, data, key)
-        gaps = _gaps(state)
-        due = (state.passes < 2) | ((jnp.arange(data.size) + state.passes) % _REVISIT == 0)
-        wanted = due | (gaps > _SETTLED * gaps.mean())
-        repeats = _repeats(data)
-        state = self._visit(
-            state, data, key, wanted if data.size > _FEW_EXAMPLES else None, repeats
-        )
+        least = jnp.where(state.passes < 2, -jnp.inf, _SETTLED * _mean_gap(state))
+        wanted = [
+            ~(b.gap <= least) | ((jnp.arange(len(b.gap)) + state.passes) % _REVISIT == 0)
+            for b in state.blocks
+        ]
+        skipping = data.size > _FEW_EXAMPLES
+        state = self._visit(state, data, key, wanted if skipping else None, _repeats(data))
         return self.end_pass(state, data)
 
     def params(self, state: BCFWState, data: Data) -> Tree:
@@ -145,6 +154,9 @@ class BCFW(Solver[BCFWState]):
 
     def dual(self, state: BCFWState) -> jax.Array:
         return state.dual
+
+    def _unsplittable(self) -> str | None:
+        return "gap_sampling" if self.gap_sampling else "cache_size" if self.cache_size else None
 
     def _candidates(self, state: BCFWState, data: Data) -> tuple[Tree, ...]:
         if not self.average or (self.accelerate and data.size > _FEW_EXAMPLES):
@@ -163,9 +175,11 @@ class BCFW(Solver[BCFWState]):
     def _visit_by_gap(self, state: BCFWState, data: Data, key: jax.Array) -> BCFWState:
         draws, orders = jax.random.split(key)
         repeats = _repeats(data) if self.accelerate else 1
+        ends = list(itertools.accumulate(bucket.size for bucket in data.buckets))
 
         def one_round(number: jax.Array, state: BCFWState) -> BCFWState:
-            wanted = sampling.draw(_gaps(state), state.passes, number, draws)
+            gaps = jnp.maximum(jnp.concatenate([blocks.gap for blocks in state.blocks]), 0)
+            wanted = jnp.split(sampling.draw(gaps, state.passes, number, draws), ends[:-1])
             return self._visit(state, data, jax.random.fold_in(orders, number), wanted, repeats)
 
         result: BCFWState = jax.lax.fori_loop(0, sampling.ROUNDS, one_round, state)
@@ -203,13 +217,15 @@ def _average(state: BCFWState) -> Tree:
     return trees.where(state.steps > 0, average, state.proximal.centre)
 
 
-def _gaps(state: BCFWState) -> jax.Array:
-    return jnp.maximum(jnp.concatenate([blocks.gap for blocks in state.blocks]), 0)
+def _mean_gap(state: BCFWState) -> jax.Array:
+    total = sum(jnp.maximum(blocks.gap, 0).sum() for blocks in state.blocks)
+    return jnp.asarray(total) / sum(len(blocks.gap) for blocks in state.blocks)
 
 
 def _repeats(data: Data) -> int:
     """Steps for each visit. In a tiny problem a block matters much and a step costs little."""
-    return 1 if trees.n_bytes(data.buckets) > _TINY_BYTES else max(1, _TINY_PASS // data.size)
+    costly = trees.n_bytes(data.buckets) > _TINY_BYTES or mesh_of(data) is not None
+    return 1 if costly else max(1, _TINY_PASS // data.size)
 
 
 def bcfw(
@@ -226,7 +242,8 @@ def bcfw(
 
     Args:
         batch_size: how many examples a step of `run_pass` decodes at once. Their step sizes are
-            chosen together, so the dual never falls. None leaves it to the library, which takes 1.
+            chosen together, so the dual never falls. None takes 1 on a CPU, and a large batch
+            on an accelerator or a mesh.
         accelerate: make each pass a proximal-point step, which needs far fewer passes at small
             `lam`; visit settled examples less often; and on tiny problems take several steps at
             each visit. False gives the published algorithm with weighted averaging, which has

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, signs, trees
+from ssvmjax import kernels, layout, shards, signs, trees
 from ssvmjax.contract import Model, zero_params
-from ssvmjax.data import Bucket, Data, fold, score_shapes
+from ssvmjax.data import Bucket, Data, fold, mesh_of, score_shapes
 from ssvmjax.objectives import violation
 from ssvmjax.solvers.batch import times
 from ssvmjax.solvers.step_sizes import line_search
@@ -78,7 +78,7 @@ def at_truth(data: Data) -> tuple[tuple[Blocks, ...], DualPoint]:
         Blocks(trees.zeros_like(score_shapes(data, bucket)), *[jnp.zeros_like(bucket.weight)] * 2)
         for bucket in data.buckets
     )
-    return blocks, origin(data)
+    return shards.split(mesh_of(data), blocks), origin(data)
 
 
 def rebuild(blocks: Sequence[Tree], data: Data, lam: jax.Array) -> DualPoint:
@@ -88,12 +88,12 @@ def rebuild(blocks: Sequence[Tree], data: Data, lam: jax.Array) -> DualPoint:
 
 def corner(w: Tree, data: Data, lam: jax.Array) -> DualPoint:
     """The dual point that puts all weight on the oracle's answers at the stored weights `w`."""
-    model, params = data.model, layout.released(data, w)
+    model, names, w = data.model, layout.sparse_names(data), signs.clip(data.model, w)
 
     def answer(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
-        return violation(model, model.scores(params, x), x, y)
+        return violation(model, model.scores(layout.restore(names, w), x), x, y)
 
-    return _summed(lambda chunk, _: jax.vmap(answer)(chunk.x, chunk.y), data, lam)
+    return _summed(lambda chunk, _: kernels.vmap(answer, chunk.x, chunk.y), data, lam)
 
 
 def origin(data: Data) -> DualPoint:
@@ -117,17 +117,30 @@ def _summed(
     """The dual point whose differences and losses are ``describe(chunk, extra)``."""
     model, names = data.model, layout.sparse_names(data)
 
+    def add_at_once(total: Tree, x: Tree, difference: Tree, weight: jax.Array) -> Tree:
+        rows, x = jax.vmap(lambda x: layout.localize(model, x))(x)
+        axes = {name: 0 if name in rows else None for name in total} if rows else None
+        scores = jax.vmap(lambda w, x: model.scores(layout.restore(names, w), x), (axes, 0))
+        _, transpose = jax.vjp(lambda w: scores(w, x), trees.zeros_like(layout.gather(total, rows)))
+        return layout.scatter_add(total, rows, transpose(times(weight, difference))[0])
+
+    def add_one(total: Tree, example: tuple[Tree, Tree, jax.Array]) -> tuple[Tree, None]:
+        (rows, x), zeros = layout.localize(model, example[0]), trees.zeros_like
+        _, transpose = jax.vjp(
+            lambda w: model.scores(layout.restore(names, w), x), zeros(layout.gather(total, rows))
+        )
+        return layout.scatter_add(total, rows, transpose(example[1])[0], example[2]), None
+
     def add_chunk(total: DualPoint, chunk: Bucket, extra: Tree) -> DualPoint:
         difference, losses = describe(chunk, extra)
-        rows, x = jax.vmap(lambda x: layout.localize(model, x))(chunk.x)
-        axes = {name: 0 if name in rows else None for name in total.w} if rows else None
-        scores = jax.vmap(lambda w, x: model.scores(layout.restore(names, w), x), (axes, 0))
-        _, transpose = jax.vjp(
-            lambda w: scores(w, x), trees.zeros_like(layout.gather(total.w, rows))
-        )
-        (update,) = transpose(times(chunk.weight, difference))
         loss = total.loss + jnp.sum(chunk.weight * losses)
-        return DualPoint(layout.scatter_add(total.w, rows, update), loss)
+        if not kernels.active():
+            return DualPoint(add_at_once(total.w, chunk.x, difference, chunk.weight), loss)
+        # Every example adds to the dense weights, so the chunk's sum is kept apart, for accuracy.
+        dense = {name: w for name, w in total.w.items() if name not in names}
+        start = total.w | trees.zeros_like(dense)
+        w = jax.lax.scan(add_one, start, (chunk.x, difference, chunk.weight))[0]
+        return DualPoint(w | trees.add(dense, {name: w[name] for name in dense}), loss)
 
-    total = fold(add_chunk, origin(data), data, extras)
+    total = fold(add_chunk, origin(data), data, extras, kernel=bool(names))
     return DualPoint(trees.scale(1 / (lam * data.size), total.w), total.loss / data.size)

@@ -17,6 +17,7 @@ from ssvmjax.data import Data, per_example
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers.base import Solver, StepInfo, checked_lam
 from ssvmjax.solvers.blocks import DualPoint, rebuild
+from ssvmjax.solvers.updates import combine
 from ssvmjax.surrogates import SoftmaxMargin, Surrogate
 from ssvmjax.trees import Scalar, Tree
 
@@ -65,7 +66,7 @@ class OEGState(NamedTuple):
 class OEG(Solver[OEGState]):
     """The solver that `oeg` builds."""
 
-    batch_size = None
+    batch_size = 1
 
     @trees.full_precision
     def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> OEGState:
@@ -109,9 +110,9 @@ class OEG(Solver[OEGState]):
             return linear - trees.dot(direction, direction) / (2 * scale), direction
 
         new, direction, trials = _search(data.model, old, answer, batch, gain)
-        update = batches.combine(batch, jnp.ones_like(batch.weight) / scale, direction)
+        update = combine(batch, jnp.ones_like(batch.weight) / scale, direction)
         state = state._replace(
-            w=layout.scatter_add(state.w, batch.rows, update),
+            w=update.added_to(state.w),
             beliefs=batches.replaced(state.beliefs, number, batch, new),
             trials=state.trials + trials,
         )
@@ -125,6 +126,9 @@ class OEG(Solver[OEGState]):
 
     def dual(self, state: OEGState) -> jax.Array:
         return state.bound.value(state.lam, None)
+
+    def _unsplittable(self) -> str:
+        return "oeg"
 
     def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> OEGState:
         if not isinstance(state, OEGState):

@@ -11,6 +11,7 @@ from ssvmjax.data import Data
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size
 from ssvmjax.solvers.blocks import stored_guess
+from ssvmjax.solvers.updates import combine
 from ssvmjax.surrogates import Surrogate
 from ssvmjax.trees import Scalar, Tree
 
@@ -63,12 +64,12 @@ class Perceptron(Solver[PerceptronState]):
         batch = batches.select(data, batches.which_bucket(data, bucket), indices)
         local = batches.read_before_write(batch, lambda: batches.local_params(state.w, batch))
         answer, transpose = batches.ask_oracle(data, state.w, local, batch)
-        update = batches.combine(batch, batch.weight, transpose(answer.difference))
-        late = trees.scale(state.steps.astype(data.dtype), update)
-        w = layout.scatter_add(state.w, batch.rows, update)
-        lag = layout.scatter_add(state.lag, batch.rows, late)
+        update = combine(batch, batch.weight, transpose(answer.difference)).of_all_devices()
+        lag = update.scaled(state.steps.astype(data.dtype)).added_to(state.lag)
         info = StepInfo(jnp.where(batch.used, answer.hinge, 0))
-        return PerceptronState(w, lag, state.steps + batch.used.any()), info
+        return PerceptronState(
+            update.added_to(state.w), lag, state.steps + (batch.n_used > 0)
+        ), info
 
     def params(self, state: PerceptronState, data: Data) -> Tree:
         share = 1 / jnp.maximum(state.steps, 1).astype(data.dtype)
@@ -86,8 +87,8 @@ def perceptron(*, batch_size: int | None = None, average: bool = True) -> Percep
     passes (say ``tol=None, max_passes=10``) and returns the last weights, not the best.
 
     Args:
-        batch_size: how many examples a step of `run_pass` takes. None leaves it to the library,
-            which takes 1.
+        batch_size: how many examples a step of `run_pass` takes. None takes 1 on a CPU, and a
+            large batch on an accelerator or a mesh.
         average: return the plain average of the iterates, which predicts better than the last.
     """
     return Perceptron(checked_batch_size(batch_size), bool(average))

@@ -5,8 +5,9 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, trees
-from ssvmjax.solvers.batch import Batch, combine, each
+from ssvmjax import kernels, layout, trees
+from ssvmjax.solvers.batch import Batch, each
+from ssvmjax.solvers.updates import combine, compact
 from ssvmjax.trees import Tree
 
 _ITERATIONS = 12
@@ -14,7 +15,7 @@ _ITERATIONS = 12
 
 def line_search(slope: jax.Array, curvature: jax.Array) -> jax.Array:
     """The scalar ``t`` in [0, 1] that maximises ``t slope - t^2 curvature / 2``."""
-    step = jnp.minimum(slope / jnp.maximum(curvature, jnp.finfo(curvature.dtype).tiny), 1)
+    step = _best_step(slope, curvature)
     # XLA may recompute a cheap value for each of its users, rounding differently each time. Parts
     # and loss would then move by different steps, and the dual would be no bound. What comes out
     # of a loop, here of one turn or none, is computed once.
@@ -23,13 +24,18 @@ def line_search(slope: jax.Array, curvature: jax.Array) -> jax.Array:
     return once
 
 
+def _best_step(slope: jax.Array, curvature: jax.Array) -> jax.Array:
+    step = jnp.minimum(slope / jnp.maximum(curvature, jnp.finfo(curvature.dtype).tiny), 1)
+    return jnp.where(slope > 0, step, 0)
+
+
 def step_sizes(slopes: jax.Array, directions: Tree, batch: Batch, stored: Tree) -> jax.Array:
     """``(B,)`` steps in [0, 1] that raise ``steps.slopes - |sum_i steps_i directions_i|^2 / 2``.
 
     One direction is solved exactly. Several are solved roughly, by scaled projected gradient
     steps of Barzilai-Borwein length, each with an exact line search, so the value never falls.
     """
-    norms = each(lambda direction: trees.dot(direction, direction), directions)
+    norms = each(kernels.squared_norm, directions)
     if len(slopes) == 1:
         return line_search(slopes[0], norms[0])[None]
     gram_times = _gram(directions, batch, stored)
@@ -40,7 +46,7 @@ def step_sizes(slopes: jax.Array, directions: Tree, batch: Batch, stored: Tree) 
         move = jnp.clip(steps + length * gradient / norms, 0, 1) - steps
         change = gram_times(move)
         curvature = jnp.sum(move * change)
-        t = line_search(jnp.sum(move * gradient), curvature)
+        t = _best_step(jnp.sum(move * gradient), curvature)
         length = jnp.where(curvature > 0, jnp.sum(move * move * norms) / curvature, 1)
         return steps + t * move, gradient - t * change, length
 
@@ -53,18 +59,16 @@ def _gram(directions: Tree, batch: Batch, stored: Tree) -> Callable[[jax.Array],
     size = len(batch.indices)
     if not batch.rows:
         flat = [leaf.reshape(size, -1) for leaf in jax.tree.leaves(directions)]
+        if size > 2 * _ITERATIONS:  # the matrix would cost more than all its uses do
+            return lambda vector: jnp.asarray(sum(leaf @ (vector @ leaf) for leaf in flat))
         gram = sum(leaf @ leaf.T for leaf in flat)
         return lambda vector: gram @ vector
 
     # Sparse directions meet in a buffer that holds only the rows of this batch.
-    rows, zeros = {}, trees.zeros_like(stored)
-    for name, index in batch.rows.items():
-        count = min(index.size, len(stored[name]))
-        rows[name] = jnp.unique(index, size=count, return_inverse=True)[1].reshape(index.shape)
-        zeros[name] = zeros[name][:count]
+    rows, zeros = compact(batch.rows, stored)
 
     def gram_times(vector: jax.Array) -> jax.Array:
-        total = layout.scatter_add(zeros, rows, combine(batch, vector, directions))
+        total = combine(batch, vector, directions)._replace(rows=rows).added_to(zeros)
         return jax.vmap(lambda own, d: trees.dot(layout.gather(total, own), d))(rows, directions)
 
     return gram_times

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import layout, signs, trees
+from ssvmjax import layout, shards, signs, trees
 from ssvmjax.contract import zero_params
 from ssvmjax.data import Data
 from ssvmjax.objectives import hinge
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
 from ssvmjax.solvers.blocks import stored_guess
+from ssvmjax.solvers.updates import combine
 from ssvmjax.trees import Scalar, Tree
 
 
@@ -63,11 +64,11 @@ class Classical(Solver[ClassicalState]):
         w, local = trees.scale(_step_size(state), (state.total, local))
         answer, transpose = batches.ask_oracle(data, w, local, batch)
         violated = batch.weight * (answer.hinge > 0)
-        update = batches.combine(batch, violated, transpose(answer.difference))
-        k, size = state.seen.astype(data.dtype), jnp.sum(batch.used, dtype=jnp.uint32)
+        update = combine(batch, violated, transpose(answer.difference)).of_all_devices()
+        k, size = state.seen.astype(data.dtype), batch.n_used
         state = state._replace(
-            total=layout.scatter_add(state.total, batch.rows, update),
-            lag=layout.scatter_add(state.lag, batch.rows, trees.scale(k, update)),
+            total=update.added_to(state.total),
+            lag=update.scaled(k).added_to(state.lag),
             seen=state.seen + size,
             squares=state.squares + size.astype(data.dtype) ** 2,
         )
@@ -136,30 +137,31 @@ class Optax(Solver[OptaxState]):
         model = data.model
         batch = batches.select(data, batches.which_bucket(data, bucket), indices, local=False)
         # A short batch takes a short step, so that every example counts the same.
-        size = max(len(batch.indices), min(self.batch_size or 1, data.size))
+        size = max(len(batch.indices), min(self._batch(data), data.size // shards.count()))
 
         def objective(w: Tree) -> tuple[jax.Array, jax.Array]:
             hinges = batches.each(
                 lambda x, y: hinge(model, model.scores(w, x), x, y), batch.x, batch.y
             )
             terms = batch.weight * hinges + batch.used * state.lam / 2 * trees.dot(w, w)
-            return jnp.sum(terms) / size, hinges
+            return jnp.sum(terms) / (size * shards.count()), hinges
 
         (value, hinges), grad = jax.value_and_grad(objective, has_aux=True)(state.w)
+        value, grad = shards.total((value, grad))
         updates, optimizer = optax.with_extra_args_support(self.optimizer).update(
             grad,
             state.optimizer,
             state.w,
             value=value,
             grad=grad,
-            value_fn=lambda w: objective(signs.clip(model, w))[0],
+            value_fn=shards.summed(lambda w: objective(signs.clip(model, w))[0]),
         )
         w = signs.clip(model, optax.apply_updates(state.w, updates))
         average = optax.incremental_update(
             w, state.average, 2 / (state.steps + 2).astype(data.dtype)
         )
         new = OptaxState(state.lam, w, average, state.steps + 1, optimizer)
-        state = trees.where(batch.used.any(), trees.cast_like(new, state), state)
+        state = trees.where(batch.n_used > 0, trees.cast_like(new, state), state)
         return state, StepInfo(jnp.where(batch.used, hinges, 0))
 
     def params(self, state: OptaxState, data: Data) -> Tree:
@@ -185,8 +187,8 @@ def subgradient(
     Args:
         optimizer: any optax optimiser. The default is the classical step ``1 / (lam (k + 1))``
             (Shalev-Shwartz et al. 2007), whose cost on sparse data is that of the non-zeros.
-        batch_size: how many examples a step of `run_pass` takes. None leaves it to the library,
-            which takes 1.
+        batch_size: how many examples a step of `run_pass` takes. None takes 1 on a CPU, and a
+            large batch on an accelerator or a mesh.
         average: return the average of the iterates, in which the k-th has weight k.
     """
     batch_size = checked_batch_size(batch_size)

@@ -1,0 +1,168 @@
+"""A fit that is stopped and resumed must end as an unbroken one does, to the last bit."""
+
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import ssvmjax
+from ssvmjax import archive, solvers
+from tests.reference import flat
+
+# Made by arithmetic, so that the committed checkpoints stay theirs.
+_STEPS = np.arange(24)
+CHAINS = {
+    "model": ssvmjax.models.chain(3, 2),
+    "xs": [((i + np.arange(2 * (2 + i % 3))) ** 2 % 7 / 4).reshape(-1, 2) for i in _STEPS],
+    "ys": [(i * np.arange(2 + i % 3) + i // 3) % 3 for i in _STEPS],
+    "lam": 0.05,
+}
+MOTIFS = {
+    "model": ssvmjax.models.motif(width=2),
+    "xs": ["".join("ACGT"[(i * j + j * j // 3) % 4] for j in range(6)) for i in _STEPS],
+    "ys": [int(i % 4 == 1 or i % 7 == 0) for i in _STEPS],
+    "lam": 0.05,
+    "tol": 0.01,
+    "solver": solvers.cccp(restarts=1),
+}
+ADAM = CHAINS | {"solver": solvers.subgradient(optax.adam(0.1)), "tol": None, "max_passes": 6}
+
+
+def assert_same(result, unbroken):
+    assert np.array_equal(flat(result.params), flat(unbroken.params))
+    assert (result.history, result.status) == (unbroken.history, unbroken.status)
+
+
+@pytest.mark.parametrize("job", [CHAINS, MOTIFS, ADAM], ids=["bcfw", "cccp", "adam"])
+def test_every_state_of_the_file_resumes_to_the_same_result(job, tmp_path, monkeypatch):
+    unbroken, write, copies = ssvmjax.fit(**job), archive.write, []
+
+    def copying(path, *content):
+        write(path, *content)
+        copies.append(Path(path).read_bytes())
+
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "write", copying)
+        assert_same(ssvmjax.fit(**job, checkpoint=tmp_path / "run", checkpoint_seconds=0), unbroken)
+    assert len(copies) > unbroken.passes > 5
+    for content in [*copies[:: len(copies) // 12 + 1], copies[-1]]:
+        (tmp_path / "run").write_bytes(content)
+        seen = []
+        assert_same(
+            ssvmjax.fit(**job, checkpoint=tmp_path / "run", callback=lambda *v: seen.append(v)),  # noqa: B023
+            unbroken,
+        )
+    assert len(seen) <= 1  # the last copy was of a finished run
+
+
+def test_a_killed_process_resumes(tmp_path):
+    script = (
+        "import os, signal, sys, jax, ssvmjax; from tests.test_checkpoints import CHAINS\n"
+        "jax.config.update('jax_disable_most_optimizations', True)\n"
+        "die = lambda record, _: record.passes == 4 and os.kill(os.getpid(), signal.SIGKILL)\n"
+        "ssvmjax.fit(**CHAINS, checkpoint=sys.argv[1], checkpoint_seconds=0, callback=die)"
+    )
+    command, passes = [sys.executable, "-c", script, tmp_path / "run"], []
+    assert subprocess.run(command, cwd=Path(__file__).parents[1]).returncode == -signal.SIGKILL
+    result = ssvmjax.fit(
+        **CHAINS, checkpoint=tmp_path / "run", callback=lambda r, _: passes.append(r.passes)
+    )
+    assert passes[0] == 4
+    assert_same(result, ssvmjax.fit(**CHAINS))
+
+
+@pytest.mark.parametrize("job", [CHAINS, MOTIFS], ids=["bcfw", "cccp"])
+def test_ctrl_c_writes_the_checkpoint(job, tmp_path):
+    def interrupt(record, _):
+        if record.passes >= 3:
+            raise KeyboardInterrupt
+
+    assert ssvmjax.fit(**job, checkpoint=tmp_path / "run", callback=interrupt).interrupted
+    assert_same(ssvmjax.fit(**job, checkpoint=tmp_path / "run"), ssvmjax.fit(**job))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"lam": 0.1}, r"lam differs \(0.05, not 0.1\)"),
+        ({"seed": 1}, "seed differs"),
+        ({"ys": CHAINS["ys"][3:] + CHAINS["ys"][:3]}, "data differs"),
+        ({"sample_weight": 1 + _STEPS}, "sample_weight differs"),
+        ({"model": ssvmjax.models.chain(3, 2, normalize_loss=True)}, "model differs"),
+        ({"solver": solvers.subgradient(optax.adam(0.2))}, "optimizer differs"),
+        ({"solver": solvers.bcfw()}, "solver differs"),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_a_checkpoint_of_another_run_is_refused_and_kept(change, cause, tmp_path):
+    ssvmjax.fit(**ADAM, checkpoint=tmp_path / "run")
+    before = (tmp_path / "run").read_bytes()
+    with pytest.raises(ValueError, match=f"is from another run: its {cause}"):
+        ssvmjax.fit(**ADAM | change, checkpoint=tmp_path / "run")
+    assert (tmp_path / "run").read_bytes() == before
+
+
+def test_a_change_within_numpy_code_is_noticed(tmp_path):
+    from tests.cases.user_models import functions, sample
+
+    def job(cost):
+        loss = {"loss": lambda x, y_true, y: cost * np.sum(y_true != y)}
+        model = ssvmjax.models.custom(**functions(np) | loss, numpy=True)
+        xs, ys = sample(np.random.default_rng(0), 1, np.float32)
+        return ssvmjax.fit(model, xs, ys, tol=None, max_passes=0, checkpoint=tmp_path / "run")
+
+    job(1)
+    with pytest.raises(ValueError, match=r"its model differs \(an objective of 1 is now 2\)"):
+        job(2)
+
+
+def test_a_failed_write_leaves_the_last_one_and_the_run_goes_on(tmp_path, monkeypatch):
+    def fill_the_disk(record, _):
+        def full(*_, **__):
+            raise OSError("No space left on device")
+
+        if record.passes == 3:
+            monkeypatch.setattr(np, "save", full)
+
+    options = {"checkpoint": tmp_path / "run", "checkpoint_seconds": 0}
+    with pytest.warns(RuntimeWarning, match="keeps its earlier state: No space"):
+        result = ssvmjax.fit(**CHAINS, **options, callback=fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        ssvmjax.fit(**CHAINS, checkpoint=tmp_path / "other")
+    monkeypatch.undo()
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert_same(ssvmjax.fit(**CHAINS, **options), result)
+
+
+def test_a_path_and_a_mesh_resume(tmp_path):
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), "data")
+    job = {name: CHAINS[name] for name in ("model", "xs", "ys")}
+    job |= {"lams": [1.0, 0.5], "tol": None, "max_passes": 4, "mesh": mesh}
+    unbroken = ssvmjax.fit_path(**job)
+
+    def interrupt(record, _):
+        if record.passes == 2:
+            raise KeyboardInterrupt
+
+    ssvmjax.fit_path(**job, checkpoint=tmp_path / "run", callback=interrupt)
+    for pair in zip(ssvmjax.fit_path(**job, checkpoint=tmp_path / "run"), unbroken, strict=True):
+        assert_same(*pair)
+
+
+@pytest.mark.parametrize(
+    ("name", "job"), [("bcfw", CHAINS), ("cccp", MOTIFS)], ids=["bcfw", "cccp"]
+)
+def test_checkpoints_of_format_1_resume(name, job, tmp_path):
+    """These files are never made anew: a change that they do not survive needs a migration."""
+    path = shutil.copy(Path(__file__).with_name(f"format_1_{name}.checkpoint"), tmp_path)
+    records = []
+    result = ssvmjax.fit(**job, checkpoint=path, callback=lambda record, _: records.append(record))
+    assert result.converged
+    assert 0 < len(records) < len(result.history)
+    assert result.primal == pytest.approx(ssvmjax.fit(**job).primal, rel=0.02)

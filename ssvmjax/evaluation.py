@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssvmjax import batching, checks, kernels, surrogates, trees
+from ssvmjax import batching, checks, kernels, layout, surrogates, trees
 from ssvmjax.contract import Model, Ragged, Tabular
 from ssvmjax.data import Data, per_example
 from ssvmjax.driver import compiled_primal
@@ -90,9 +90,11 @@ def objective(
 @trees.full_precision
 def _decoded(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
     """Each example's best output, and whether its scores were finite."""
+    names = layout.sparse_names(data)
+    stored = layout.store(names, params)
 
     def one(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
-        scores = data.model.scores(params, x)
+        scores = data.model.scores(layout.restore(names, stored), x)
         finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(scores)])
         output = task(data.model, scores, x, y) if task else data.model.decode(scores, x)
         return output, finite.all()

@@ -26,6 +26,7 @@ from ssvmjax.trees import Tree
 _TESTED = jax.__version_info__ < (0, 13)
 _ONE_KERNEL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 _NO_LIBRARY_CALLS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 1}  # half the wait, for code as fast
 
 _SUPPORTED = frozenset(
     """abs add add_any and argmax argmin broadcast_in_dim clamp concatenate cond
@@ -57,7 +58,10 @@ class jit:  # noqa: N801
                 return function(*args)
 
         self._plain = jax.jit(function, **options)
-        self._fusing = jax.jit(allowing, compiler_options=_NO_LIBRARY_CALLS, **options)
+        self._fusing = [
+            jax.jit(allowing, compiler_options=_NO_LIBRARY_CALLS | level, **options)
+            for level in (_QUICK_TO_COMPILE, {})
+        ]
 
     def __call__(self, *args: Any) -> Any:
         return self._chosen()(*args)
@@ -67,8 +71,11 @@ class jit:  # noqa: N801
         return self._chosen().lower(*args)
 
     def _chosen(self) -> Any:
-        off = jax.config.jax_disable_jit or os.environ.get("SSVMJAX_KERNELS") == "0"  # type: ignore[attr-defined]
-        return self._fusing if _TESTED and platform() == "cpu" and not off else self._plain
+        config: Any = jax.config
+        off = config.jax_disable_jit or os.environ.get("SSVMJAX_KERNELS") == "0"
+        if off or not _TESTED or platform() != "cpu":
+            return self._plain
+        return self._fusing[bool(config.read("jax_disable_most_optimizations"))]
 
 
 def active() -> bool:

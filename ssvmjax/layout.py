@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from ssvmjax import kernels, signs, trees
 from ssvmjax.contract import Local, Model
 from ssvmjax.data import Data
+from ssvmjax.features import Sparse
 from ssvmjax.trees import Tree
 
 Rows: TypeAlias = Mapping[str, jax.Array]
@@ -25,7 +26,17 @@ def localize(model: Model, x: Tree) -> tuple[Rows, Tree]:
 
 def sparse_names(data: Data) -> frozenset[str]:
     """The names of the parameters that are stored with their last axis first."""
-    rows = jax.vmap(lambda model, x: dict(localize(model, x)[0]), (None, 0))
+
+    def named(model: Model, x: Tree) -> Rows:
+        # Inputs that are only decoded list no columns, but gain as much by the layout.
+        x = jax.tree.map(with_columns, x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
+        return dict(localize(model, x)[0])
+
+    def with_columns(leaf: Any) -> Any:
+        bare = isinstance(leaf, Sparse) and leaf.columns is None
+        return leaf._replace(columns=jnp.zeros(1, jnp.int32)) if bare else leaf
+
+    rows = jax.vmap(named, (None, 0))
     return frozenset().union(*(jax.eval_shape(rows, data.model, b.x) for b in data.buckets))
 
 

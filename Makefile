@@ -17,9 +17,9 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# ALSO may name Pythons that have the library with another JAX, each of which gets its own columns.
 benchmark: $(VENV)/has-benchmarks $(PYSTRUCT)/has-pystruct
-	$(BIN)/python -m benchmarks.ocr --pystruct-python $(PYSTRUCT)/bin/python
-	$(BIN)/python -m benchmarks.conll2000
+	$(BIN)/python -m benchmarks.cpu --pystruct-python $(PYSTRUCT)/bin/python --also $(ALSO)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'

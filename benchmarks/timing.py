@@ -26,15 +26,16 @@ def timed(job: Callable[[], Any]) -> tuple[Any, float]:
     return value, time.perf_counter() - began
 
 
-def cold_and_warm(job: Callable[[], Any], repeats: int = 3) -> Timing:
-    """Time the job with nothing compiled and then again, `repeats` times over."""
+def cold_and_warm(job: Callable[[], Any], repeats: int = 3, cold_repeats: int = 3) -> Timing:
+    """Time the job `repeats` times, and before the first few of those with nothing compiled."""
     jax.config.update("jax_enable_compilation_cache", False)
     cold, warm = [], []
-    for _ in range(repeats):
-        jax.clear_caches()
+    for number in range(repeats):
+        if number < cold_repeats:
+            jax.clear_caches()
+            cold.append(timed(job)[1])
         value, seconds = timed(job)
-        cold.append(seconds)
-        warm.append(timed(job)[1])
+        warm.append(seconds)
     return Timing(value, statistics.median(cold), statistics.median(warm))
 
 

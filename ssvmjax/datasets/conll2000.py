@@ -1,15 +1,18 @@
 """The CoNLL-2000 chunking task of Tjong Kim Sang and Buchholz (2000)."""
 
+import io
 import itertools
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import NDArray
 
 from ssvmjax import checks
 from ssvmjax.datasets import files
 from ssvmjax.datasets.dataset import Dataset
+from ssvmjax.io import read_conll
 
 _ORIGIN = "https://www.clips.uantwerpen.be/conll2000/chunking"
 TRAIN = files.Source(
@@ -31,9 +34,7 @@ _TEMPLATES = (
     *((1, start, width) for width in (1, 2, 3) for start in range(-2, 4 - width)),
     (0, 0, 0),
 )
-
-_Sentence = list[tuple[str, ...]]  # the columns: words, parts of speech, chunk tags
-_Attribute = tuple[int, tuple[str, ...]]  # a template's number, and what it sees
+_REACH = 2  # the furthest offset
 
 
 def load_conll2000(*, min_count: int = 3) -> Dataset:
@@ -47,43 +48,69 @@ def load_conll2000(*, min_count: int = 3) -> Dataset:
         min_count: keep the features that the training data shows at least this often.
     """
     min_count = checks.integer("min_count", min_count)
-    train, test = _sentences(TRAIN), _sentences(TEST)
-    counts = Counter(itertools.chain.from_iterable(t for s in train for t in _attributes(s)))
-    kept = (attribute for attribute, count in counts.items() if count >= min_count)
-    columns = {attribute: column for column, attribute in enumerate(kept)}
-    train_tags, test_tags = ({tag for s in part for tag in s[2]} for part in (train, test))
-    names = (*sorted(train_tags), *sorted(test_tags - train_tags))
+    train, test = (read_conll(io.BytesIO(files.read(source))) for source in (TRAIN, TEST))
+    tokens = list(itertools.chain.from_iterable(train + test))
+    words, parts_of_speech, tags = ([token[column] for token in tokens] for column in range(3))
+    lengths = [len(sentence) for sentence in train + test]
+    n_train = sum(lengths[: len(train)])
+    columns, n_features = _columns(_views([words, parts_of_speech], lengths), n_train, min_count)
+    train_tags = set(tags[:n_train])
+    names = (*sorted(train_tags), *sorted(set(tags) - train_tags))
+    labels = np.array([names.index(tag) for tag in tags], np.int32)
+    cuts = np.cumsum(lengths[:-1])
+    xs = [_matrix(rows, n_features) for rows in np.split(columns, cuts)]
+    ys = [y.copy() for y in np.split(labels, cuts)]
     return Dataset(
-        x_train=[_matrix(sentence, columns) for sentence in train],
-        y_train=[np.array([names.index(tag) for tag in s[2]], np.int32) for s in train],
-        x_test=[_matrix(sentence, columns) for sentence in test],
-        y_test=[np.array([names.index(tag) for tag in s[2]], np.int32) for s in test],
-        n_features=len(columns),
+        x_train=xs[: len(train)],
+        y_train=ys[: len(train)],
+        x_test=xs[len(train) :],
+        y_test=ys[len(train) :],
+        n_features=n_features,
         n_labels=len(train_tags),
         label_names=names,
     )
 
 
-def _sentences(source: files.Source) -> list[_Sentence]:
-    blocks = files.read(source).decode("ascii").strip().split("\n\n")
-    return [list(zip(*map(str.split, block.splitlines()), strict=True)) for block in blocks]
+def _views(texts: Sequence[list[str]], lengths: list[int]) -> list[NDArray[np.int64]]:
+    """For each template, a number for what it sees at each token."""
+    sentences = np.repeat(np.arange(len(lengths)), lengths)
+    places = np.arange(len(sentences)) + _REACH * (sentences + 1)
+    # The sentences lie in one row, with 0 for "past the end" between them.
+    padded = np.zeros((len(texts), places[-1] + _REACH + 1), np.int64)
+    for row, text in zip(padded, texts, strict=True):
+        codes = {word: code for code, word in enumerate(dict.fromkeys(text), 1)}
+        row[places] = [codes[word] for word in text]
+    radix, views = padded.max() + 1, []
+    for column, start, width in _TEMPLATES:
+        view = np.zeros_like(places)
+        for offset in range(start, start + width):
+            view = view * radix + padded[column, places + offset]
+        views.append(view)
+    return views
 
 
-def _attributes(sentence: _Sentence) -> list[list[_Attribute]]:
-    """What each template sees at each token. The empty string stands for "past the end"."""
-    padded = [("", "", *column, "", "") for column in sentence]
-    return [
-        [
-            (number, padded[column][t + start : t + start + width])
-            for number, (column, start, width) in enumerate(_TEMPLATES)
-        ]
-        for t in range(2, len(sentence[0]) + 2)
-    ]
+def _columns(
+    views: list[NDArray[np.int64]], n_train: int, min_count: int
+) -> tuple[NDArray[np.int32], int]:
+    """The sorted ``(tokens, templates)`` columns, -1 for a rare feature, and how many there are.
+
+    Features are numbered in the order in which the training tokens first show them.
+    """
+    shape = len(views[0]), len(views)
+    firsts, kept = np.empty(shape, np.int64), np.empty(shape, bool)
+    for template, view in enumerate(views):
+        _, first, feature = np.unique(view, return_index=True, return_inverse=True)
+        counts = np.bincount(feature[:n_train], minlength=len(first))
+        firsts[:, template] = first[feature] * len(views) + template
+        kept[:, template] = counts[feature] >= min_count
+    is_first = kept.ravel() & (firsts.ravel() == np.arange(firsts.size))
+    numbers = np.cumsum(is_first, dtype=np.int32) - 1
+    return np.sort(np.where(kept, numbers[firsts], -1), axis=1), int(is_first.sum())
 
 
-def _matrix(sentence: _Sentence, columns: Mapping[_Attribute, int]) -> scipy.sparse.csr_array:
-    rows = [sorted(columns[a] for a in token if a in columns) for token in _attributes(sentence)]
-    indices = np.fromiter(itertools.chain.from_iterable(rows), np.int32)
-    starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    values = np.ones(len(indices), np.float32)
-    return scipy.sparse.csr_array((values, indices, starts), shape=(len(rows), len(columns)))
+def _matrix(rows: NDArray[Any], n_features: int) -> scipy.sparse.csr_array:
+    kept = rows >= 0
+    starts = np.zeros(len(rows) + 1, np.int32)
+    starts[1:] = kept.sum(axis=1).cumsum()
+    values = np.ones(starts[-1], np.float32)
+    return scipy.sparse.csr_array((values, rows[kept], starts), shape=(len(rows), n_features))

@@ -1,6 +1,7 @@
 """DNA for motif finding: a protein-binding microarray, and yeast's origins of replication."""
 
 import csv
+import io
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ssvmjax import checks
 from ssvmjax.datasets import files
 from ssvmjax.datasets.dataset import Dataset
+from ssvmjax.io import read_fasta
 
 _COPIES = (
     "9064275/AlternateConvexSearch/data",
@@ -86,18 +88,17 @@ def load_yeast_ars() -> Origins:
     The files were derived from its genome and its feature table (release R64-2-1), and have no
     public copy: the folder that ``SSVMJAX_DATA`` names must hold them, under ``yeast_ars``.
     """
-    texts = {
-        name: files.read(files.Source(f"yeast_ars/{name}", checksum, ())).decode("ascii")
+    contents = {
+        name: files.read(files.Source(f"yeast_ars/{name}", checksum, ()))
         for name, checksum in _YEAST.items()
     }
-    origins, intergenic = (_fasta(texts[name]) for name in ("ars.fasta", "intergenic.fasta.gz"))
+    origins, intergenic = (_fasta(contents[name]) for name in ("ars.fasta", "intergenic.fasta.gz"))
     sites: dict[str, list[tuple[int, int]]] = {name: [] for name in origins}
-    for row in csv.DictReader(texts["acs_sites.tsv"].splitlines(), delimiter="\t"):
+    for row in csv.DictReader(contents["acs_sites.tsv"].decode().splitlines(), delimiter="\t"):
         start = int(row["offset_in_ars"])
         sites[row["ars"]].append((start, start + len(row["site"])))
     return Origins(list(origins.values()), list(sites.values()), list(intergenic.values()))
 
 
-def _fasta(text: str) -> dict[str, str]:
-    records = (record.splitlines() for record in text.split(">")[1:])
-    return {header.split()[0]: "".join(lines) for header, *lines in records}
+def _fasta(content: bytes) -> dict[str, str]:
+    return {header.split()[0]: bases for header, bases in read_fasta(io.BytesIO(content))}

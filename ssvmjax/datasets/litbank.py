@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ssvmjax import checks
 from ssvmjax.datasets import files
-from ssvmjax.datasets.conll2012 import Document
+from ssvmjax.io import Document
 
 _MEMBER = re.compile(r"(?:[^/]+/coref/)?tsv/([^/]+\.(?:ann|txt))")
 

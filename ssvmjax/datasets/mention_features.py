@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax.datasets.conll2012 import Document
+from ssvmjax.io import Document
 
 _PRONOUNS = (
     "i me my mine myself",

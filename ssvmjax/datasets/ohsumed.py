@@ -1,6 +1,6 @@
 """OHSUMED (Hersh et al. 1994) with the features of LETOR 3.0 (Qin, Liu, Xu and Li 2010)."""
 
-import itertools
+import io
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ssvmjax import checks
 from ssvmjax.datasets import files
 from ssvmjax.datasets.dataset import Dataset
+from ssvmjax.io import read_svmlight
 
 _COPIES = (
     "JasonWyse/libfm_ranksvm/6760fa9/data/OHSUMED/OHSUMED",
@@ -55,12 +56,10 @@ def _part(number: int, seed: int) -> tuple[list[Any], list[Any]]:
     path = f"QueryLevelNorm/Fold{(number + 1) % _FOLDS + 1}/test.txt"
     urls = tuple(f"https://raw.githubusercontent.com/{copy}/{path}" for copy in _COPIES)
     source = files.Source(f"ohsumed/S{number + 1}.txt.gz", _CHECKSUMS[number], urls, True)
-    # A line is: grade qid:query 1:value 2:value ...
-    lines = files.read(source).decode("ascii").replace(":", " ").splitlines()
-    table = np.loadtxt(lines, np.float32, usecols=range(0, 2 * _FEATURES + 3, 2))
+    xs, ys = read_svmlight(io.BytesIO(files.read(source)), n_features=_FEATURES).by_qid()
     rng = np.random.default_rng([seed, number])
-    queries = [
-        rng.permutation(np.array(list(rows)))
-        for _, rows in itertools.groupby(table, lambda row: row[1])
-    ]
-    return [query[:, 2:] for query in queries], [query[:, 0].astype(np.int32) for query in queries]
+    orders = [rng.permutation(len(y)) for y in ys]
+    return (
+        [x.toarray()[order].astype(np.float32) for x, order in zip(xs, orders, strict=True)],
+        [y[order].astype(np.int32) for y, order in zip(ys, orders, strict=True)],
+    )

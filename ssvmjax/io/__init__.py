@@ -1,0 +1,24 @@
+"""Readers for your own files, plain or gzipped.
+
+Each takes a path or an open file. A file that is broken or ambiguous raises a ``ValueError`` that
+names the file, the line and the cause.
+"""
+
+from ssvmjax.io.conll import read_conll
+from ssvmjax.io.conll2012 import read_conll2012, write_conll2012
+from ssvmjax.io.conllu import Word, read_conllu
+from ssvmjax.io.document import Document
+from ssvmjax.io.fasta import read_fasta
+from ssvmjax.io.svmlight import Rows, read_svmlight
+
+__all__ = [
+    "Document",
+    "Rows",
+    "Word",
+    "read_conll",
+    "read_conll2012",
+    "read_conllu",
+    "read_fasta",
+    "read_svmlight",
+    "write_conll2012",
+]

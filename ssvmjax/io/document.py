@@ -1,0 +1,44 @@
+"""A text with its mentions, for coreference."""
+
+import dataclasses
+from collections.abc import Hashable, Sequence
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Document:
+    """A text with its mentions.
+
+    Attributes:
+        sentences: the words of each sentence.
+        mentions: ``(sentence, start, stop)`` in text order: ``sentences[sentence][start:stop]``.
+        clusters: the cluster id of each mention, if they are known.
+        entity_types: the type of each mention, such as ``"PER"``, if they are known.
+        name: what to call the document.
+    """
+
+    sentences: Sequence[Sequence[str]] = dataclasses.field(repr=False)
+    mentions: Sequence[tuple[int, int, int]] = dataclasses.field(repr=False)
+    clusters: Sequence[Hashable] | None = dataclasses.field(repr=False, default=None)
+    entity_types: Sequence[str] | None = dataclasses.field(repr=False, default=None)
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        for number, words in enumerate(self.sentences):
+            if isinstance(words, str):
+                raise TypeError(f"sentence {number} is one string, but must be a list of words")
+        last = (0, 0)
+        for number, (sentence, start, stop) in enumerate(self.mentions):
+            size = len(self.sentences[sentence]) if 0 <= sentence < len(self.sentences) else 0
+            if not 0 <= start < stop <= size:
+                raise ValueError(
+                    f"mention {number} is words {start}:{stop} of sentence {sentence}, "
+                    f"which has {size}"
+                )
+            if (sentence, start) < last:
+                raise ValueError(f"mention {number} starts before mention {number - 1}; sort them")
+            last = sentence, start
+        for name in ("clusters", "entity_types"):
+            if (values := getattr(self, name)) is not None and len(values) != len(self.mentions):
+                raise ValueError(
+                    f"there are {len(self.mentions)} mentions but {len(values)} {name}"
+                )

@@ -1,0 +1,42 @@
+"""FASTA: named sequences of bases or amino acids."""
+
+import re
+
+from ssvmjax.io import text
+
+_STRAY = re.compile(r"[^A-Za-z*.\- \t]")
+
+
+def read_fasta(path: text.File, *, encoding: str = "utf-8-sig") -> list[tuple[str, str]]:
+    """The ``(header, sequence)`` of each record. The header is its whole line, less the ``>``.
+
+    A sequence holds letters, whose case is kept, and the marks ``*``, ``-`` and ``.``. Blanks
+    within it are dropped, and so are lines that start with ``;`` or ``#``.
+
+    Args:
+        path: the file.
+        encoding: the encoding of the text.
+
+    >>> import io, ssvmjax.io
+    >>> ssvmjax.io.read_fasta(io.StringIO(">one first\\nACGT\\nTT\\n"))
+    [('one first', 'ACGTTT')]
+    """
+    records: list[tuple[int, str, list[str]]] = []
+    with text.lines(path, encoding) as lines:
+        for number, line in lines:
+            if line.startswith(">"):
+                records.append((number, line[1:].strip(), []))
+            elif line and not line.startswith((";", "#")):
+                if not records:
+                    raise ValueError(
+                        f"line {number} comes before any header, which starts with '>'"
+                    )
+                if stray := _STRAY.search(line):
+                    raise ValueError(f"line {number} has {stray[0]!r}, which no sequence holds")
+                records[-1][2].extend(text.fields(line))
+        if not records:
+            raise ValueError("it holds no sequences")
+        for number, _, pieces in records:
+            if not pieces:
+                raise ValueError(f"line {number} is a header, but no sequence follows it")
+    return [(header, "".join(pieces)) for _, header, pieces in records]

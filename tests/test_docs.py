@@ -43,11 +43,13 @@ def test_the_readme_sample_runs_from_an_installed_wheel(tmp_path):
 
     extras = ["sklearn", "matplotlib", "pytest", "clarabel"]
     code = f"import sys; sys.modules.update(dict.fromkeys({extras}))\n"
-    code += samples(PAGES[0])[0] + "print(ssvmjax.__file__)"
+    code += samples(PAGES[0])[0] + "print(ssvmjax.__file__)\n"
+    code += "try: ssvmjax.sklearn\nexcept ImportError as error: print(error)"
     environment = os.environ | {"PYTHONPATH": str(target)}
     run = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert run.returncode == 0, run.stderr
     assert "Converged" in run.stdout
+    assert "pip install 'ssvmjax[sklearn]'" in run.stdout
     assert str(target) in run.stdout

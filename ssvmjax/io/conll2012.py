@@ -181,7 +181,8 @@ def _marks(document: Document) -> dict[tuple[int, int], list[str]]:
         if (sentence, start, stop) in clusters:
             raise ValueError(f"words {start}:{stop} of sentence {sentence} are two mentions")
         clusters[sentence, start, stop] = ids.setdefault(label, len(ids))
-    marks, stops = defaultdict(list), defaultdict(list)
+    marks: dict[tuple[int, int], list[str]] = defaultdict(list)
+    stops: dict[tuple[int, int], list[int]] = defaultdict(list)
     for sentence, start, stop in sorted(clusters, key=lambda span: (*span[:2], -span[2])):
         cluster = clusters[sentence, start, stop]
         if any(start < earlier < stop for earlier in stops[sentence, cluster]):

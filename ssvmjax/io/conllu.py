@@ -89,7 +89,7 @@ def _sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
     if furthest[0] > len(words):
         raise ValueError(
             f"line {furthest[1]} refers to word {furthest[0]}, but its sentence ends after "
-            f"{len(words)}; the file may be cut short"
+            f"{len(words)}; the file is cut short, or a blank line splits the sentence"
         )
     return words
 

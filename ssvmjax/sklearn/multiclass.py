@@ -1,0 +1,126 @@
+"""The multiclass SVM as a scikit-learn classifier."""
+
+# ruff: noqa: N803
+import itertools
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ssvmjax import features, models, surrogates
+from ssvmjax.contract import Model
+from ssvmjax.sklearn import padding
+from ssvmjax.sklearn.base import Estimator, example_weights
+
+
+class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
+    """The multiclass SVM of Crammer and Singer, on dense or sparse features and any class labels.
+
+    Args:
+        lam: the regularisation strength. ``LinearSVC``'s ``C`` is ``1 / (lam n)``.
+        bias: learn a score for each class. It is regularised like every other weight.
+        tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
+        max_passes: the most passes over the data.
+        solver: one of `ssvmjax.solvers`, or None for the default.
+        surrogate: what takes the hinge's place, as in `ssvmjax.fit`.
+        random_state: seeds the order of the examples: an integer, a ``RandomState`` or None.
+        progress: show a progress bar.
+
+    Attributes:
+        classes_: the sorted labels.
+        n_features_in_: how many features there are.
+        params_: the parameters of `model_`, as NumPy arrays.
+        primal_: the objective at those.
+        gap_: the most by which that can exceed the optimum; None if there is no certificate.
+        converged_: whether the gap reached `tol`.
+        n_iter_: how many passes were done.
+    """
+
+    def __init__(
+        self,
+        *,
+        lam: float = 0.01,
+        bias: bool = True,
+        tol: float | None = 1e-3,
+        max_passes: int = 1000,
+        solver: Any = None,
+        surrogate: surrogates.Name = "hinge",
+        random_state: Any = 0,
+        progress: bool = False,
+    ) -> None:
+        self.lam, self.bias = lam, bias
+        self.tol, self.max_passes = tol, max_passes
+        self.solver, self.surrogate = solver, surrogate
+        self.random_state, self.progress = random_state, progress
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice."""
+        self._forget()
+        table, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        table = features.matrix(table, self.n_features_in_, item="example")
+        if scipy.sparse.issparse(table) and self.n_features_in_ <= padding.SHORTEST_AXIS:
+            table = table.toarray()  # no larger once it is padded, and quicker
+        rows, weights = _distinct(table, labels, example_weights(sample_weight, len(labels)))
+        model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
+        self._train_padded(model, table[rows], labels[rows], weights)
+        return self
+
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
+        """``(examples, classes)`` scores; with two classes, the second's lead over the first."""
+        check_is_fitted(self)
+        table = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        scores: NDArray[np.float64] = table @ self.coef_.T + self.intercept_
+        return scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The class of each row."""
+        scores = self.decision_function(X)
+        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        labels: NDArray[Any] = self.classes_[best]
+        return labels
+
+    @property
+    def model_(self) -> Model:
+        """The `ssvmjax.models.multiclass` that `params_` belongs to."""
+        check_is_fitted(self)
+        return models.multiclass(*self.params_["weights"].shape, bias="bias" in self.params_)
+
+    @property
+    def coef_(self) -> NDArray[Any]:
+        """``(classes, features)`` weights; with two classes, one row: the second less the first."""
+        check_is_fitted(self)
+        return _contrast(self.params_["weights"])
+
+    @property
+    def intercept_(self) -> NDArray[Any]:
+        """The bias of each row of `coef_`."""
+        check_is_fitted(self)
+        return _contrast(self.params_.get("bias", np.zeros(len(self.classes_))))
+
+
+def _contrast(values: NDArray[Any]) -> NDArray[Any]:
+    return np.diff(values, axis=0) if len(values) == 2 else values
+
+
+def _distinct(
+    table: Any, labels: NDArray[np.intp], weights: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """One row for each distinct example that counts, in a fixed order, and their summed weights.
+
+    scikit-learn wants weights and repeats to give one model, to more digits than `tol` would.
+    """
+    if scipy.sparse.issparse(table):
+        spans = itertools.pairwise(table.indptr.tolist())
+        rows = (table.indices[a:b].tobytes() + table.data[a:b].tobytes() for a, b in spans)
+    else:
+        rows = (row.tobytes() for row in table)
+    keys = np.fromiter(zip(labels.tolist(), rows, strict=True), object, len(labels))
+    _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+    totals = np.bincount(groups, weights).astype(np.float64)
+    return firsts[totals > 0], totals[totals > 0]

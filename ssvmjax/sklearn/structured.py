@@ -1,0 +1,87 @@
+"""Any model as a scikit-learn estimator."""
+
+# ruff: noqa: N803
+from collections.abc import Callable
+from typing import Any, Self
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ssvmjax import batching, evaluation, surrogates, trees
+from ssvmjax.contract import Model
+from ssvmjax.data import Data, per_example
+from ssvmjax.host_calls import guarded
+from ssvmjax.sklearn.base import Estimator, example_weights
+from ssvmjax.trees import Tree
+
+
+class StructuredSVM(Estimator):
+    """Any model, built in or your own, latent or not. `X` and `y` are as `ssvmjax.fit` takes them.
+
+    Args:
+        model: the model, or a function ``(X, y) -> model`` that sizes one for the training data.
+        lam: the regularisation strength.
+        tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
+        max_passes: the most passes over the data.
+        solver: one of `ssvmjax.solvers`, or None for the default.
+        surrogate: what takes the hinge's place, as in `ssvmjax.fit`.
+        random_state: seeds the order of the examples: an integer, a ``RandomState`` or None.
+        progress: show a progress bar.
+
+    Attributes:
+        model_: the model that was trained.
+        params_: its parameters, as NumPy arrays.
+        primal_: the objective at those.
+        gap_: the most by which that can exceed the optimum; None if there is no certificate.
+        converged_: as in `ssvmjax.Result`.
+        n_iter_: how many passes were done.
+    """
+
+    def __init__(
+        self,
+        model: Model | Callable[[Any, Any], Model],
+        *,
+        lam: float = 0.01,
+        tol: float | None = 1e-3,
+        max_passes: int = 1000,
+        solver: Any = None,
+        surrogate: surrogates.Name = "hinge",
+        random_state: Any = 0,
+        progress: bool = False,
+    ) -> None:
+        self.model, self.lam = model, lam
+        self.tol, self.max_passes = tol, max_passes
+        self.solver, self.surrogate = solver, surrogate
+        self.random_state, self.progress = random_state, progress
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """Train on inputs and their outputs. A weight of 2 is an example given twice."""
+        self._forget()
+        model: Any = self.model
+        self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
+        size = len(batching.require_outputs(y))
+        self._train(self.model_, X, y, example_weights(sample_weight, size) if size else None)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """The best output for each input, as `ssvmjax.predict` gives it."""
+        check_is_fitted(self)
+        return evaluation.predict(self.model_, self.params_, X)
+
+    def score(self, X: Any, y: Any) -> float:
+        """Minus the mean of the model's own loss over the predictions, so that higher is better."""
+        check_is_fitted(self)
+        data = batching.pack(self.model_, X, y, bucket=True)
+        losses = guarded(_losses, batching.checked_params(data, self.params_), data)
+        return 0.0 - float(np.concatenate(losses).mean(dtype=np.float64))
+
+
+@jax.jit
+@trees.full_precision
+def _losses(params: Tree, data: Data) -> list[jax.Array]:
+    model = data.model
+    return per_example(
+        lambda x, y: model.loss(x, y, model.decode(model.scores(params, x), x)), data
+    )

@@ -2,11 +2,13 @@ import gzip
 import hashlib
 import http.server
 import threading
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import ssvmjax
+from ssvmjax.datasets import conll2000 as chunking
 from ssvmjax.datasets import files
 
 CONTENT = b"a small stand-in for a data set\n"
@@ -89,3 +91,34 @@ def test_conll2000_has_the_published_counts(conll2000):
     assert (len(conll2000.x_train), len(conll2000.x_test)) == (8936, 2012)
     assert [sum(map(len, ys)) for ys in (conll2000.y_train, conll2000.y_test)] == [211_727, 47_377]
     assert (conll2000.n_features, conll2000.n_labels) == (76_325, 22)
+
+
+def test_conll2000s_columns_are_its_frequent_windows_in_order(monkeypatch):
+    rng = np.random.default_rng(0)
+    text = [rng.choice(list("abc"), (size, 3)).tolist() for size in rng.integers(1, 6, 20)]
+    parts = {chunking.TRAIN: text[:15], chunking.TEST: text[15:]}
+
+    def read(source):
+        return "\n\n".join("\n".join(map(" ".join, rows)) for rows in parts[source]).encode()
+
+    def windows(sentences):
+        for rows in sentences:
+            for t in range(len(rows)):
+                yield [
+                    (
+                        c,
+                        at,
+                        *(
+                            rows[i][c] if 0 <= i < len(rows) else ""
+                            for i in range(t + at, t + at + n)
+                        ),
+                    )
+                    for c, at, n in chunking._TEMPLATES
+                ]
+
+    monkeypatch.setattr(files, "read", read)
+    data = ssvmjax.datasets.load_conll2000(min_count=2)
+    counts = Counter(window for token in windows(text[:15]) for window in token)
+    kept = [window for window, count in counts.items() if count >= 2]
+    found = np.concatenate([x.toarray() for x in data.x_train + data.x_test])
+    assert found.tolist() == [[window in token for window in kept] for token in windows(text)]

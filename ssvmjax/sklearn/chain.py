@@ -18,6 +18,8 @@ from ssvmjax.sklearn import feature_dicts, padding
 from ssvmjax.sklearn.base import Estimator, example_weights
 from ssvmjax.trees import Tree
 
+_SHORTEST = 32  # at prediction, sequences up to this long share one compiled shape
+
 
 class ChainSVM(Estimator):
     """A linear-chain tagger with Hamming loss, for labels of any hashable type.
@@ -142,7 +144,7 @@ class ChainSVM(Estimator):
                 x = np.zeros((0, width)) if isinstance(x, list) and not x else x
                 rows = features.matrix(x, width, item="position")
                 length = rows.shape[0]
-                unary = np.zeros((padding.rounded(length), size), weights.dtype)
+                unary = np.zeros((padding.rounded(length, _SHORTEST), size), weights.dtype)
                 with np.errstate(over="ignore", invalid="ignore"):
                     unary[:length] = _weighted(rows, weights)
                     if not np.isfinite(np.abs(unary).sum()):

@@ -64,7 +64,7 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         table = features.matrix(table, self.n_features_in_, item="example")
-        if scipy.sparse.issparse(table) and self.n_features_in_ <= padding.SHORTEST_AXIS:
+        if scipy.sparse.issparse(table) and self.n_features_in_ <= padding.NARROWEST_TABLE:
             table = table.toarray()  # no larger once it is padded, and quicker
         rows, weights = _distinct(table, labels, example_weights(sample_weight, len(labels)))
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)

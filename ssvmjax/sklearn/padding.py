@@ -19,10 +19,11 @@ from ssvmjax.contract import Stack
 _MOST_VALUES = 1 << 21
 # On fewer examples, BCFW takes about this many steps a pass anyway.
 _FEWEST_EXAMPLES = 256
-SHORTEST_AXIS = 32
+# A narrow table costs next to nothing to widen, but the axes of ragged examples multiply.
+NARROWEST_TABLE, _SHORTEST_AXIS = 32, 8
 
 
-def rounded(size: int, least: int = SHORTEST_AXIS) -> int:
+def rounded(size: int, least: int) -> int:
     """The first power of two that reaches `size` and `least`."""
     return 1 << (max(size, least) - 1).bit_length()
 
@@ -33,19 +34,20 @@ def packed(
     """The examples ready for `fit`. If they are padded, its model has more `n_features`."""
     examples = batching.prepare(model, xs, ys)
     size, count = len(weights), rounded(len(weights), _FEWEST_EXAMPLES)
-    wider = dataclasses.replace(model, n_features=rounded(model.n_features))
+    least = NARROWEST_TABLE if isinstance(examples, Stack) else _SHORTEST_AXIS
+    wider = dataclasses.replace(model, n_features=rounded(model.n_features, least))
     n_params = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(wider.init)))
     originals = np.arange(count) % size
-    if n_params <= _MOST_VALUES and (stack := _stacked(examples, originals)) is not None:
+    if n_params <= _MOST_VALUES and (stack := _stacked(examples, originals, least)) is not None:
         model, examples = wider, stack
         weights = (weights / np.bincount(originals))[originals] * (count / size)
     data = surrogates.attach(batching.on_host(model, examples, weights), surrogate)
     return warm_starts.Packed(data, warm_starts.origin_of(data))
 
 
-def _stacked(examples: batching.Examples, chosen: NDArray[np.intp]) -> Stack | None:
+def _stacked(examples: batching.Examples, chosen: NDArray[np.intp], least: int) -> Stack | None:
     """The chosen examples with every axis rounded up; None if that makes too many values."""
-    if len(chosen) * SHORTEST_AXIS > _MOST_VALUES:
+    if len(chosen) * least > _MOST_VALUES:
         return None
     if isinstance(examples, Stack):
         leaves, structure = jax.tree.flatten(tuple(examples))
@@ -56,7 +58,7 @@ def _stacked(examples: batching.Examples, chosen: NDArray[np.intp]) -> Stack | N
             return None
         columns, structure = [list(column) for column in zip(*rows, strict=True)], structures[0]
     shapes = [
-        [rounded(max(axis)) for axis in zip(*map(np.shape, column), strict=True)]
+        [rounded(max(axis), least) for axis in zip(*map(np.shape, column), strict=True)]
         for column in columns
     ]
     if len(chosen) * sum(map(math.prod, shapes)) > _MOST_VALUES:

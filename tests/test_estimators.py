@@ -87,8 +87,8 @@ def test_a_large_problem_is_left_as_it_is(monkeypatch):
     model, weights = ssvmjax.models.multiclass(2, 40), np.ones(300)
 
     def shape():
-        data = padding.packed(model, np.ones((300, 40)), np.zeros(300), "hinge", weights).data
-        return data.size, data.model.n_features
+        wider, _, ys, _ = padding.padded(model, np.ones((300, 40)), np.zeros(300), weights)
+        return len(ys), wider.n_features
 
     assert shape() == (512, 64)
     monkeypatch.setattr(padding, "_MOST_VALUES", 512 * 64 - 1)

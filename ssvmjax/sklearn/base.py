@@ -65,8 +65,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _train_padded(self, model: Any, xs: Any, ys: Any, weights: NDArray[np.float64]) -> None:
         """`_train` in a shape that other fits share, for a model with ``"weights"`` ``(K, D)``."""
-        packed = padding.packed(model, xs, ys, self.surrogate, weights / weights.mean())
-        self._train(packed.data.model, packed, None, None)
+        self._train(*padding.padded(model, xs, ys, weights))
         self.params_["weights"] = self.params_["weights"][:, : model.n_features].copy()
 
 

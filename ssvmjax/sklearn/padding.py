@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import batching, surrogates, warm_starts
+from ssvmjax import batching
 from ssvmjax.contract import Stack
 
 # A padded problem of more values than this takes longer to solve than to compile.
@@ -28,27 +28,26 @@ def rounded(size: int, least: int) -> int:
     return 1 << (max(size, least) - 1).bit_length()
 
 
-def packed(
-    model: Any, xs: Any, ys: Any, surrogate: surrogates.Name, weights: NDArray[np.float64]
-) -> warm_starts.Packed:
-    """The examples ready for `fit`. If they are padded, its model has more `n_features`."""
-    examples = batching.prepare(model, xs, ys)
+def padded(
+    model: Any, xs: Any, ys: Any, weights: NDArray[np.float64]
+) -> tuple[Any, Any, Any, NDArray[np.float64]]:
+    """The same four for `fit`: padded, with more `n_features`, or as they are if they are large."""
+    stored = sum(getattr(x, "size", 0) for x in (xs if isinstance(xs, list) else [xs]))
     size, count = len(weights), rounded(len(weights), _FEWEST_EXAMPLES)
+    if max(stored, count * _SHORTEST_AXIS) > _MOST_VALUES:
+        return model, xs, ys, weights
+    examples = batching.prepare(model, xs, ys)
     least = NARROWEST_TABLE if isinstance(examples, Stack) else _SHORTEST_AXIS
     wider = dataclasses.replace(model, n_features=rounded(model.n_features, least))
     n_params = sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(wider.init)))
     originals = np.arange(count) % size
-    if n_params <= _MOST_VALUES and (stack := _stacked(examples, originals, least)) is not None:
-        model, examples = wider, stack
-        weights = (weights / np.bincount(originals))[originals] * (count / size)
-    data = surrogates.attach(batching.on_host(model, examples, weights), surrogate)
-    return warm_starts.Packed(data, warm_starts.origin_of(data))
+    if n_params > _MOST_VALUES or (stack := _stacked(examples, originals, least)) is None:
+        return model, xs, ys, weights
+    return wider, stack, stack.y, (weights / np.bincount(originals))[originals]
 
 
 def _stacked(examples: batching.Examples, chosen: NDArray[np.intp], least: int) -> Stack | None:
     """The chosen examples with every axis rounded up; None if that makes too many values."""
-    if len(chosen) * least > _MOST_VALUES:
-        return None
     if isinstance(examples, Stack):
         leaves, structure = jax.tree.flatten(tuple(examples))
         columns = [list(leaf) for leaf in leaves]

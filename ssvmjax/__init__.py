@@ -1,6 +1,9 @@
 """Structured support vector machines in JAX, with a duality gap to prove each result."""
 
-from ssvmjax import datasets, decoders, latent, metrics, models, solvers
+import importlib
+import typing
+
+from ssvmjax import datasets, decoders, io, latent, metrics, models, solvers
 from ssvmjax.batching import pack
 from ssvmjax.checker import check_model
 from ssvmjax.confidences import predict_marginals
@@ -30,6 +33,7 @@ __all__ = [
     "fit",
     "fit_path",
     "hinge",
+    "io",
     "joint_feature",
     "latent",
     "metrics",
@@ -42,3 +46,11 @@ __all__ = [
     "solvers",
     "surrogate_loss",
 ]
+
+if not typing.TYPE_CHECKING:
+
+    def __getattr__(name):
+        """Import a module that needs an extra when it is first used."""
+        if name in ("sklearn",):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -63,6 +63,8 @@ def require_outputs(ys: Any) -> Any:
 def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
     """Check the examples and convert them to NumPy arrays. `ys` is None at prediction."""
     require_model(model)
+    if isinstance(xs, Stack):
+        return xs  # the estimators prepare and pad their own
     if hasattr(model, "prepare") and not isinstance(model, Ragged):
         raise TypeError(f"{type(model).__name__} defines `prepare`, so it needs `unpad` too")
     xs, ys = _plain(xs), _plain(ys)

@@ -1,10 +1,10 @@
-"""scikit-learn estimators. They need the extra: ``pip install 'ssvmjax[sklearn]'``."""
+"""scikit-learn estimators. They need scikit-learn, which the extra ``sklearn`` brings."""
 
 try:
     import sklearn  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "ssvmjax.sklearn needs scikit-learn: pip install 'ssvmjax[sklearn]'", name=error.name
+        "ssvmjax.sklearn needs scikit-learn: pip install scikit-learn", name=error.name
     ) from error
 
 from ssvmjax.sklearn.chain import ChainSVM

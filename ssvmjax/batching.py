@@ -49,8 +49,9 @@ def pack(
             padded to one shape and stay in order, so that an index is an example's number.
     """
     examples = prepare(model, xs, require_outputs(ys))
-    data: Data = jax.device_put(on_host(model, examples, sample_weight, bucket=bucket))
-    return surrogates.attach(data, surrogate)
+    data = surrogates.attach(padded(model, examples, sample_weight, bucket), surrogate)
+    freshness.refresh(data)
+    return jax.device_put(data)  # type: ignore[no-any-return]
 
 
 def require_outputs(ys: Any) -> Any:
@@ -92,10 +93,15 @@ def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
     return examples
 
 
-def on_host(
-    model: Model, examples: Examples, sample_weight: ArrayLike | None = None, *, bucket: bool = True
-) -> Data:
-    """Prepared examples as a `Data` of NumPy arrays."""
+def on_host(model: Model, examples: Examples) -> Data:
+    """Prepared examples as a `Data` of NumPy arrays, with no stale code left for the model."""
+    data = padded(model, examples, None, bucket=True)
+    freshness.refresh(data)
+    return data
+
+
+def padded(model: Model, examples: Examples, sample_weight: ArrayLike | None, bucket: bool) -> Data:
+    """`on_host` with options, for a caller that runs `freshness.refresh` itself."""
     if isinstance(examples, Stack):
         groups = [_Group(np.arange(len(jax.tree.leaves(examples)[0])), examples)]
     elif isinstance(examples, Joined):
@@ -115,9 +121,7 @@ def on_host(
         x, y = _converted(group, dtype)
         weight, ids = weights[group.ids].astype(dtype), group.ids.astype(np.int32)
         buckets.append(Bucket(x, y, weight, ids))  # type: ignore[arg-type]
-    data = Data(model, tuple(buckets))
-    freshness.refresh(data)
-    return data
+    return Data(model, tuple(buckets))
 
 
 def checked_params(data: Data, params: Tree, name: str = "params") -> Tree:

@@ -5,10 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax import batching, trees
-from ssvmjax.contract import Marginals, Model, Tabular, require_model
-from ssvmjax.data import Data, per_example
-from ssvmjax.host_calls import guarded
+from ssvmjax import batching
+from ssvmjax.contract import Marginals, Model, Tabular, require_model, zero_params
+from ssvmjax.evaluation import decoded
 from ssvmjax.trees import Tree
 
 
@@ -38,24 +37,23 @@ def predict_marginals(model: Model, params: Tree, xs: Any) -> Any:
             "so it gives no probabilities. Use ssvmjax.predict"
         )
     examples = batching.prepare(model, xs, None)
-    data = batching.on_host(model, examples)
-    params = batching.checked_params(data, params)
-    stacks = jax.device_get(guarded(_marginals, params, data))
-    order = np.argsort(np.concatenate([bucket.ids for bucket in data.buckets]))
+    data, stacks, order = decoded(model, params, examples, _marginals)
     finite = np.isfinite(np.concatenate([log_partition for log_partition, _ in stacks]))[order]
     if not finite.all():
         raise ValueError(
-            f"example {np.argmin(finite)}: the scores overflow {data.dtype.name}, "
-            "or the constraints allow no output"
+            f"example {np.argmin(finite)}: the constraints allow no output, "
+            f"or the sum of the scores overflows {data.dtype.name}"
         )
     if isinstance(model, Tabular):
         return jax.tree.map(lambda *v: np.concatenate(v)[order], *(parts for _, parts in stacks))
+
+    shapes = jax.eval_shape(lambda: zero_params(model, data.dtype))
 
     def unpadded(parts: Tree, row: int, x: Tree) -> Tree:
         return jax.tree.map(
             lambda leaf, like: leaf[(row, *map(slice, like.shape))].copy(),
             parts,
-            _scores.eval_shape(model, params, x),
+            _scores.eval_shape(model, shapes, x),
         )
 
     rows = [
@@ -72,8 +70,5 @@ def _scores(model: Model, params: Tree, x: Tree) -> Tree:
     return model.scores(params, x)
 
 
-@jax.jit
-@trees.full_precision
-def _marginals(params: Tree, data: Data) -> list[tuple[jax.Array, Tree]]:
-    model: Any = data.model
-    return per_example(lambda x, _: model.marginals(model.scores(params, x), x), data)
+def _marginals(model: Any, scores: Tree, x: Tree, _: None) -> Tree:
+    return model.marginals(scores, x)

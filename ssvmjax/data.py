@@ -79,7 +79,7 @@ def specs(data: Data) -> Tree:
 def fits_kernel(data: Data) -> bool:
     """Whether a loop over these examples, one at a time, gains by being one kernel."""
     small = all(trees.n_bytes(b.x) <= _SMALL_EXAMPLE * b.size for b in data.buckets)
-    return small and not shards.inside()
+    return small and not shards.inside() and mesh_of(data) is None
 
 
 def score_shapes(data: Data, bucket: Bucket) -> Tree:

@@ -14,7 +14,7 @@ import numpy as np
 from ssvmjax import kernels, trees
 from ssvmjax.checkpoints import Checkpoint
 from ssvmjax.contract import exactness, zero_params
-from ssvmjax.data import Data
+from ssvmjax.data import Data, fits_kernel
 from ssvmjax.host_calls import guarded
 from ssvmjax.objectives import primal
 from ssvmjax.result import Record, Result
@@ -43,7 +43,7 @@ def _start(solver: Solver[Any], data: Data, lam: jax.Array, params: Tree, earlie
 
 @kernels.jit
 def _advance(solver: Solver[Any], state: Any, data: Data, key: jax.Array) -> Any:
-    key, now = jax.random.split(key)
+    key, now = kernels.fused(jax.random.split, key, wanted=fits_kernel(data))
     state = solver.run_pass(state, data, now)
     return state, key, solver.dual(state), solver._candidates(state, data)
 

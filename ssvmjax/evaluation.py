@@ -39,23 +39,31 @@ def infer(
 ) -> Any:
     """Each example's unpadded output from ``task(model, scores, x, y)``, or else from `decode`."""
     examples = batching.prepare(model, xs, ys)
-    data = batching.on_host(model, examples)
-    stacks = jax.device_get(guarded(_decode, batching.checked_params(data, params), data, task))
-    order = np.argsort(np.concatenate([bucket.ids for bucket in data.buckets]))
-    finite = np.concatenate([finite for _, finite in stacks])[order]
-    if not finite.all():
-        raise ValueError(f"example {np.argmin(finite)}: the scores overflow {data.dtype.name}")
+    data, stacks, order = decoded(model, params, examples, task)
     if isinstance(model, Tabular) and not isinstance(model, Latent):
-        return np.concatenate([ys for ys, _ in stacks])[order]
+        return np.concatenate(stacks)[order]
     outputs: list[Any] = [None] * data.size
     unpad = model.unpad if isinstance(model, Ragged) else None
-    for bucket, (ys, _) in zip(data.buckets, stacks, strict=True):
+    for bucket, ys in zip(data.buckets, stacks, strict=True):
         leaves, structure = jax.tree.flatten(ys)
         for row, number in enumerate(bucket.ids.tolist()):
             y = jax.tree.unflatten(structure, [leaf[row].copy() for leaf in leaves])
             with checks.naming_example(number):
                 outputs[number] = unpad(examples[number][0], y) if unpad else y
     return gathered(outputs)
+
+
+def decoded(
+    model: Model, params: Tree, examples: batching.Examples, task: Callable[..., Tree] | None
+) -> tuple[Data, list[Tree], Any]:
+    """The packed examples, each bucket's outputs, and the order that undoes the bucketing."""
+    data = batching.on_host(model, examples)
+    stacks = jax.device_get(guarded(_decode, batching.checked_params(data, params), data, task))
+    order = np.argsort(np.concatenate([bucket.ids for bucket in data.buckets]))
+    finite = np.concatenate([finite for _, finite in stacks])[order]
+    if not finite.all():
+        raise ValueError(f"example {np.argmin(finite)}: the scores overflow {data.dtype.name}")
+    return data, [outputs for outputs, _ in stacks], order
 
 
 def gathered(outputs: list[Any]) -> Any:
@@ -88,7 +96,7 @@ def objective(
 
 
 @trees.full_precision
-def _decoded(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
+def _decode_all(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
     """Each example's best output, and whether its scores were finite."""
     names = layout.sparse_names(data)
     stored = layout.store(names, params)
@@ -102,4 +110,4 @@ def _decoded(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]
     return per_example(one, data)
 
 
-_decode = kernels.jit(_decoded, static_argnums=2)
+_decode = kernels.jit(_decode_all, static_argnums=2)

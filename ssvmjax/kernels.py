@@ -5,8 +5,8 @@ a small step. A call that carries the attributes below is compiled as one functi
 code generator has no scatter and a poor matrix product, but cheap loops and branches, so the few
 functions that matter ask `active` and then loop over the real, non-zero rows alone.
 
-This changes the speed, and results only by rounding. It applies within this module's `jit`, and
-never within a user's own. SSVMJAX_KERNELS=0 in the environment turns it off.
+One kernel also compiles sooner than many. Results change only by rounding. It applies within this
+module's `jit`, and never within a user's own. SSVMJAX_KERNELS=0 in the environment turns it off.
 """
 
 import functools
@@ -32,9 +32,9 @@ _SUPPORTED = frozenset(
     """abs add add_any and argmax argmin broadcast_in_dim clamp concatenate cond
     convert_element_type copy custom_jvp_call custom_vjp_call div dot_general dynamic_slice
     dynamic_update_slice eq exp gather ge gt integer_pow iota is_finite jit le log log1p lt max min
-    mul ne neg not or pad reduce_and reduce_max reduce_min reduce_or reduce_sum rem reshape rev
-    scan select_n sign slice split sqrt square squeeze stack stop_gradient sub transpose unstack
-    while xor""".split()  # noqa: SIM905
+    mul ne neg not or pad random_bits random_split reduce_and reduce_max reduce_min reduce_or
+    reduce_sum rem reshape rev scan select_n sign slice split sqrt square squeeze stack
+    stop_gradient sub transpose unstack while xor""".split()  # noqa: SIM905
 )
 _LARGEST_PRODUCT = 4096  # multiplications: a larger product of two matrices needs a library's
 

@@ -171,10 +171,7 @@ def wrap(model: Model, name: Name) -> Model:
 
 def attach(data: Data, name: Name) -> Data:
     """The packed data, with the named surrogate as the objective that solvers will minimise."""
-    attached = data._replace(model=wrap(data.model, name))
-    if attached.model is not data.model and not freshness.is_built_in(data.model):
-        freshness.refresh(attached)  # the new oracle uses methods that packing did not look at
-    return attached
+    return data._replace(model=wrap(data.model, name))
 
 
 @trees.full_precision

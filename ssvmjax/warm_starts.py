@@ -54,8 +54,9 @@ def packed(
     with meshes.failing_together(mesh):
         examples = batching.prepare(model, xs, batching.require_outputs(ys))
         # Processes could not agree on buckets without each having an example for every one.
-        data = batching.on_host(model, examples, weights, bucket=not meshes.spans_processes(mesh))
+        data = batching.padded(model, examples, weights, not meshes.spans_processes(mesh))
         data = surrogates.attach(data, surrogate)
+        program = freshness.refresh(data)
     examples_digest, weights_digest = (
         meshes.shared_digest(mesh, digest(tree))
         for tree in (
@@ -64,7 +65,6 @@ def packed(
         )
     )
     # A program that cannot be seen is never taken to be the same again.
-    program = freshness.refresh(data)
     structure = jax.tree.structure(data), mesh, uuid.uuid4() if program is None else program
     return Packed(data, Origin(structure, examples_digest, weights_digest, program))
 

@@ -51,5 +51,5 @@ def test_the_readme_sample_runs_from_an_installed_wheel(tmp_path):
     )
     assert run.returncode == 0, run.stderr
     assert "Converged" in run.stdout
-    assert "pip install 'ssvmjax[sklearn]'" in run.stdout
+    assert "pip install scikit-learn" in run.stdout
     assert str(target) in run.stdout

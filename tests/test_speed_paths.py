@@ -31,7 +31,8 @@ def test_a_pass_is_one_kernel_whose_steps_copy_no_large_buffer(sparse, optimized
     data = ssvmjax.pack(ssvmjax.models.chain(7, width), [x] * n, [np.arange(5)] * n)
     solver, key = solvers.bcfw(), jax.random.key(0)
     lowered = driver._advance.lower(solver, solver.init(data, 0.1), data, key)
-    assert lowered.as_text().count("xla_cpu_small_call") == 1 + sparse  # and the dual point's sum
+    # The key, the noise, the steps, the sum of a sparse dual point, and the acceleration.
+    assert lowered.as_text().count("xla_cpu_small_call") == 4 + sparse
     text = lowered.compile().as_text()
     names = set(re.findall(r"body=(%[\w.-]+)", text))
     bodies = [c for c in text.split("\n\n") if set(re.findall(r"^%\S+", c)) & names]

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, layout, shards, signs, trees
-from ssvmjax.data import Data, mesh_of
+from ssvmjax import checks, kernels, layout, shards, signs, trees
+from ssvmjax.contract import Model
+from ssvmjax.data import Data, fits_kernel, mesh_of
 from ssvmjax.solvers import batch as batches
 from ssvmjax.solvers import cache, proximal, sampling
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
@@ -117,23 +118,14 @@ class BCFW(Solver[BCFWState]):
         return state, StepInfo(jnp.where(batch.used, corner.hinge, 0))
 
     def end_pass(self, state: BCFWState, data: Data) -> BCFWState:
-        point = rebuild(state.blocks, data, state.lam)
-        state = state._replace(passes=state.passes + 1)
-        if state.cache is not None:
-            state = state._replace(cache=state.cache._replace(mean_gap=_mean_gap(state)))
-        if state.proximal is None:
-            return state._replace(w=point.w, bound=point, dual=point.value(state.lam, data.model))
-        average, gap = signs.clip(data.model, _average(state)), _mean_gap(state)
-        term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
-        bound = state.bound.best_mixture(point, state.lam, data.model)
-        return state._replace(
-            w=proximal.weights(term, point.w, state.lam),
-            lag=trees.zeros_like(state.lag),
-            steps=jnp.zeros_like(state.steps),
-            bound=bound,
-            dual=bound.value(state.lam, data.model),
-            proximal=term,
+        point, gap = rebuild(state.blocks, data, state.lam), _mean_gap(state)
+        weights: BCFWState = kernels.fused(
+            lambda v: _after_pass(v[0], v[1], v[2], data.model),
+            (state._replace(blocks=(), cache=None), point, gap),
+            wanted=fits_kernel(data) and trees.n_bytes(state.w) <= _TINY_BYTES,
         )
+        kept = state.cache and state.cache._replace(mean_gap=gap)
+        return weights._replace(blocks=state.blocks, cache=kept)
 
     def run_pass(self, state: BCFWState, data: Data, key: jax.Array) -> BCFWState:
         if self.gap_sampling:
@@ -202,6 +194,24 @@ class BCFW(Solver[BCFWState]):
         kept = cache.empty(blocks, self.cache_size) if self.cache_size else None
         dual = point.value(lam, data.model)
         return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, kept)
+
+
+def _after_pass(state: BCFWState, point: DualPoint, gap: jax.Array, model: Model) -> BCFWState:
+    """The state once a pass has ended at the dual `point`, with this mean of the block gaps."""
+    state = state._replace(passes=state.passes + 1)
+    if state.proximal is None:
+        return state._replace(w=point.w, bound=point, dual=point.value(state.lam, model))
+    average = signs.clip(model, _average(state))
+    term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
+    bound = state.bound.best_mixture(point, state.lam, model)
+    return state._replace(
+        w=proximal.weights(term, point.w, state.lam),
+        lag=trees.zeros_like(state.lag),
+        steps=jnp.zeros_like(state.steps),
+        bound=bound,
+        dual=bound.value(state.lam, model),
+        proximal=term,
+    )
 
 
 def _mass(state: BCFWState) -> jax.Array:

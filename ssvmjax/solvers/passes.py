@@ -51,7 +51,9 @@ def visit(
     sizes = [bucket.size for bucket in data.buckets]
     wanted = [jnp.ones(size, bool) for size in sizes] if wanted is None else wanted
     key = jax.random.fold_in(key, shards.number()) if shards.inside() else key
-    noise = jax.random.bits(key, (sum(sizes),), jnp.uint32)
+    noise = kernels.fused(
+        lambda key: jax.random.bits(key, (sum(sizes),), jnp.uint32), key, wanted=fits_kernel(data)
+    )
     orders = [_shuffled(v, noise[sum(sizes[:i]) :][: len(v)]) for i, v in enumerate(wanted)]
     counts = [jnp.sum(v) for v in wanted]
     longest = [shards.most(count) for count in counts]  # all devices take the same steps

@@ -1,0 +1,184 @@
+"""`save` and `load`: a model and its parameters in one file. docs/saving.md gives the format."""
+
+import dataclasses
+import json
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from ssvmjax import archive, checks, models
+from ssvmjax.contract import Model, require_model
+from ssvmjax.trees import Tree
+
+_KIND = "model"
+
+
+def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
+    """Write a model and its parameters to one file, which holds no code and no pickle.
+
+    An earlier file at `path` is replaced only once the new one is whole. Missing folders are made.
+
+    Args:
+        path: the file. No suffix is added; ``.npz`` is apt, because `numpy.load` can open it.
+        model: a built-in model, which is stored whole; or your own, `models.custom` included,
+            whose code stays with you; or None, to store parameters that belong to no model.
+        params: the parameters, such as ``result.params``: any pytree of arrays of real numbers.
+            They must be shaped like ``model.init()``.
+    """
+    described = None
+    if model is not None:
+        require_model(model)
+        if built_in_classes().get(type(model).__name__) is type(model):
+            described, params = _described(model), checks.real_tree("params", params)
+    arrays = {name: checks.real_array(name, leaf) for name, leaf in _named_leaves(params).items()}
+    if model is not None:
+        _require_shapes(arrays, jax.eval_shape(model.init), "params has", "the model needs")
+    archive.write(path, _KIND, {"model": described, "params": _outline(params, ())}, arrays)
+
+
+def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree]:
+    """``(model, params)`` from a file that `save` wrote. Nothing in it is imported or run.
+
+    The model is None unless it is a built-in one. The parameters are NumPy arrays of the types
+    that were saved, in the same dicts, lists and tuples. Any other container, such as a named
+    tuple or a dataclass, comes back as a dict of its fields, unless `like` is given.
+
+    Args:
+        path: the file.
+        like: a pytree, such as ``model.init()``, whose containers the parameters are put in. The
+            saved arrays must have its places and its shapes.
+
+    Raises:
+        ValueError: the file is damaged, needs a newer ssvmjax, or does not fit `like`.
+    """
+    header, arrays = archive.read(path, _KIND)
+    with archive.reporting_damage(path):
+        params, described = _filled(header["params"], arrays), header["model"]
+    model = None
+    if described is not None:
+        try:
+            model = _rebuilt(described)
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path} holds a model that this version of ssvmjax does not know ({error}). "
+                "If a newer version wrote it, upgrade ssvmjax"
+            ) from error
+        with archive.reporting_damage(path):
+            _require_shapes(arrays, jax.eval_shape(model.init), "it has", "its model needs")
+    if like is not None:
+        _require_shapes(arrays, like, f"{path} has", "like has")
+        params = jax.tree.map_with_path(lambda keys, _: arrays[_name(keys)], like)
+    return model, params
+
+
+def built_in_classes() -> dict[str, type]:
+    """The only classes that a file can name. A user's subclass of one is not among them."""
+
+    def below(base: type) -> Iterator[type]:
+        for kind in base.__subclasses__():
+            yield from (kind, *below(kind))
+
+    return {
+        kind.__name__: kind
+        for kind in below(Model)
+        if kind.__module__.startswith(f"{models.__name__}.")
+        and dataclasses.is_dataclass(kind)
+        and getattr(kind, "_built_in", False)
+    }
+
+
+def _described(model: Any) -> Any:
+    """A built-in model as JSON values, if they give that model back."""
+    fields = json.dumps(dataclasses.asdict(model), default=lambda scalar: scalar.item())
+    described = {"class": type(model).__name__, "fields": json.loads(fields)}
+    _rebuilt(described)
+    return described
+
+
+def _rebuilt(described: Mapping[str, Any]) -> Any:
+    name, classes = described["class"], built_in_classes()
+    if name not in classes:
+        raise ValueError(f"there is no {name!r}")
+    return _typed(described["fields"], classes[name], name)
+
+
+def _typed(value: Any, kind: Any, name: str) -> Any:
+    """A JSON value as the type `kind`. The annotations, not the file, decide what is built."""
+    origin, options = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (typing.Union, types.UnionType):
+        for option in options:
+            try:
+                return _typed(value, option, name)
+            except ValueError:
+                continue
+    elif origin is tuple and isinstance(value, list):
+        kinds = options[:1] * len(value) if options[-1] is ... else options
+        if len(kinds) == len(value):
+            return tuple(_typed(item, its, name) for item, its in zip(value, kinds, strict=True))
+    elif isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        hints = typing.get_type_hints(kind)
+        if unknown := value.keys() - {field.name for field in dataclasses.fields(kind)}:
+            raise ValueError(f"{name} has no field {min(unknown)!r}")
+        return kind(**{key: _typed(v, hints[key], f"{name}.{key}") for key, v in value.items()})
+    elif type(value) is kind or (origin is Literal and value in options):
+        return value
+    elif kind is float and type(value) is int:
+        return float(value)
+    raise ValueError(f"{name} cannot be {value!r}")
+
+
+def _name(keys: tuple[Any, ...]) -> str:
+    return "params" + jax.tree_util.keystr(keys)
+
+
+def _named_leaves(tree: Tree) -> dict[str, Any]:
+    return {_name(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def _require_shapes(arrays: Mapping[str, NDArray[Any]], like: Tree, has: str, needs: str) -> None:
+    found, wanted = (
+        {name: np.shape(leaf) for name, leaf in leaves.items()}
+        for leaves in (arrays, _named_leaves(like))
+    )
+    if found.keys() != wanted.keys():
+        raise ValueError(f"{has} {', '.join(found)}, but {needs} {', '.join(wanted)}")
+    for name, shape in found.items():
+        if shape != wanted[name]:
+            raise ValueError(f"{has} {name} of shape {shape}, but {needs} {wanted[name]}")
+
+
+def _outline(node: Tree, keys: tuple[Any, ...]) -> Any:
+    """The containers of a pytree as JSON values, with the name of its array at each leaf."""
+    if node is None:
+        return None
+    if jax.tree_util.all_leaves([node]):
+        return _name(keys)
+    children = [
+        (key, _outline(child, (*keys, key)))
+        for (key,), child in jax.tree.leaves_with_path(node, is_leaf=lambda v: v is not node)
+    ]
+    if type(node) in (list, tuple):
+        return {type(node).__name__: [child for _, child in children]}
+    return {"dict": [[_label(key), child] for key, child in children]}
+
+
+def _label(key: Any) -> str | int:
+    """A dict's key, or the name or the place of another container's child."""
+    label = getattr(key, "key", jax.tree_util.keystr((key,), simple=True))
+    if not isinstance(label, str | int):
+        raise TypeError(f"the keys in params must be strings or integers, but one is {label!r}")
+    return label
+
+
+def _filled(outline: Any, arrays: Mapping[str, NDArray[Any]]) -> Tree:
+    if outline is None or isinstance(outline, str):
+        return None if outline is None else arrays[outline]
+    ((container, children),) = dict(outline).items()
+    if container == "dict":
+        return {label: _filled(child, arrays) for label, child in children}
+    return {"list": list, "tuple": tuple}[container](_filled(child, arrays) for child in children)

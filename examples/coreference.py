@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.patches import FancyArrowPatch
 
 import ssvmjax
+from ssvmjax import plot
 from ssvmjax.datasets import Document, mention_pair_features
 
 # A mention is written [its words|its cluster].
@@ -40,23 +40,6 @@ def parsed(story: str) -> Document:
     return Document(sentences=sentences, mentions=mentions, clusters=clusters)
 
 
-def draw(names: list[str], clusters: list[int], parents: list[int]) -> Figure:
-    figure = Figure(figsize=(11, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for mention, (name, cluster, parent) in enumerate(zip(names, clusters, parents, strict=True)):
-        colour = f"C{cluster}"
-        box = {"boxstyle": "round", "facecolor": "white", "edgecolor": colour}
-        axes.text(mention, -0.05, name, ha="center", va="top", color=colour, bbox=box)
-        if parent >= 0:
-            ends = [(end, 0) for end in sorted((mention, parent))]
-            style = {"arrowstyle": "-", "connectionstyle": "arc3,rad=-0.45", "linewidth": 2}
-            axes.add_patch(FancyArrowPatch(*ends, color=colour, **style))
-    axes.set(xlim=(-0.6, len(names) - 0.4), ylim=(-0.25, 1))
-    axes.set_title(re.sub(r"\[|\|\w\]| (?=\.)", "", NEW))
-    axes.set_axis_off()
-    return figure
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("output/coreference.png"))
@@ -77,7 +60,10 @@ def main() -> None:
         print(" = ".join(name for name, c in zip(names, clusters, strict=True) if c == cluster))
     print(f"mean F1 on this story: {ssvmjax.metrics.conll_f1([new.clusters], [clusters]):.2f}")
     output.parent.mkdir(parents=True, exist_ok=True)
-    draw(names, clusters, parents).savefig(output, dpi=110)
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    axes = plot.coreference_forest(parents, names=names, ax=figure.subplots())
+    axes.set_title(re.sub(r"\[|\|\w\]| (?=\.)", "", NEW))
+    figure.savefig(output, dpi=110)
     print(f"Saved {output}")
 
 

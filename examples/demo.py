@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 import ssvmjax
 from examples.counting import LENGTH, N_LABELS, PIXELS, Rows, make_rows
+from ssvmjax import plot
 
 LAMS = (1.0, 0.1, 0.01)
 
@@ -27,8 +28,8 @@ def train(model: ssvmjax.Model, splits: list[tuple[Any, Any]]) -> tuple[ssvmjax.
 
 
 def draw(test: Rows, readings: dict[str, np.ndarray], result: ssvmjax.Result) -> Figure:
-    """The first test rows that the two models read differently, and the chain's certificate."""
-    figure = Figure(figsize=(11, 5), layout="constrained")
+    """The first test rows that the two models read differently, and what the chain learnt."""
+    figure = Figure(figsize=(11, 6), layout="constrained")
     left, right = figure.subfigures(1, 2, width_ratios=(3, 2))
     left.suptitle("Where the readings differ (real digits; synthetic rows and noise)")
     differing = np.flatnonzero(np.not_equal(*readings.values()).any(axis=1))
@@ -41,9 +42,9 @@ def draw(test: Rows, readings: dict[str, np.ndarray], result: ssvmjax.Result) ->
             right_reading = (digits[i] == test.digits[i]).all()
             colour = "black" if right_reading else "tab:red"
             axes.text(66, 1.5 + 2.8 * row, f"{name:11}{text}", color=colour, family="monospace")
-    axes = right.subplots()
-    axes.semilogy([r.passes for r in result.history], [r.gap / r.primal for r in result.history])
-    axes.set(xlabel="pass", ylabel="(primal - dual) / primal", title="The chain's duality gap")
+    top, bottom = right.subplots(2)
+    plot.convergence(result, ax=top).set_title("The chain's duality gap")
+    plot.transitions(result.params, ax=bottom).set_title("It has learnt to count")
     return figure
 
 

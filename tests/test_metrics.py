@@ -1,9 +1,18 @@
 import gzip
+import itertools
 from collections import Counter, defaultdict
 
+import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score, ndcg_score
 
-from ssvmjax.metrics import chunk_f1, token_accuracy
+from ssvmjax.metrics import (
+    alignment_error_rate,
+    chunk_f1,
+    mean_average_precision,
+    ndcg,
+    token_accuracy,
+)
 
 
 @pytest.mark.parametrize(
@@ -45,8 +54,41 @@ def test_chunk_f1_gives_the_shared_tasks_published_baseline(real_data):
         (token_accuracy, [["O"]], [[0]], "numbers on one side and names on the other"),
         (chunk_f1, [["O"], ["S-NP"]], [["O"], ["O"]], "example 1: position 0 has tag 'S-NP'"),
         (chunk_f1, [[0]], [[0]], "pass label_names"),
+        (ndcg, [[1], [1, 0]], [[1], [np.nan, 0]], "example 1: .* document 0 is NaN"),
+        (mean_average_precision, [[1, 0]], [[1]], "example 0: the query has 2 documents"),
+        (alignment_error_rate, [[0]], [], "1 true examples and 0 predicted"),
+        (alignment_error_rate, [[0, 1]], [[0]], "example 0: the true matching has 2 rows"),
+        (alignment_error_rate, [[0]], [[(0, -1)]], "example 0: link 0 has label -1"),
+        (alignment_error_rate, [[0]], [np.eye(3)], r"shape \(3, 3\)"),
     ],
 )
 def test_bad_input_is_named(metric, true, predicted, message):
     with pytest.raises((ValueError, TypeError), match=message):
         metric(true, predicted)
+
+
+def test_map_is_the_mean_over_the_orders_of_ties():
+    grades, scores = np.array([1, 0, 2, 0, 1, 1, 0]), np.array([5, 3, 3, 3, 3, 1, 1])
+    orders = itertools.product(itertools.permutations(range(4)), [(0, 1), (1, 0)])
+    values = [average_precision_score(grades > 0, scores + np.r_[0, a, b] / 9) for a, b in orders]
+    found = mean_average_precision([grades, [0, 0]], [scores, [1, 2]])
+    assert found == pytest.approx(np.mean(values) / 2)
+
+
+@pytest.mark.parametrize("k", [None, 1, 4, 50])
+def test_ndcg_matches_scikit_learn(k):
+    grades, scores = np.random.default_rng(0).integers(4, size=(2, 5, 12))
+    grades[0] = 0
+    assert ndcg(grades, scores, k=k) == pytest.approx(ndcg_score(2**grades - 1, scores, k=k))
+
+
+def test_ndcg_takes_negative_and_huge_grades():
+    assert ndcg([[-1, -1, 5000]], [[3, 2, 1]]) == 0.5
+
+
+def test_alignment_error_rate_by_hand():
+    sure, possible = [{(0, 0), (0, 1), (1, 2)}, []], [[(2, 3), (0, 0)], []]
+    predicted = [[0, -1, 3, 1], [0]]  # of 4 links, 1 is sure and 1 more is possible
+    assert alignment_error_rate(sure, predicted, possible=possible) == pytest.approx(1 - 3 / 7)
+    assert alignment_error_rate(sure, predicted) == pytest.approx(1 - 2 / 7)
+    assert alignment_error_rate([[-1]], [[-1]]) == 0

@@ -1,9 +1,10 @@
-"""Metrics for ranked documents."""
+"""Metrics for ranked documents. Each is its own mean over the orders of the documents that tie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ssvmjax import checks
 from ssvmjax.models.queries import checked_grades
@@ -25,16 +26,79 @@ def precision_at_k(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int) -> f
     0.75
     """
     k = checks.integer("k", k)
+    found = [_shared(grades > 0, ties)[:k].sum() for grades, ties in _ranked(y_true, y_pred)]
+    return float(sum(found) / (k * len(found)))
+
+
+def mean_average_precision(y_true: Sequence[Any], y_pred: Sequence[Any]) -> float:
+    """MAP: the mean over the queries of the mean precision at the ranks of the relevant documents.
+
+    Where documents tie, it is the mean over their orders. A query with no relevant document
+    scores 0.
+
+    Args:
+        y_true: each query's grades. A grade above 0 means relevant.
+        y_pred: each query's scores or predicted grades; the highest is ranked first.
+
+    >>> import ssvmjax
+    >>> ssvmjax.metrics.mean_average_precision([[1, 0, 0, 2]], [[0.9, 0.5, 0.3, 0.1]])
+    0.75
+    """
+    values = []
+    for grades, ties in _ranked(y_true, y_pred):
+        relevant, places = grades > 0, np.arange(len(grades))
+        first, size = np.searchsorted(ties, ties), np.bincount(ties)[ties]
+        chance = _shared(relevant, ties)
+        # If a place holds a relevant document, each earlier place of its tie does with this chance.
+        others = (chance * size - 1) / np.maximum(size - 1, 1)
+        hits = (np.cumsum(relevant) - relevant)[first] + (places - first) * others + 1
+        values.append(np.sum(chance * hits / (places + 1)) / max(relevant.sum(), 1))
+    return float(np.mean(values))
+
+
+def ndcg(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int | None = None) -> float:
+    """The mean over the queries of the normalised discounted cumulative gain, from 0 to 1.
+
+    A document gains ``(2**grade - 1) / log2(1 + rank)``, and a query's sum is divided by that of
+    its best order. Where documents tie, it is the mean over their orders. A query with no relevant
+    document scores 0.
+
+    Args:
+        y_true: each query's grades. One below 0 counts as 0.
+        y_pred: each query's scores or predicted grades; the highest is ranked first.
+        k: how many documents count; by default all.
+
+    >>> import ssvmjax
+    >>> ssvmjax.metrics.ndcg([[0, 0, 2]], [[0.9, 0.5, 0.1]])
+    0.5
+    """
+    k = None if k is None else checks.integer("k", k)
+    values = []
+    for grades, ties in _ranked(y_true, y_pred):
+        grades = np.maximum(grades, 0)
+        gains = np.exp2(grades - grades.max()) - np.exp2(-grades.max())  # scaled, not to overflow
+        discounts = 1 / np.log2(np.arange(len(gains))[:k] + 2)
+        best = np.sort(gains)[::-1][:k] @ discounts
+        values.append(_shared(gains, ties)[:k] @ discounts / best if best else 0)
+    return float(np.mean(values))
+
+
+def _ranked(
+    y_true: Sequence[Any], y_pred: Sequence[Any]
+) -> Iterator[tuple[NDArray[np.float64], NDArray[np.intp]]]:
+    """Each query's grades in the predicted order, and for each place the number of its tie."""
     if len(y_true) != len(y_pred) or len(y_true) == 0:
         raise ValueError(f"there are {len(y_true)} true queries and {len(y_pred)} predicted")
-    found = 0.0
     for number, (true, predicted) in enumerate(zip(y_true, y_pred, strict=True)):
         with checks.naming_example(number):
             if np.ndim(true) != 1 or len(true) == 0:
                 raise ValueError(f"the grades have shape {np.shape(true)}, not one for a document")
             grades, scores = (checked_grades(side, len(true)) for side in (true, predicted))
-        places = min(k, len(scores))
-        last = np.sort(scores)[-places]
-        relevant, above = grades > 0, scores > last
-        found += relevant[above].sum() + (places - above.sum()) * relevant[scores == last].mean()
-    return float(found / (k * len(y_true)))
+        levels = np.unique(scores, return_inverse=True)[1]
+        order = np.argsort(-levels)
+        yield grades[order].astype(np.float64), levels.max() - levels[order]
+
+
+def _shared(values: NDArray[Any], ties: NDArray[np.intp]) -> NDArray[Any]:
+    """For each place, the mean of the values in its tie."""
+    return (np.bincount(ties, values) / np.bincount(ties))[ties]

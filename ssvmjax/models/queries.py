@@ -23,11 +23,13 @@ class Query(NamedTuple):
         features: ``(N, D)``, dense or `Sparse`.
         length: how many documents are real, if the arrays are padded.
         pairs: ``(P, 2)`` for the pairwise model: better and worse documents. Padding is (0, 0).
+        relevant: ``(N,)`` for the average-precision model: 1 at a relevant document, else 0.
     """
 
     features: Any
     length: Any = None
     pairs: Any = None
+    relevant: Any = None
 
 
 def as_query(x: Any) -> Query:

@@ -1,0 +1,198 @@
+"""Bipartite matching (Taskar, Lacoste-Julien and Klein 2005). Shapes: R rows, C columns."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from ssvmjax import checks, decoders, features, trees
+from ssvmjax.contract import Model
+
+
+class Links(NamedTuple):
+    """A matching's input with extras. Where none is needed, pass the bare features.
+
+    Attributes:
+        features: ``(R, C, D)``; or a SciPy sparse matrix whose row ``i * C + j`` holds the link of
+            row i to column j, with `n_rows` and `n_columns`. When the scores come from elsewhere,
+            as in `ssvmjax.hinge`, only the first two axes count, so the scores themselves will do.
+        n_rows: how many rows are real, if the arrays are padded.
+        n_columns: how many columns are real.
+        loss_weights: ``(R, C)`` a factor on the cost of missing each link, if it is a true one,
+            or of making it, if it is not.
+    """
+
+    features: Any
+    n_rows: Any = None
+    n_columns: Any = None
+    loss_weights: Any = None
+
+
+def _links(x: Any) -> Links:
+    return x if isinstance(x, Links) else Links(x)
+
+
+def _real(x: Links) -> jax.Array:
+    """``(R, C)``: false on padding."""
+    shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
+    rows, columns = jnp.indices(shape[:2])
+    n_rows = shape[0] if x.n_rows is None else x.n_rows
+    return (rows < n_rows) & (columns < (shape[1] if x.n_columns is None else x.n_columns))
+
+
+def _made(x: Links, y: jax.Array) -> jax.Array:
+    """``(R, C)``: true at the links of `y`."""
+    real = _real(x)
+    return real & (jnp.asarray(y)[:, None] == jnp.arange(real.shape[1])[None, :])
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Matching(Model):
+    """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
+
+    n_features: int
+    bias: bool
+    missed_link_cost: float
+    wrong_link_cost: float
+
+    _built_in: ClassVar[bool] = True
+
+    def init(self) -> dict[str, jax.Array]:
+        params = {"weights": jnp.zeros(self.n_features)}
+        return params | ({"bias": jnp.zeros(())} if self.bias else {})
+
+    def scores(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
+        scores = features.score(params["weights"], _links(x).features)
+        return scores + params["bias"] if self.bias else scores
+
+    def parts(self, x: Any, y: jax.Array) -> jax.Array:
+        return _made(_links(x), y).astype(trees.float_dtype(x))
+
+    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
+        x = _links(x)
+        truth = _made(x, y_true)
+        return jnp.sum(jnp.where(truth != _made(x, y), self._error_costs(x, truth), 0))
+
+    def costs(self, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+        x = _links(x)
+        truth = _made(x, y_true)
+        costs = self._error_costs(x, truth)
+        return jnp.where(truth, -costs, costs), jnp.sum(jnp.where(truth, costs, 0))
+
+    def decode(self, scores: jax.Array, x: Any) -> jax.Array:
+        return decoders.matching(jnp.where(_real(_links(x)), scores, 0))
+
+    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Links]:
+        return features.localize_field(_links(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Links, NDArray[np.int32] | None]:
+        x = _links(x)
+        table, given, (rows, columns) = self._table(x)
+        table = features.matrix(
+            table, self.n_features, item="the link", name=lambda row: divmod(int(row), columns)
+        )
+        weights = None
+        if x.loss_weights is not None:
+            weights = checks.weights("loss_weights", x.loss_weights, given)[:rows, :columns]
+            weights = _grid(weights.ravel().astype(table.dtype), rows, columns)
+        if scipy.sparse.issparse(table):
+            indices, values, used = features.sparse_rows(table, local=y is not None)
+            table = features.Sparse(*(_grid(v, rows, columns) for v in (indices, values)), used)
+        else:
+            table = _grid(table, rows, columns)
+        if y is not None:
+            y = _checked_matching(y, given[0], rows, columns)
+        return Links(table, np.int32(rows), np.int32(columns), weights), y
+
+    def unpad(self, x: Links, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        return y[: x.n_rows]
+
+    def _error_costs(self, x: Links, truth: jax.Array) -> jax.Array:
+        """``(R, C)`` the cost of deciding each link wrongly."""
+        dtype = trees.float_dtype(x)
+        costs = jnp.where(truth, self.missed_link_cost, self.wrong_link_cost).astype(dtype)
+        return costs if x.loss_weights is None else costs * jnp.asarray(x.loss_weights, dtype)
+
+    def _table(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
+        """The real links' features, a row each, and the numbers of given and of real items."""
+        sparse = scipy.sparse.issparse(x.features)
+        table = x.features if sparse else checks.real_array("the features", x.features)
+        rows, columns = (
+            None if size is None else checks.integer(name, size, least=0)
+            for name, size in (("n_rows", x.n_rows), ("n_columns", x.n_columns))
+        )
+        if sparse:
+            if rows is None or columns is None or table.shape != (rows * columns, self.n_features):
+                raise ValueError(
+                    f"the sparse features have shape {table.shape}, but the model needs "
+                    f"Links(features, n_rows, n_columns) with shape (n_rows * n_columns, "
+                    f"{self.n_features})"
+                )
+            return table, (rows, columns), (rows, columns)
+        if table.ndim != 3 or table.shape[2] != self.n_features:
+            raise ValueError(
+                f"the features have shape {table.shape}, but the model needs shape (rows, "
+                f"columns, {self.n_features})"
+            )
+        if (rows or 0) > table.shape[0] or (columns or 0) > table.shape[1]:
+            raise ValueError(
+                f"the features have shape {table.shape}, but n_rows is {rows} and n_columns is "
+                f"{columns}"
+            )
+        real = table[:rows, :columns]
+        return real.reshape(-1, self.n_features), table.shape[:2], real.shape[:2]
+
+
+def _grid(table: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+    """A row for each link as ``(R, C, ...)``. An empty side gets one item of padding."""
+    shape = max(rows, 1), max(columns, 1), *table.shape[1:]
+    return table.reshape(shape) if len(table) else np.zeros(shape, table.dtype)
+
+
+def _checked_matching(y: Any, given: int, rows: int, columns: int) -> NDArray[np.int32]:
+    y = np.asarray(y)
+    if y.shape not in ((given,), (rows,)):
+        raise ValueError(
+            f"the matching has shape {y.shape}, but needs a column or -1 for each of {rows} rows"
+        )
+    chosen = checks.labels(y[:rows], columns, item="row", least=-1)
+    if (shared := np.bincount(chosen[chosen >= 0]) > 1).any():
+        first, second = np.flatnonzero(chosen == shared.argmax())[:2]
+        raise ValueError(
+            f"rows {first} and {second} are both linked to column {chosen[first]}, but a matching "
+            "uses each column once at most"
+        )
+    return chosen if rows else np.zeros(1, np.int32)
+
+
+def matching(
+    n_features: int,
+    *,
+    bias: bool = True,
+    missed_link_cost: float = 1.0,
+    wrong_link_cost: float = 1.0,
+) -> Matching:
+    """One-to-one links between two sets, such as the words of a sentence and of its translation.
+
+    An input is a ``(rows, columns, n_features)`` array that describes each possible link, or a
+    `Links`. Either side may be empty. An output is a column for each row, or -1 for none, with no
+    column used twice. The parameters are ``"weights"`` ``(features,)`` and the scalar ``"bias"``.
+
+    The loss is ``missed_link_cost * true links not made + wrong_link_cost * other links made``,
+    so a row that is linked to the wrong column pays both.
+
+    Args:
+        n_features: how many features each link has.
+        bias: learn a score that every link gets. It is regularised like every other weight.
+        missed_link_cost: the cost of leaving out a true link. A higher one gives more links.
+        wrong_link_cost: the cost of making a link that is not true.
+    """
+    missed = checks.number("missed_link_cost", missed_link_cost, allow_zero=True)
+    wrong = checks.number("wrong_link_cost", wrong_link_cost, allow_zero=True)
+    return Matching(checks.integer("n_features", n_features), bool(bias), missed, wrong)

@@ -14,11 +14,11 @@ import ssvmjax
 from paper_repro.reporting import mean_and_error, print_table
 from ssvmjax.metrics import mean_average_precision, ndcg
 
-LAMS, TOL = (1.0, 0.1, 0.01, 0.001), 0.01
+LAMS = (10.0, 1.0, 0.1, 0.01, 0.001)
 
 
 def best_weights(model: ssvmjax.Model, data: Any, lams: Any) -> np.ndarray:
-    fits = [ssvmjax.fit(model, data.x_train, data.y_train, lam=lam, tol=TOL) for lam in lams]
+    fits = [ssvmjax.fit(model, data.x_train, data.y_train, lam=lam) for lam in lams]
     return max(
         (np.asarray(result.params["weights"]) for result in fits),
         key=lambda w: mean_average_precision(data.y_validation, [x @ w for x in data.x_validation]),

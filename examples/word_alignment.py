@@ -13,11 +13,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ssvmjax
-from paper_repro.reporting import jackknife, percent, print_table
+from paper_repro.reporting import mean_and_error, percent, print_table
 from ssvmjax.models import Links
 
 LAMS, MISSED_LINK_COSTS = (0.1, 0.01, 0.001), (1.0, 3.0)
 DICE_THRESHOLDS, SVM_THRESHOLDS = np.arange(0, 0.5, 0.05), np.arange(-1, 0.5, 0.25)
+GROUPS = 30  # of test pairs, whose spread gives the standard error
 
 # A method yields each of its settings: a name, and a function from sentence pairs to their links.
 Settings = Iterator[tuple[str, Callable[[list[Any]], list[np.ndarray]]]]
@@ -107,15 +108,19 @@ def main() -> None:
     for method, settings in methods.items():
         tried = [(error_rate(validation, f(validation)), name, f) for name, f in settings]
         error, setting, align = min(tried, key=lambda trial: trial[0])
-        predicted[method] = align(test)
-        tested = jackknife(error_rate, test, predicted[method])
-        rows.append([method, setting, f"{100 * error:.1f}", percent(*tested)])
+        predicted[method] = links = align(test)
+        _, spread = mean_and_error(
+            [error_rate(test[i::GROUPS], links[i::GROUPS]) for i in range(GROUPS)]
+        )
+        rows.append(
+            [method, setting, f"{100 * error:.1f}", percent(error_rate(test, links), spread)]
+        )
     print_table(["", "chosen", "validation AER, %", "test AER, %"], rows)
 
     shown = next(i for i, pair in enumerate(test) if 14 <= len(pair.english) <= 18)
     matchings = {name: predicted[name][shown] for name in ("matching on Dice", "learnt matching")}
     options.output.parent.mkdir(parents=True, exist_ok=True)
-    draw(test[shown], matchings).savefig(options.output, dpi=110)
+    draw(test[shown], matchings).savefig(options.output, dpi=110, bbox_inches="tight")
     print(f"Saved {options.output}")
 
 

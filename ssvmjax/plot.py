@@ -84,7 +84,7 @@ def transitions(
     ax.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 2 else 0)
     ax.set_yticks(range(len(names)), names)
     ax.set(xlabel="next label", ylabel="previous label")
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label="weight")
+    ax.figure.colorbar(image, ax=ax, label="weight")
     return ax
 
 

@@ -79,7 +79,7 @@ def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree
 def built_in_classes() -> dict[str, type]:
     """The only classes that a file can name. A user's subclass of one is not among them."""
 
-    def below(base: type) -> Iterator[type]:
+    def below(base: Any) -> Iterator[type]:
         for kind in base.__subclasses__():
             yield from (kind, *below(kind))
 

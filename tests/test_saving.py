@@ -89,10 +89,9 @@ def test_a_built_in_model_comes_back_equal(model, path):
 
 def test_every_constructor_is_covered():
     """A new model needs a case in `tests/cases`, or a place in `BUILT_IN`."""
-    others = {"custom", "bio_constraints"}
-    for name in set(models.__all__) - others:
-        if not isinstance(constructor := getattr(models, name), type):
-            made = typing.get_type_hints(constructor)["return"]
+    for name in set(models.__all__) - {"custom"}:
+        made = typing.get_type_hints(getattr(models, name)).get("return")
+        if isinstance(made, type) and issubclass(made, ssvmjax.Model):
             assert any(isinstance(model, made) for model in BUILT_IN), name
     assert set(map(type, BUILT_IN)) == set(CLASSES.values())
 

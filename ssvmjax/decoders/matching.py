@@ -122,4 +122,7 @@ def _take_turn(scores: jax.Array, market: _Market) -> _Market:
 
 
 def _at(array: jax.Array, index: jax.Array) -> jax.Array:
-    return jax.lax.dynamic_index_in_dim(array, index, 0, False, allow_negative_indices=False)
+    item: jax.Array = jax.lax.dynamic_index_in_dim(
+        array, index, 0, False, allow_negative_indices=False
+    )
+    return item

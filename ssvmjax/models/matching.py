@@ -42,7 +42,8 @@ def _real(x: Links) -> jax.Array:
     shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
     rows, columns = jnp.indices(shape[:2])
     n_rows = shape[0] if x.n_rows is None else x.n_rows
-    return (rows < n_rows) & (columns < (shape[1] if x.n_columns is None else x.n_columns))
+    n_columns = shape[1] if x.n_columns is None else x.n_columns
+    return jnp.logical_and(rows < n_rows, columns < n_columns)
 
 
 def _made(x: Links, y: jax.Array) -> jax.Array:
@@ -103,7 +104,9 @@ class Matching(Model):
             weights = _grid(weights.ravel().astype(table.dtype), rows, columns)
         if scipy.sparse.issparse(table):
             indices, values, used = features.sparse_rows(table, local=y is not None)
-            table = features.Sparse(*(_grid(v, rows, columns) for v in (indices, values)), used)
+            table = features.Sparse(
+                _grid(indices, rows, columns), _grid(values, rows, columns), used
+            )
         else:
             table = _grid(table, rows, columns)
         if y is not None:

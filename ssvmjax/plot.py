@@ -164,7 +164,7 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
         return ax
     from matplotlib import pyplot  # only here, because it starts a window system
 
-    return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+    return pyplot.figure(figsize=(width, height), layout="compressed").add_subplot()
 
 
 def _names(option: str, names: Sequence[str] | None, size: int) -> list[str]:

@@ -14,6 +14,7 @@ from ssvmjax.latent_contract import LatentModel
 from ssvmjax.objectives import hinge, primal
 from ssvmjax.path import fit_path
 from ssvmjax.result import ConvergenceWarning, Record, Result, Round
+from ssvmjax.saving import load, save
 from ssvmjax.surrogates import surrogate_loss
 from ssvmjax.training import fit
 
@@ -36,6 +37,7 @@ __all__ = [
     "io",
     "joint_feature",
     "latent",
+    "load",
     "metrics",
     "models",
     "objective",
@@ -43,6 +45,7 @@ __all__ = [
     "predict",
     "predict_marginals",
     "primal",
+    "save",
     "solvers",
     "surrogate_loss",
 ]
@@ -51,6 +54,6 @@ if not typing.TYPE_CHECKING:
 
     def __getattr__(name):
         """Import a module that needs an extra when it is first used."""
-        if name in ("sklearn",):
+        if name in ("plot", "sklearn"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,16 +1,20 @@
 """How good predictions are. Each metric takes the truth first, and runs on the host."""
 
+from ssvmjax.metrics.alignments import alignment_error_rate
 from ssvmjax.metrics.clusters import b_cubed, ceaf_e, conll_f1, mitre_loss, muc, pair_loss
-from ssvmjax.metrics.rankings import precision_at_k
+from ssvmjax.metrics.rankings import mean_average_precision, ndcg, precision_at_k
 from ssvmjax.metrics.sequences import chunk_f1, token_accuracy
 
 __all__ = [
+    "alignment_error_rate",
     "b_cubed",
     "ceaf_e",
     "chunk_f1",
     "conll_f1",
+    "mean_average_precision",
     "mitre_loss",
     "muc",
+    "ndcg",
     "pair_loss",
     "precision_at_k",
     "token_accuracy",

@@ -1,24 +1,29 @@
 """The built-in structures, and the constructor for your own."""
 
+from ssvmjax.models.average_precision import average_precision
 from ssvmjax.models.binary import binary
 from ssvmjax.models.chain import Tokens, chain
 from ssvmjax.models.constraints import bio_constraints
 from ssvmjax.models.coreference import coreference
 from ssvmjax.models.correlation_clustering import correlation_clustering
 from ssvmjax.models.custom import custom
+from ssvmjax.models.matching import Links, matching
 from ssvmjax.models.motif import motif
 from ssvmjax.models.multiclass import multiclass
 from ssvmjax.models.pairwise_ranking import pairwise_ranking
 from ssvmjax.models.precision_at_k import precision_at_k
 
 __all__ = [
+    "Links",
     "Tokens",
+    "average_precision",
     "binary",
     "bio_constraints",
     "chain",
     "coreference",
     "correlation_clustering",
     "custom",
+    "matching",
     "motif",
     "multiclass",
     "pairwise_ranking",

@@ -4,7 +4,6 @@ import gzip
 import hashlib
 import http.client
 import os
-import tempfile
 import urllib.request
 import zlib
 from collections.abc import Callable
@@ -12,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+
+from ssvmjax import archive
 
 _TIMEOUT_SECONDS = 60
 
@@ -56,7 +57,8 @@ def read(source: Source) -> bytes:
         except (OSError, ValueError, http.client.HTTPException) as error:
             failures.append(f"{url}: {error}")
         else:
-            _write_atomically(folders[-1] / source.name, raw)
+            with archive.replacing(folders[-1] / source.name) as file:
+                file.write(raw)
             return content
     cause = "; ".join(failures) or "it is a derived file, which has no public copy"
     raise OSError(
@@ -74,11 +76,3 @@ def _verified(source: Source, raw: bytes) -> bytes:
     if (found := hashlib.sha256(content).hexdigest()) != source.sha256:
         raise ValueError(f"is not the published file: its checksum is {found}, not {source.sha256}")
     return content
-
-
-def _write_atomically(path: Path, raw: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        partial = Path(scratch) / path.name
-        partial.write_bytes(raw)
-        partial.replace(path)

@@ -78,10 +78,10 @@ def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
         raise ValueError(f"there are {size} inputs but {_count('ys', ys)} outputs")
     if isinstance(model, Tabular):
         return model.prepare_table(xs, ys)
-    if hasattr(model, "_prepare_all"):
+    if prepare_all := vars(type(model)).get("_prepare_all"):  # an heir may have its own `prepare`
         # The quick way names no example, so a fault is left for the loop below to find again.
         with contextlib.suppress(ValueError, TypeError):
-            if together := model._prepare_all(xs, ys):
+            if together := prepare_all(model, xs, ys):
                 return together  # type: ignore[no-any-return]
     examples = []
     for number, (x, y) in enumerate(zip(xs, [None] * size if ys is None else ys, strict=True)):

@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax import archive, meshes
+from ssvmjax import archive, meshes, trees
 from ssvmjax.trees import Tree
 
 _KIND = "checkpoint"
@@ -48,6 +48,11 @@ class Checkpoint:
                 shown = "" if isinstance(then, str) and len(then) == 64 else f" ({then}, not {now})"
                 raise self._refusal(f"its {name} differs{shown}")
 
+    @property
+    def is_kept(self) -> bool:
+        """Whether there is a file."""
+        return self._path is not None
+
     def resume(self, part: str, like: Callable[[Any], Tree]) -> tuple[Any, Tree] | None:
         """A part's values and arrays, once, if the file has them. ``like(values)`` is the form."""
         if self._path is None or part not in self._found:
@@ -55,7 +60,7 @@ class Checkpoint:
         values = self._found.pop(part)
 
         def restored(path: Any, twin: Any) -> Any:
-            array, wanted = self._arrays.pop(_name(part, path), None), _plain(twin)
+            array, wanted = self._arrays.pop(_name(part, path), None), trees.plain(twin)
             if array is None or (array.shape, array.dtype) != (wanted.shape, wanted.dtype):
                 raise self._refusal(f"its array {_name(part, path)} is missing or has another form")
             if wanted is not twin:
@@ -65,7 +70,7 @@ class Checkpoint:
         return values, jax.tree.map_with_path(restored, like(values))
 
     def require_objective(self, then: float, now: float) -> None:
-        """Refuse a model that gives the stored weights another objective than it did."""
+        """Refuse a model that gives some weights another objective than it did."""
         if not math.isclose(then, now, rel_tol=_SAME_OBJECTIVE):
             raise self._refusal(f"its model differs (an objective of {then:g} is now {now:g})")
 
@@ -85,7 +90,7 @@ class Checkpoint:
         if self._path is None or self._found or not due:
             return
         arrays = {
-            _name(part, path): np.asarray(_plain(leaf))
+            _name(part, path): np.asarray(trees.plain(leaf))
             for part, (_, tree) in self._kept.items()
             for path, leaf in jax.tree.leaves_with_path(tree)
         }
@@ -109,7 +114,3 @@ class Checkpoint:
 
 def _name(part: str, path: Any) -> str:
     return part + jax.tree_util.keystr(path)
-
-
-def _plain(leaf: Any) -> Any:
-    return jax.random.key_data(leaf) if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf

@@ -113,7 +113,10 @@ def per_example(function: Callable[[Tree, Tree], Tree], data: Data) -> list[Tree
 
     def in_share(data: Data) -> Tree:
         return kernels.fused(
-            lambda _: [in_bucket(data, b) for b in data.buckets], None, wanted=fits_kernel(data)
+            lambda _: [in_bucket(data, b) for b in data.buckets],
+            None,
+            wanted=fits_kernel(data),
+            if_uneven=True,
         )
 
     results: list[Tree] = shards.run(mesh_of(data), in_share, (specs(data),), shards.SPLIT, data)
@@ -143,7 +146,8 @@ def fold(
                 total = _fold_bucket(add_chunk, total, bucket, extra, size)
             return total
 
-        return shards.total(kernels.fused(add_all, total, wanted=kernel and fits_kernel(data)))
+        wanted = kernel and fits_kernel(data)
+        return shards.total(kernels.fused(add_all, total, wanted=wanted, if_uneven=True))
 
     extras = [None] * len(data.buckets) if extras is None else extras
     passing = (shards.COPIED, specs(data), shards.SPLIT)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax import kernels, trees
+from ssvmjax import kernels, signs, trees
 from ssvmjax.checkpoints import Checkpoint
 from ssvmjax.contract import exactness, zero_params
 from ssvmjax.data import Data, fits_kernel
@@ -81,14 +81,14 @@ class _Run:
                 run = dataclasses.replace(run, params=params, primal=value)
         return run
 
-    def keep(self, checkpoint: Checkpoint, history: list[Record], at_zero: float) -> None:
+    def keep(self, checkpoint: Checkpoint, history: list[Record], probe: float) -> None:
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         values = {name: v for name, v in vars(self).items() if name not in _ARRAYS}
-        about = {"history": history[:], "at_zero": at_zero}
+        about = {"history": history[:], "probe": probe}
         checkpoint.keep("passes", about | {"run": values, "waiting": len(self.unmeasured)}, arrays)
 
     def resumed(
-        self, checkpoint: Checkpoint, data: Data, lam: Any, at_zero: float
+        self, checkpoint: Checkpoint, data: Data, lam: Any, probe: float
     ) -> tuple["_Run", list[Record]]:
         def like(about: Any) -> Tree:
             waiting = {"unmeasured": (self.params,) * about["waiting"]}
@@ -97,7 +97,7 @@ class _Run:
         if not (found := checkpoint.resume("passes", like)):
             return self, []
         about, run = found[0], _Run(**found[0]["run"], **found[1])
-        checkpoint.require_objective(about["at_zero"], at_zero)
+        checkpoint.require_objective(about["probe"], probe)
         checkpoint.require_objective(
             run.primal, float(guarded(compiled_primal, run.params, data, lam))
         )
@@ -105,6 +105,19 @@ class _Run:
 
 
 _ARRAYS = ("state", "key", "params", "unmeasured")
+
+
+def _probe(zeros: Tree, data: Data, lam: Any) -> float:
+    """The mean hinge at fixed, irregular weights: it shows a change in code that cannot be read."""
+
+    def irregular(number: int, leaf: jax.Array) -> Any:
+        places = np.arange(leaf.size, dtype=np.int64) + 1009 * number + 1
+        return (places**2 % 1013 / 506.5 - 1).reshape(leaf.shape).astype(leaf.dtype)
+
+    leaves, structure = jax.tree.flatten(zeros)
+    params = jax.tree.unflatten(structure, [irregular(*pair) for pair in enumerate(leaves)])
+    value = guarded(compiled_primal, signs.reflect(data.model, params), data, lam * 0)
+    return float(np.nan_to_num(value))
 
 
 def solve(
@@ -147,9 +160,10 @@ def solve(
         return Record(passes=run.passes, primal=run.primal, dual=dual, seconds=seconds)
 
     checkpoint = checkpoint or Checkpoint()
-    run, history = run.resumed(checkpoint, data, strength, at_zero)
+    probe = _probe(zeros, data, strength) if checkpoint.is_kept else 0.0
+    run, history = run.resumed(checkpoint, data, strength, probe)
     began -= history[-1].seconds if history else 0
-    run.keep(checkpoint, history, at_zero)
+    run.keep(checkpoint, history, probe)
     stop = verdict(run)
     try:
         while stop is None and run.passes < stopping.max_passes:
@@ -160,7 +174,7 @@ def solve(
                 wait = stopping.wait(run.passes, run.primal, run.dual, floor)
                 run = dataclasses.replace(run, next_check=run.passes + wait)
             history[run.passes - 1 :] = [record(run)] if run.passes else []
-            run.keep(checkpoint, history, at_zero)
+            run.keep(checkpoint, history, probe)
             wish = callback(record(run), run.params)
             stop = verdict(run) or (Stop.CALLBACK if wish else None)
     except KeyboardInterrupt:

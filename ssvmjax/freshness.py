@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax import signs
+from ssvmjax import kernels, signs, trees
 from ssvmjax.contract import Model, zero_params
 from ssvmjax.data import Data
 from ssvmjax.latent_contract import Latent
@@ -55,6 +55,7 @@ def refresh(data: Data) -> bytes | None:
 def program_digest(traced: Any) -> bytes:
     """A digest of a traced program and its constants, which is the same in every process."""
     digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(traced)).encode())
-    for constant in traced.consts:
-        digest.update(np.asarray(constant).tobytes())
+    for program in kernels.programs(traced):
+        for constant in getattr(program, "consts", ()):
+            digest.update(np.asarray(trees.plain(constant)).tobytes())
     return digest.digest()

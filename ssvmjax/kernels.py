@@ -12,7 +12,7 @@ module's `jit`, and never within a user's own. SSVMJAX_KERNELS=0 in the environm
 import functools
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -83,8 +83,14 @@ def active() -> bool:
     return bool(_mode.value == "active")
 
 
-def fused(function: Callable[[Tree], Tree], start: Tree, *, wanted: bool) -> Tree:
-    """``function(start)``, as one kernel if that is wanted and can be done."""
+def fused(
+    function: Callable[[Tree], Tree], start: Tree, *, wanted: bool, if_uneven: bool = False
+) -> Tree:
+    """``function(start)``, as one kernel if that is wanted and can be done.
+
+    `if_uneven` asks for one only if some loop's length depends on the data. Even work on
+    independent examples is quicker under `jax.vmap`.
+    """
     if not wanted or _mode.value != "allowed":
         return function(start)
     try:
@@ -92,8 +98,10 @@ def fused(function: Callable[[Tree], Tree], start: Tree, *, wanted: bool) -> Tre
             traced, shapes = jax.make_jaxpr(lambda v: function(v), return_shape=True)(start)
     except (TypeError, ValueError, NotImplementedError):
         # Not every derivative passes through the loops here. A model's own fault is raised again.
-        traced = None
-    if traced is None or not _is_supported(traced.jaxpr):
+        return function(start)
+    steps = [step for program in programs(traced) for step in program.eqns]
+    even = all(step.primitive.name != "while" for step in steps)
+    if (if_uneven and even) or not all(map(_is_supported, steps)):
         return function(start)
     results = _as_kernel(traced.jaxpr, traced.consts, jax.tree.leaves(start))
     return jax.tree.unflatten(jax.tree.structure(shapes), results)
@@ -111,18 +119,20 @@ def _as_kernel(program: Jaxpr, *inputs: list[Any]) -> Any:
     return barrier(xla_metadata_call(run, **_ONE_KERNEL)(*barrier(inputs)))[0]
 
 
-def _is_supported(program: Any) -> bool:
-    for step in program.eqns:
-        if step.primitive.name not in _SUPPORTED:
-            return False
-        if step.primitive.name == "dot_general":
-            left, right, result = (v.aval.size for v in (*step.invars, *step.outvars))
-            if math.sqrt(left * right * result) > max(left, right, result, _LARGEST_PRODUCT):
-                return False
-        inner = (getattr(v, "jaxpr", v) for v in jax.tree.leaves(dict(step.params)))
-        if not all(_is_supported(v) for v in inner if isinstance(v, Jaxpr)):
-            return False
-    return True
+def programs(traced: Any) -> Iterator[Any]:
+    """A traced program, and all those within it."""
+    yield traced
+    for step in traced.eqns:
+        for value in jax.tree.leaves(dict(step.params)):
+            if hasattr(value, "eqns"):
+                yield from programs(value)
+
+
+def _is_supported(step: Any) -> bool:
+    if step.primitive.name != "dot_general":
+        return step.primitive.name in _SUPPORTED
+    left, right, result = (v.aval.size for v in (*step.invars, *step.outvars))
+    return bool(math.sqrt(left * right * result) <= max(left, right, result, _LARGEST_PRODUCT))
 
 
 def row(table: Any, index: Any) -> Any:
@@ -168,7 +178,7 @@ def over_nonzero(add: Callable[..., jax.Array], rows: jax.Array, total: jax.Arra
 
 
 def add_at(table: jax.Array, indices: jax.Array, values: jax.Array, factor: Any = 1) -> Any:
-    """``table.at[indices].add(factor * values)`` for indices that are in range."""
+    """``table.at[indices].add(factor * values)``."""
     if not active():
         return table.at[indices].add(factor * values)
     if not indices.size:
@@ -177,7 +187,9 @@ def add_at(table: jax.Array, indices: jax.Array, values: jax.Array, factor: Any 
 
     def add(i: jax.Array, table: jax.Array) -> Any:
         index = row(indices, i)
-        return with_row(table, index, row(table, index) + factor * row(values, i))
+        index = jnp.where(index < 0, index + len(table), index)
+        scale = jnp.where((index >= 0) & (index < len(table)), factor, 0)
+        return with_row(table, index, row(table, index) + scale * row(values, i))
 
     return over_nonzero(add, values, table)
 

@@ -37,7 +37,11 @@ def sparse_names(data: Data) -> frozenset[str]:
         return leaf._replace(columns=jnp.zeros(1, jnp.int32)) if bare else leaf
 
     rows = jax.vmap(named, (None, 0))
-    return frozenset().union(*(jax.eval_shape(rows, data.model, b.x) for b in data.buckets))
+    names = frozenset().union(*(jax.eval_shape(rows, data.model, b.x) for b in data.buckets))
+    if names and (mask := signs.mask(data.model)) is not None:
+        for name in sorted(name for name in names if jnp.ndim(mask[name])):
+            raise ValueError(f"{name!r} is sparse, so nonnegative() must give it one boolean")
+    return names
 
 
 def store(names: frozenset[str], params: Tree) -> Tree:

@@ -37,6 +37,11 @@ def spans_processes(mesh: Mesh | None) -> bool:
     return mesh is not None and mesh.is_multi_process
 
 
+def context(mesh: Mesh | None) -> Any:
+    """Set aside a mesh that the user has made current, since its axes are not ours."""
+    return contextlib.nullcontext() if mesh is None else jax.set_mesh(None)
+
+
 def from_each_process(mesh: Mesh | None, value: Any) -> NDArray[Any]:
     """Every process's value, on a new first axis."""
     if not spans_processes(mesh):

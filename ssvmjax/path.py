@@ -55,9 +55,10 @@ def fit_path(
     if not values:
         raise ValueError("lams is empty, but needs at least one value")
     mesh = meshes.checked(options.get("mesh"))
-    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
-    checks.regularization(min(values), data.dtype)
-    examples = warm_starts.Packed(meshes.place(data, mesh), origin)
+    with meshes.context(mesh):
+        data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
+        checks.regularization(min(values), data.dtype)
+        examples = warm_starts.Packed(meshes.place(data, mesh), origin)
 
     done: list[Result] = []
     first, checkpoint = options.pop("warm_start", None), options.pop("checkpoint", None)

@@ -48,6 +48,7 @@ def of(
         "model": _described(model),
         "solver": _described(solver),
         "warm_start": digest((start.params, start.dual, start.state is None)).hex(),
+        "model's arrays": digest(model).hex(),
         "number of devices": 1 if mesh is None else mesh.size,
     }
     latent = getattr(solver, "initial_latent", None)

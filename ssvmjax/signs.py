@@ -16,7 +16,7 @@ from ssvmjax.trees import Tree
 
 def mask(model: Any) -> Tree | None:
     """Which of the model's weights must not be negative; None if it has no such rule."""
-    return model.nonnegative() if hasattr(model, "nonnegative") else None
+    return model.nonnegative() if callable(getattr(model, "nonnegative", None)) else None
 
 
 def clip(model: Any, w: Tree) -> Tree:
@@ -33,7 +33,7 @@ def clip(model: Any, w: Tree) -> Tree:
         if np.shape(kept) not in ((), leaf.shape):
             raise ValueError(
                 f"nonnegative() has a mask of shape {np.shape(kept)} for weights of shape "
-                f"{leaf.shape}. It needs their shape or, always for sparse weights, one boolean"
+                f"{leaf.shape}. It needs their shape, or one boolean"
             )
         return jnp.where(jnp.asarray(kept, bool) & (leaf < 0), 0, leaf)
 

@@ -1,6 +1,7 @@
 """`fit`: from a user's examples to trained parameters and their certificate."""
 
 import dataclasses
+import functools
 import os
 import warnings
 from typing import Any
@@ -118,43 +119,45 @@ def fit(
     if checkpoint is not None and meshes.spans_processes(mesh):
         raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")
 
-    data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
-    with meshes.failing_together(mesh):
-        lam = checks.regularization(lam, data.dtype)
-        _require_memory(stepper, data, lam, mesh)
-        start = warm_starts.reusable(warm_start, data, origin, lam)
-    file = checkpoints.Checkpoint()
-    if checkpoint is not None or meshes.spans_processes(mesh):
-        options = {"lam": lam, "seed": int(seed), "surrogate": surrogate, **vars(stopping)}
-        run = run_identity.of(model, solver, data, origin, start, mesh, options)
-        meshes.require_same(mesh, "their settings", run.shared)
-        file = checkpoints.Checkpoint(checkpoint, checkpoint_seconds, run)
-    data = meshes.place(data, mesh)
-    if not freshness.is_built_in(model):
-        checker.screen(data, linear=stepper._needs_linear_scores)
+    current = None if mesh is None else jax.sharding.get_mesh()
+    with meshes.context(mesh):
+        data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
+        with meshes.failing_together(mesh):
+            lam = checks.regularization(lam, data.dtype)
+            _require_memory(stepper, data, lam, mesh)
+            start = warm_starts.reusable(warm_start, data, origin, lam)
+        file = checkpoints.Checkpoint()
+        if checkpoint is not None or meshes.spans_processes(mesh):
+            options = {"lam": lam, "seed": int(seed), "surrogate": surrogate, **vars(stopping)}
+            run = run_identity.of(model, solver, data, origin, start, mesh, options)
+            meshes.require_same(mesh, "their settings", (run.shared, run.programs["optimizer"]))
+            file = checkpoints.Checkpoint(checkpoint, checkpoint_seconds, run)
+        data = meshes.place(data, mesh)
+        if not freshness.is_built_in(model):
+            checker.screen(data, linear=stepper._needs_linear_scores)
 
-    with tqdm(total=stopping.max_passes, unit="pass", disable=not progress) as bar:
-
-        def report(record: Record, params: Tree) -> object:
-            bar.set_postfix_str(_summary(record), refresh=False)
-            bar.update(record.passes - bar.n)
-            with meshes.failing_together(mesh):
-                wish = bool(callback and callback(record, params))
-            return meshes.from_each_process(mesh, wish).any()
-
-        result, stop = solve(stepper, data, lam, stopping, key, start, report, file)
-        if result.converged:
-            bar.total = bar.n
-    file.write(now=True)
+        with tqdm(total=stopping.max_passes, unit="pass", disable=not progress) as bar:
+            report = functools.partial(_report, bar, callback, mesh, current)
+            result, stop = solve(stepper, data, lam, stopping, key, start, report, file)
+            if result.converged:
+                bar.total = bar.n
+        file.write(now=True)
+        params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
     if stopping.fell_short(stop):
         warnings.warn(result.status, ConvergenceWarning, stacklevel=2)
-    params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
     return dataclasses.replace(result, params=params, _origin=origin)
 
 
-def _summary(record: Record) -> str:
+def _report(bar: Any, callback: Any, mesh: Any, current: Any, record: Record, params: Tree) -> bool:
+    """Show a record, and say whether any process's callback, run in the user's mesh, would stop."""
     gap = "" if record.gap is None else f", gap={100 * record.gap / (record.primal or 1):.3g}%"
-    return f"primal={record.primal:.6g}{gap}"
+    bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
+    bar.update(record.passes - bar.n)
+    if mesh is None:
+        return bool(callback and callback(record, params))
+    with meshes.failing_together(mesh), jax.set_mesh(current):
+        wish = bool(callback and callback(record, jax.device_get(params)))
+    return bool(meshes.from_each_process(mesh, wish).any())
 
 
 @jax.jit

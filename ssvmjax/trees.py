@@ -49,6 +49,12 @@ def float_dtype(tree: Tree) -> np.dtype[Any]:
     return np.dtype(jax.dtypes.canonicalize_dtype(widest))
 
 
+def plain(leaf: Any) -> Any:
+    """An array as it is, or a random key as its integers, which NumPy can hold."""
+    is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+    return jax.random.key_data(leaf) if is_key else leaf
+
+
 def n_bytes(tree: Tree) -> int:
     """The memory that the leaves take, or would take if they are only shapes."""
     return sum(math.prod(leaf.shape) * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

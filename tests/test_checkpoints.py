@@ -13,6 +13,7 @@ import pytest
 
 import ssvmjax
 from ssvmjax import archive, solvers
+from tests.cases import user_models
 from tests.reference import flat
 
 # Made by arithmetic, so that the committed checkpoints stay theirs.
@@ -108,18 +109,35 @@ def test_a_checkpoint_of_another_run_is_refused_and_kept(change, cause, tmp_path
     assert (tmp_path / "run").read_bytes() == before
 
 
-def test_a_change_within_numpy_code_is_noticed(tmp_path):
-    from tests.cases.user_models import functions, sample
-
-    def job(cost):
-        loss = {"loss": lambda x, y_true, y: cost * np.sum(y_true != y)}
-        model = ssvmjax.models.custom(**functions(np) | loss, numpy=True)
-        xs, ys = sample(np.random.default_rng(0), 1, np.float32)
+def test_a_change_within_numpy_code_is_noticed_while_the_weights_are_zero(tmp_path):
+    def job(columns):
+        base = user_models.functions(np)
+        permuted = {
+            "joint_feature": lambda x, y: base["joint_feature"](x[:, columns], y),
+            "decode": lambda w, x: base["decode"](w, x[:, columns]),
+            "loss_augmented_decode": lambda w, x, y: base["loss_augmented_decode"](
+                w, x[:, columns], y
+            ),
+        }
+        model = ssvmjax.models.custom(**base | permuted, numpy=True)
+        xs, ys = user_models.sample(np.random.default_rng(0), 4, np.float32)
         return ssvmjax.fit(model, xs, ys, tol=None, max_passes=0, checkpoint=tmp_path / "run")
 
-    job(1)
-    with pytest.raises(ValueError, match=r"its model differs \(an objective of 1 is now 2\)"):
-        job(2)
+    job([0, 1, 2])
+    job([0, 1, 2])
+    with pytest.raises(ValueError, match=r"its model differs \(an objective of .* is now "):
+        job([1, 0, 2])
+
+
+def test_constants_within_a_jitted_schedule_are_settings(tmp_path):
+    def job(rate):
+        table = jax.numpy.full(9, rate)
+        solver = solvers.subgradient(optax.sgd(jax.jit(lambda step: table[step])))
+        ssvmjax.fit(**ADAM | {"solver": solver, "max_passes": 0}, checkpoint=tmp_path / "run")
+
+    job(0.1)
+    with pytest.raises(ValueError, match="its optimizer differs"):
+        job(5.0)
 
 
 def test_a_failed_write_leaves_the_last_one_and_the_run_goes_on(tmp_path, monkeypatch):

@@ -43,7 +43,8 @@ def test_the_certificate_is_that_of_one_device(mesh, name, solver):
     weights = np.linspace(0, 2, 30)
     optimum = reference.optimum(case, xs, ys, LAM, weights)
     options = {"lam": LAM, "solver": solver, "sample_weight": weights, "mesh": mesh}
-    result = ssvmjax.fit(case.model, xs, ys, **options)
+    with jax.set_mesh(mesh):
+        result = ssvmjax.fit(case.model, xs, ys, **options)
     assert result.converged
     assert result.dual <= optimum * (1 + 1e-5)
     value = reference.objective(case, result.params, xs, ys, LAM, weights)
@@ -99,7 +100,9 @@ def test_a_step_sends_touched_rows_and_never_examples(mesh):
 
 def test_what_cannot_be_split_is_refused(mesh):
     case, xs, ys = problem("chain", 5)
-    for solver, name in ((solvers.oeg(), "oeg"), (solvers.bcfw(cache_size=2), "cache_size")):
+    own = type("Own", (type(solvers.perceptron()),), {})(None, True)
+    refused = {"oeg": solvers.oeg(), "cache_size": solvers.bcfw(cache_size=2), "Own": own}
+    for name, solver in refused.items():
         with pytest.raises(TypeError, match=f"{name} does not run on a mesh"):
             ssvmjax.fit(case.model, xs, ys, solver=solver, mesh=mesh)
     with pytest.raises(TypeError, match=r"mesh must be a jax\.sharding\.Mesh"):

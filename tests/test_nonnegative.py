@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+import scipy.sparse
 
 import ssvmjax
 from ssvmjax import solvers
@@ -57,3 +58,16 @@ def test_what_breaks_the_constraint_is_refused():
         ssvmjax.fit(CASE.model, XS, YS, solver=solvers.oeg())
     with pytest.raises(ValueError, match=r"mask of shape \(2,\) for weights of shape \(3,\)"):
         ssvmjax.fit(Signed((True, False)), XS, YS)
+
+
+def test_sparse_weights_take_one_boolean():
+    base = ssvmjax.models.multiclass(3, 3, bias=False)
+    rule = {"nonnegative": lambda _: {"weights": np.tri(3, dtype=bool)}}
+    model = jax.tree_util.register_static(type("Masked", (type(base),), rule))(**vars(base))
+    with pytest.raises(ValueError, match="'weights' is sparse, so nonnegative"):
+        ssvmjax.fit(model, scipy.sparse.eye_array(3, format="csr"), [0, 1, 2])
+
+
+def test_a_field_of_that_name_is_no_rule():
+    model = jax.tree_util.register_static(type("Flagged", (Subset,), {"nonnegative": True}))()
+    assert ssvmjax.predict(model, -np.ones(3), [-np.eye(3)])[0].tolist() == [1, 1, 1]

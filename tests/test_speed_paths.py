@@ -15,7 +15,7 @@ from ssvmjax import driver, features, kernels, solvers
 from ssvmjax.latent_contract import convex
 from ssvmjax.solvers import passes
 from tests.cases import collect
-from tests.reference import flat
+from tests.reference import flat, random_params
 from tests.test_solvers import problem
 
 needs_kernels = pytest.mark.skipif(
@@ -78,6 +78,28 @@ def test_products_in_a_kernel_have_the_right_gradients(sparse):
 def test_what_a_kernel_cannot_take_still_runs(function, wanted):
     fused = kernels.jit(lambda *v: kernels.fused(lambda v: function(*v), v, wanted=True))
     assert fused(jnp.array([3.0, 1.0]), jnp.array([5.0, 6.0])).tolist() == wanted
+
+
+def test_rows_out_of_range_are_treated_in_a_kernel_as_jax_treats_them():
+    def add(table):
+        return kernels.add_at(table, jnp.array([-1, 1, 7, -9]), jnp.arange(1.0, 5), 2.0)
+
+    fused = kernels.jit(lambda table: kernels.fused(add, table, wanted=True))
+    assert fused(jnp.zeros(3)).tolist() == add(jnp.zeros(3)).tolist() == [0, 4, 2]
+
+
+def test_many_labels_decode_in_a_kernel_as_outside_one():
+    rng, model = np.random.default_rng(0), ssvmjax.models.chain(40, 3)
+    params, x = random_params(model, rng, np.float32), np.float32(rng.normal(size=(9, 3)))
+    (y,) = ssvmjax.predict(model, params, [x])
+    assert y.tolist() == jax.jit(lambda: model.decode(model.scores(params, x), x))().tolist()
+
+
+def test_an_heir_of_the_chain_keeps_its_own_prepare():
+    base = ssvmjax.models.chain(2, 1)
+    prepare = {"prepare": lambda self, x, y: base.prepare(x / 4, y)}
+    heir = jax.tree_util.register_static(type("Heir", (type(base),), prepare))(**vars(base))
+    assert ssvmjax.pack(heir, [np.ones((2, 1))], [[0, 1]]).buckets[0].x.features.max() == 0.25
 
 
 def test_kernels_can_be_turned_off(monkeypatch):

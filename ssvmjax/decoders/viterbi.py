@@ -94,6 +94,12 @@ def _centred(scores: jax.Array) -> jax.Array:
 
 def max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
     """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
+    if len(best) > MOST_UNROLLED and kernels.active():
+
+        def through(k: jax.Array, arriving: jax.Array) -> jax.Array:
+            return jnp.maximum(arriving, kernels.row(best, k) + kernels.row(transitions, k))
+
+        return jnp.asarray(jax.lax.fori_loop(1, len(best), through, best[0] + transitions[0]))
     if len(best) > MOST_UNROLLED or kernels.active():
         return jnp.max(best[:, None] + transitions, axis=0)
     arriving: jax.Array = functools.reduce(

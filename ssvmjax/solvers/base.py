@@ -75,8 +75,12 @@ class Solver(abc.ABC, Generic[State]):
         return self.init(data, lam, params=params)
 
     def _unsplittable(self) -> str | None:
-        """What keeps this solver from running on a mesh, if anything does."""
-        return None
+        """What keeps this solver from running on a mesh, if anything does.
+
+        A step must sum over the devices itself, so only the library's own solvers can.
+        """
+        own = type(self).__module__.startswith(f"{__package__}.")
+        return None if own else type(self).__name__
 
     def _batch(self, data: Data) -> int:
         """How many examples a step of `run_pass` takes on each device."""

@@ -148,7 +148,9 @@ class BCFW(Solver[BCFWState]):
         return state.dual
 
     def _unsplittable(self) -> str | None:
-        return "gap_sampling" if self.gap_sampling else "cache_size" if self.cache_size else None
+        if self.gap_sampling or self.cache_size:
+            return "gap_sampling" if self.gap_sampling else "cache_size"
+        return super()._unsplittable()
 
     def _candidates(self, state: BCFWState, data: Data) -> tuple[Tree, ...]:
         if not self.average or (self.accelerate and data.size > _FEW_EXAMPLES):

@@ -37,6 +37,8 @@ _SUPPORTED = frozenset(
     stop_gradient sub transpose unstack while xor""".split()  # noqa: SIM905
 )
 _LARGEST_PRODUCT = 4096  # multiplications: a larger product of two matrices needs a library's
+_LIBRARY_PRODUCT = 1 << 25  # and beyond this, the library that kernels rule out is much quicker
+_REMEMBERED = 128  # forms of arguments, each of which keeps its model alive
 
 # Every jit looks at this before it reuses a trace, so none outlives the mode that it was made in.
 _mode: Any = jax.make_user_context(None)
@@ -57,6 +59,7 @@ class jit:  # noqa: N801
             with _mode("allowed"):
                 return function(*args)
 
+        self._needs_library: dict[Any, bool] = {}
         self._plain = jax.jit(function, **options)
         self._fusing = [
             jax.jit(allowing, compiler_options=_NO_LIBRARY_CALLS | level, **options)
@@ -64,18 +67,26 @@ class jit:  # noqa: N801
         ]
 
     def __call__(self, *args: Any) -> Any:
-        return self._chosen()(*args)
+        return self._chosen(args)(*args)
 
     def lower(self, *args: Any) -> Any:
         """As the method of a jitted function."""
-        return self._chosen().lower(*args)
+        return self._chosen(args).lower(*args)
 
-    def _chosen(self) -> Any:
+    def _chosen(self, args: Any) -> Any:
         config: Any = jax.config
         off = config.jax_disable_jit or os.environ.get("SSVMJAX_KERNELS") == "0"
         if off or not _TESTED or platform() != "cpu":
             return self._plain
-        return self._fusing[bool(config.read("jax_disable_most_optimizations"))]
+        fusing = self._fusing[bool(config.read("jax_disable_most_optimizations"))]
+        leaves, structure = jax.tree.flatten(args)
+        form = structure, tuple(getattr(leaf, "shape", None) for leaf in leaves)
+        if form not in self._needs_library:
+            if len(self._needs_library) > _REMEMBERED:
+                self._needs_library.clear()
+            steps = (v for program in programs(fusing.trace(*args).jaxpr) for v in program.eqns)
+            self._needs_library[form] = any(_multiplications(v) > _LIBRARY_PRODUCT for v in steps)
+        return self._plain if self._needs_library.get(form) else fusing
 
 
 def active() -> bool:
@@ -131,8 +142,16 @@ def programs(traced: Any) -> Iterator[Any]:
 def _is_supported(step: Any) -> bool:
     if step.primitive.name != "dot_general":
         return step.primitive.name in _SUPPORTED
-    left, right, result = (v.aval.size for v in (*step.invars, *step.outvars))
-    return bool(math.sqrt(left * right * result) <= max(left, right, result, _LARGEST_PRODUCT))
+    sizes = (v.aval.size for v in (*step.invars, *step.outvars))
+    return bool(_multiplications(step) <= max(_LARGEST_PRODUCT, *sizes))
+
+
+def _multiplications(step: Any) -> int:
+    if step.primitive.name != "dot_general":
+        return 0
+    (summed, _), _ = step.params["dimension_numbers"]
+    length = math.prod(step.invars[0].aval.shape[axis] for axis in summed)
+    return int(length * step.outvars[0].aval.size)
 
 
 def row(table: Any, index: Any) -> Any:

@@ -1,10 +1,12 @@
 """Calling NumPy code from compiled code, and getting its exceptions back out."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 
 from ssvmjax.trees import Tree
 
@@ -22,22 +24,27 @@ def call(function: Callable[..., Tree], result: Tree, *args: Tree) -> Tree:
     """
 
     def on_host(*args: Tree) -> Tree:
-        guards = list(_guards.values())
-        try:
-            if not any(guards):
-                return jax.tree.map(_as_declared, result, function(*jax.tree.map(np.array, args)))
-        except BaseException as error:
-            # An exception that passes through XLA loses its type, so a guard takes it if one
-            # is waiting. With none, it must still not go unseen.
-            if not guards:
-                raise
-            for caught in guards:
-                caught.append(error)
-        return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), result)
+        return _attempt(function, result, args)
 
-    return jax.pure_callback(
-        on_host, result, *jax.lax.stop_gradient(args), vmap_method="sequential"
-    )
+    return _callback(on_host, result, args, "sequential")
+
+
+def call_stacked(function: Callable[..., Tree], result: Tree, *args: jax.Array) -> Tree:
+    """`call` for a function of problems stacked on a first axis: it gets a whole `vmap` at once.
+
+    `result` and `args` describe one problem.
+    """
+    rank = args[0].ndim
+
+    def on_host(*args: jax.Array) -> Tree:
+        batch = args[0].shape[: args[0].ndim - rank]
+        size = math.prod(batch)
+        stacks = [np.asarray(v).reshape(size, *v.shape[len(batch) :]) for v in args]
+        wanted = jax.tree.map(lambda v: jax.ShapeDtypeStruct((size, *v.shape), v.dtype), result)
+        found = _attempt(function, wanted, stacks)
+        return jax.tree.map(lambda v: v.reshape(batch + v.shape[1:]), found)
+
+    return _callback(on_host, result, args, "broadcast_all")
 
 
 def guarded(function: Callable[..., _R], *args: Any) -> _R:
@@ -51,6 +58,39 @@ def guarded(function: Callable[..., _R], *args: Any) -> _R:
     if caught:
         raise caught[0]
     return value
+
+
+def _callback(on_host: Callable[..., Tree], result: Tree, args: Tree, vmap_method: str) -> Tree:
+    """`jax.pure_callback`, except on a CPU, where that can hang.
+
+    It copies a large argument on a thread of the pool that runs the caller, and on one core there
+    is no second thread. `buffer_callback` copies nothing.
+    """
+    args = jax.lax.stop_gradient(args)
+    if jax.default_backend() != "cpu":
+        return jax.pure_callback(on_host, result, *args, vmap_method=vmap_method)
+
+    def in_place(_: Any, outputs: Tree, *buffers: Tree) -> None:
+        values = on_host(*jax.tree.map(np.asarray, buffers))
+        jax.tree.map(lambda output, value: np.copyto(np.asarray(output), value), outputs, values)
+
+    return buffer_callback(in_place, result, vmap_method=vmap_method)(*args)
+
+
+def _attempt(function: Callable[..., Tree], result: Tree, args: Tree) -> Tree:
+    """The function's value or, once a guard holds an exception, zeros."""
+    guards = list(_guards.values())
+    try:
+        if not any(guards):
+            return jax.tree.map(_as_declared, result, function(*jax.tree.map(np.array, args)))
+    except BaseException as error:
+        # An exception that passes through XLA loses its type, so a guard takes it if one
+        # is waiting. With none, it must still not go unseen.
+        if not guards:
+            raise
+        for caught in guards:
+            caught.append(error)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), result)
 
 
 def _as_declared(declared: jax.ShapeDtypeStruct, value: Any) -> Any:

@@ -1,5 +1,8 @@
 """Task losses: what a wrong output costs. Shapes: T positions, K labels."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -12,3 +15,21 @@ def hamming(y_true: jax.Array, y: jax.Array, weights: jax.Array) -> jax.Array:
 def hamming_costs(y_true: jax.Array, n_labels: int, weights: jax.Array) -> jax.Array:
     """``(T, K)``: what each label at each position adds to `hamming`."""
     return jnp.where(y_true[:, None] != jnp.arange(n_labels)[None, :], weights[:, None], 0)
+
+
+def hamming_weights(
+    y_true: jax.Array,
+    length: Any,
+    dtype: Any,
+    *,
+    by_position: Any,
+    by_label: Sequence[float] | None,
+    normalize: bool,
+) -> jax.Array:
+    """``(T,)`` the cost of a wrong label at each position, zero from `length` on."""
+    weights = jnp.asarray(jnp.ones(len(y_true)) if by_position is None else by_position, dtype)
+    if by_label is not None:
+        weights *= jnp.asarray(by_label, dtype)[y_true]
+    if normalize:
+        weights /= jnp.asarray(length, dtype)
+    return jnp.where(jnp.arange(len(y_true)) < length, weights, 0)

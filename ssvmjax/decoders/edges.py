@@ -1,0 +1,127 @@
+"""What the decoders of graphs share: their arguments, checked. Shapes: N nodes, E edges, K labels.
+
+A fault raises `ValueError` wherever the values are known. Traced values can raise nothing, so
+there a decoder marks every entry of its answer with -1.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+from ssvmjax import checks
+
+
+class Problem(NamedTuple):
+    """A pairwise graph whose self-loops have moved their scores to their nodes.
+
+    Attributes:
+        unary: ``(N, K)``.
+        edges: ``(E, 2)`` node numbers, all in range.
+        pairwise: ``(E, K, K)``, zero at a self-loop.
+        valid: whether the edges were in range as they were given.
+    """
+
+    unary: jax.Array
+    edges: jax.Array
+    pairwise: jax.Array
+    valid: jax.Array
+
+
+def is_known(*values: Any) -> bool:
+    """Whether the values can be read now, and are not being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def node_pairs(edges: Any, n_nodes: int, *, item: str = "node") -> NDArray[np.int32]:
+    """`edges` on the host as ``(E, 2)`` whole numbers below `n_nodes`."""
+    pairs = checks.real_array("edges", edges)
+    pairs = pairs.reshape(0, 2) if pairs.shape == (0,) else pairs
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind == "b":
+        raise ValueError(
+            f"edges has shape {pairs.shape} and type {pairs.dtype}, but needs shape (edges, 2): "
+            f"a pair of {item} numbers for each edge"
+        )
+    good = (pairs >= 0) & (pairs < n_nodes)
+    if pairs.dtype.kind == "f":
+        good &= pairs == np.floor(pairs)
+    if not good.all():
+        e = int(np.argmin(good.all(axis=1)))
+        raise ValueError(
+            f"edge {e} joins {pairs[e, 0]} and {pairs[e, 1]}, but the {n_nodes} {item}s are "
+            "numbered by integers from 0"
+        )
+    return pairs.astype(np.int32, copy=False)
+
+
+def first_loop(edges: NDArray[np.int32], n_nodes: int) -> int | None:
+    """The first edge between two distinct nodes that earlier edges already connect, if any."""
+    leaders = list(range(n_nodes))
+
+    def leader(node: int) -> int:
+        while leaders[node] != node:
+            leaders[node] = leaders[leaders[node]]
+            node = leaders[node]
+        return node
+
+    for number, (i, j) in enumerate(edges.tolist()):
+        if i != j and leader(i) == leader(j):
+            return number
+        leaders[leader(i)] = leader(j)
+    return None
+
+
+def require_forest(edges: NDArray[np.int32], n_nodes: int, advice: str) -> None:
+    """Refuse a graph with a loop, naming an edge of it."""
+    if (e := first_loop(edges, n_nodes)) is not None:
+        raise ValueError(
+            f"edge {e}, from {edges[e, 0]} to {edges[e, 1]}, closes a loop or repeats an edge, "
+            f"but exact decoding needs a tree or a forest. {advice}"
+        )
+
+
+def checked_edges(edges: Any, n_nodes: int) -> jax.Array:
+    """``(E, 2)`` integers; refused if they are known and out of range."""
+    if is_known(edges):
+        return jnp.asarray(node_pairs(edges, n_nodes))
+    array = jnp.asarray(edges)
+    if array.shape[1:] != (2,) or not jnp.issubdtype(array.dtype, jnp.integer):
+        raise ValueError(f"edges must be integers of shape (edges, 2), not {jax.typeof(array)}")
+    if n_nodes == 0 and len(array):
+        raise ValueError(f"there are {len(array)} edges but no nodes")
+    return array.astype(jnp.promote_types(array.dtype, jnp.int32))
+
+
+def checked_scores(**scores: Any) -> list[jax.Array]:
+    """The named scores in one float type, with no gradient; refused if known and not finite."""
+    arrays = [jnp.asarray(value) for value in scores.values()]
+    dtype = jnp.result_type(*arrays, jnp.float32)
+    for name, value in scores.items():
+        if is_known(value) and (found := checks.first_unusable(np.asarray(value), dtype)):
+            raise ValueError(f"{name}{list(found[0])} is {found[1]}")
+    return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
+
+
+def problem(unary: Any, edges: Any, pairwise: Any) -> Problem:
+    """The arguments of a decoder of pairwise graphs, checked."""
+    unary, pairwise = checked_scores(unary=unary, pairwise=pairwise)
+    if unary.ndim != 2 or unary.shape[1] == 0:
+        raise ValueError(f"unary has shape {unary.shape}, but needs shape (nodes, labels)")
+    edges = checked_edges(edges, len(unary))
+    inside = (edges >= 0) & (edges < len(unary))
+    edges, valid = jnp.where(inside, edges, 0).astype(jnp.int32), inside.all()
+    shape = (len(edges), unary.shape[1], unary.shape[1])
+    if pairwise.shape not in (shape, shape[1:]):
+        raise ValueError(f"pairwise has shape {pairwise.shape}, but needs {shape} or {shape[1:]}")
+    pairwise, loops = jnp.broadcast_to(pairwise, shape), edges[:, 0] == edges[:, 1]
+    if len(edges):
+        own = jnp.where(loops[:, None], jnp.diagonal(pairwise, axis1=1, axis2=2), 0)
+        unary = unary.at[edges[:, 0]].add(own)
+    return Problem(unary, edges, jnp.where(loops[:, None, None], 0, pairwise), valid)
+
+
+def best_alone(graph: Problem) -> jax.Array:
+    """``(N,)`` each node's best label, which is the answer if there are no edges."""
+    return jax.lax.argmax(graph.unary, 1, jnp.int32)

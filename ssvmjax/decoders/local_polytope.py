@@ -1,0 +1,82 @@
+"""The LP of a pairwise graph, by HiGHS on the host. Shapes: N nodes, E edges, K labels.
+
+Moving scores between an edge and its nodes changes no solution. Once they are moved well, most
+nodes and edges agree on what is best for each alone, and only the region where they do not needs
+an LP. If its solution keeps the preferred labels along its border, every part is at its own
+optimum, so the whole is too. If not, the region grows.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+_TOLERANCE = 1e-10  # the least that HiGHS takes, as a share of the largest cost
+
+
+def solve(
+    unary: NDArray[Any], edges: NDArray[Any], pairwise: NDArray[Any], shifts: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The best distributions, ``(N, K)`` and ``(E, K, K)``. Self-loops are ignored.
+
+    `shifts` is ``(2E, K)``: what moves from each edge to its second node, and then to its first.
+    Any values give the optimum; good ones give it sooner.
+    """
+    (first, second), real = edges.T, edges[:, 0] != edges[:, 1]
+    usable = np.tile(real, 2)[:, None] & np.isfinite(shifts)
+    to_second, to_first = np.split(np.where(usable, shifts, 0).astype(np.float64), 2)
+    own, tables = unary.astype(np.float64), pairwise - to_first[:, :, None] - to_second[:, None, :]
+    np.add.at(own, np.append(first, second), np.vstack([to_first, to_second]))
+    own, tables = own.max(1, keepdims=True) - own, tables.max((1, 2), keepdims=True) - tables
+
+    labels = own.argmin(axis=1)
+    nodes = np.eye(own.shape[1])[labels]
+    pairs = nodes[first, :, None] * nodes[second, None, :]
+    region, doubted = np.zeros((2, len(own)), bool)
+    doubted[edges[real & (tables[np.arange(len(edges)), labels[first], labels[second]] > 0)]] = True
+    while doubted.any():
+        region |= doubted
+        for _ in range(2):
+            region[edges[region[edges].any(axis=1)]] = True
+        inner, places = real & region[first] & region[second], np.cumsum(region) - 1
+        nodes[region], pairs[inner] = _simplex(own[region], places[edges[inner]], tables[inner])
+        doubted[:] = False
+        doubted[edges[real & ~inner]] = True
+        doubted &= nodes[np.arange(len(own)), labels] < 1 - _TOLERANCE
+    return nodes, pairs
+
+
+def _simplex(
+    own: NDArray[Any], edges: NDArray[Any], tables: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The distributions with the least expected cost, from costs that are not all zero."""
+    from scipy.optimize import linprog  # slow to import, and rarely needed
+
+    costs, matrix = np.append(own, tables), _agreement(edges, *own.shape)
+    solved = linprog(
+        costs / costs.max(),
+        A_eq=matrix,
+        b_eq=np.arange(matrix.shape[0]) < len(own),
+        method="highs-ds",
+        options={"presolve": False, "dual_feasibility_tolerance": _TOLERANCE},
+    )
+    if not solved.success:
+        raise RuntimeError(f"HiGHS did not solve the LP relaxation: {solved.message}")
+    nodes, pairs = np.split(np.clip(solved.x, 0, 1), [own.size])
+    return nodes.reshape(own.shape), pairs.reshape(tables.shape)
+
+
+def _agreement(edges: NDArray[Any], size: int, k: int) -> Any:
+    """The LP's constraints: the sum of each node, and then each edge's margins less its nodes."""
+    nodes = np.arange(size * k).reshape(size, k)
+    pairs = nodes.size + np.arange(len(edges) * k * k).reshape(-1, k, k)
+    # The last margin of each edge follows from the others.
+    summed = np.concatenate([pairs, pairs.mT[:, :-1]], axis=1).reshape(-1, k)
+    wanted = np.concatenate([nodes[edges[:, 0]], nodes[edges[:, 1], :-1]], axis=1).reshape(-1, 1)
+    columns = np.append(nodes, np.hstack([wanted, summed]))
+    values = np.append(np.ones(nodes.size), np.tile([-1.0] + [1.0] * k, len(summed)))
+    starts = np.append(k * np.arange(size), nodes.size + (k + 1) * np.arange(len(summed) + 1))
+    return scipy.sparse.csr_array(
+        (values, columns, starts), shape=(len(starts) - 1, nodes.size + pairs.size)
+    )

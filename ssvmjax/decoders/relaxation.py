@@ -1,0 +1,132 @@
+"""The LP relaxation of a pairwise graph. Shapes: N nodes, E edges, K labels."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ssvmjax.decoders.edges import Problem, best_alone, problem
+from ssvmjax.decoders.graph_cut import graph_cut
+from ssvmjax.decoders.local_polytope import solve
+from ssvmjax.decoders.max_product import climb, no_messages, send
+from ssvmjax.host_calls import call
+
+# `_shifts` looks for agreement this often, and gives up after about the time that HiGHS would take.
+_ITERATIONS, _ROUNDS = 20, 25
+# Empirical: the damping, and what a node counts for beside its edges while it sends and at the end.
+_DAMPING, _SENDING, _KEEPING = 0.1, 0.25, 0.01
+
+
+def lp_relaxation(
+    unary: jax.Array, edges: jax.Array, pairwise: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The best fractional labels of a pairwise graph: its LP over the local polytope.
+
+    Each node has a distribution over its labels, and each edge one over pairs of labels that
+    agrees with those of its two nodes. Their expected score is the highest possible, so it bounds
+    that of any labels; if they are all 0 or 1, they are the best labels. SciPy solves the LP
+    on the host: as a minimum cut if there are two labels, and else with HiGHS.
+
+    Args:
+        unary: ``(N, K)`` finite scores of each label at each node.
+        edges: ``(E, 2)`` pairs of nodes. A repeated edge has a distribution of its own. A self-loop
+            scores the diagonal of its table, so ``(0, 0)`` with zeros serves as padding.
+        pairwise: ``(E, K, K)`` finite scores, indexed by the labels of an edge's first and second
+            node, or one ``(K, K)`` table for all edges.
+
+    Returns:
+        The distributions, ``(N, K)`` and ``(E, K, K)``. A node out of range or a score that is not
+        finite raises `ValueError` or, where `jax.jit` or `jax.vmap` hides the values, makes every
+        entry -1.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> triangle, differ = [[0, 1], [1, 2], [2, 0]], 1 - jnp.eye(2)
+    >>> nodes, pairs = ssvmjax.decoders.lp_relaxation(jnp.zeros((3, 2)), triangle, differ)
+    >>> nodes[0].tolist(), float(jnp.sum(pairs * differ[None]))
+    ([0.5, 0.5], 3.0)
+    """
+    return _relaxed(problem(unary, edges, pairwise))
+
+
+def rounded_relaxation(unary: jax.Array, edges: jax.Array, pairwise: jax.Array) -> jax.Array:
+    """``(N,)`` the likeliest labels of `lp_relaxation`, improved one node at a time."""
+    graph = problem(unary, edges, pairwise)
+    nodes, _ = _relaxed(graph)
+    return jnp.where(nodes[:, 0] < 0, -1, climb(graph, jax.lax.argmax(nodes, 1, jnp.int32)))
+
+
+def _relaxed(graph: Problem) -> tuple[jax.Array, jax.Array]:
+    unary, edges, pairwise, valid = graph
+    valid &= jnp.isfinite(unary).all() & jnp.isfinite(pairwise).all()
+    unary, pairwise, k = jnp.where(valid, unary, 0), jnp.where(valid, pairwise, 0), unary.shape[1]
+    if len(edges) == 0:
+        return jnp.where(
+            valid, jax.nn.one_hot(best_alone(graph), k, dtype=unary.dtype), -1
+        ), pairwise
+    if k == 2:
+        nodes, pairs = _roof_dual(unary, edges, pairwise)
+    else:
+        declared = tuple(jax.ShapeDtypeStruct(v.shape, v.dtype) for v in (unary, pairwise))
+        nodes, pairs = call(solve, declared, unary, edges, pairwise, _shifts(graph))
+    own = jnp.where(jnp.eye(k, dtype=bool)[None], nodes[edges[:, 0], :, None], 0)
+    pairs = jnp.where((edges[:, 0] == edges[:, 1])[:, None, None], own, pairs)
+    valid &= nodes.min() >= 0
+    return jnp.where(valid, nodes, -1), jnp.where(valid, pairs, -1)
+
+
+def _roof_dual(
+    unary: jax.Array, edges: jax.Array, pairwise: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The LP of two labels (Hammer, Hansen and Simeone 1984), whose solution is in halves.
+
+    Each node gets a twin that stands for its opposite. An edge that favours disagreement then
+    favours agreement with the other node's twin, so a graph cut applies.
+    """
+    size, (first, second) = len(unary), edges.T
+    (neither, only_second), (only_first, both) = jnp.moveaxis(pairwise, 0, -1)
+    coupling = ((both - only_first) + (neither - only_second)) / 2
+    gains = unary[:, 1] - unary[:, 0]
+    gains = gains.at[first].add(only_first - neither + coupling)
+    gains = gains.at[second].add(only_second - neither + coupling)
+    partners = jnp.stack([first, jnp.where(coupling > 0, second, second + size)], axis=1)
+    labels = graph_cut(
+        jnp.pad(jnp.concatenate([gains, -gains])[:, None], ((0, 0), (1, 0))),
+        jnp.concatenate([partners, (partners + size) % (2 * size)]),
+        jnp.tile(jnp.abs(coupling), 2),
+    ).astype(unary.dtype)
+    on = jnp.where(labels[0] < 0, -1, (labels[:size] + 1 - labels[size:]) / 2)
+    p, q = on[first], on[second]
+    joint = jnp.where(coupling > 0, jnp.minimum(p, q), jnp.maximum(p + q - 1, 0))
+    pairs = jnp.stack([1 - p - q + joint, q - joint, p - joint, joint], axis=1)
+    return jnp.stack([1 - on, on], axis=1), pairs.reshape(-1, 2, 2)
+
+
+@jax.custom_batching.sequential_vmap  # so that no graph waits for the slowest
+def _shifts(graph: Problem) -> jax.Array:
+    """``(2E, K)`` scores to move from each edge to its second node, and then to its first.
+
+    They come from tree-reweighted max-product (Wainwright, Jaakkola and Willsky 2005), which runs
+    until each edge prefers the labels that its two nodes prefer.
+    """
+    first, second = graph.edges.T
+    real = (first != second)[:, None].astype(graph.unary.dtype)
+    degrees = jnp.zeros_like(graph.unary[:, 0]).at[graph.edges].add(real)[:, None]
+
+    def iterate(_: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        return send(graph, state[0], 2 / (degrees + _SENDING) * state[1], _DAMPING)
+
+    def one_round(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        messages, beliefs = state = jax.lax.fori_loop(0, _ITERATIONS, iterate, carry[0])
+        # A node keeps a little of its belief, and shares the rest among its edges.
+        shifts = messages - (beliefs / (degrees + _KEEPING))[jnp.append(second, first)]
+        to_second, to_first = jnp.split(shifts, 2)
+        tables = graph.pairwise - to_first[:, :, None] - to_second[:, None, :]
+        labels = jax.lax.argmax(beliefs, 1, jnp.int32)
+        preferred = tables[jnp.arange(len(first)), labels[first], labels[second]]
+        doubt = ((tables > preferred[:, None, None]) & (real[:, :, None] > 0)).any()
+        return state, shifts, doubt, carry[3] + 1
+
+    zeros = no_messages(graph)
+    start = (zeros, graph.unary), zeros, jnp.ones_like(zeros[0, 0], bool), jnp.zeros((), jnp.int32)
+    shifts: jax.Array = jax.lax.while_loop(lambda c: c[2] & (c[3] < _ROUNDS), one_round, start)[1]
+    return shifts

@@ -1,0 +1,84 @@
+"""The best labels of a tree or a forest. Shapes: N nodes, E edges, K labels."""
+
+import jax
+import jax.numpy as jnp
+
+from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.edges import best_alone, is_known, node_pairs, problem, require_forest
+
+
+def tree_max_product(unary: jax.Array, edges: jax.Array, pairwise: jax.Array) -> jax.Array:
+    """The labels that maximise ``sum_i unary[i, y_i] + sum_(e=(i,j)) pairwise[e, y_i, y_j]``.
+
+    The graph must be a tree or a forest. The answer is exact, in pure JAX.
+
+    Args:
+        unary: ``(N, K)`` finite scores of each label at each node.
+        edges: ``(E, 2)`` pairs of nodes, in any order and direction. A repeated edge counts as a
+            loop. A self-loop does not: it scores the diagonal of its table, so ``(0, 0)`` with a
+            table of zeros serves as padding.
+        pairwise: ``(E, K, K)`` finite scores, or one ``(K, K)`` table for all edges.
+
+    Returns:
+        ``(N,)`` labels. A loop or a node out of range raises `ValueError` or, where `jax.jit` or
+        `jax.vmap` hides the edges, makes every label -1.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> unary = jnp.array([[0.0, 3.0], [0.5, 0.0], [2.0, 0.0]])
+    >>> ssvmjax.decoders.tree_max_product(unary, jnp.array([[0, 1], [0, 2]]), jnp.eye(2)).tolist()
+    [1, 1, 0]
+    """
+    graph = problem(unary, edges, pairwise)
+    size = len(graph.unary)
+    if is_known(edges):
+        require_forest(node_pairs(edges, size), size, "Use max_product or lp_relaxation")
+    if len(graph.edges) == 0:
+        return best_alone(graph)
+    nodes, parents, links, is_forest = _leaves_first(graph.edges, size)
+    tables = jnp.where((nodes != parents)[:, None, None], graph.pairwise[links], 0)
+    forward = (graph.edges[links, 0] == nodes)[:, None, None]
+    steps = nodes, parents, jnp.where(forward, tables, tables.mT)
+
+    def up(best: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        node, parent, table = step
+        own = best[node] - best[node].max()  # centred, so that deep trees keep their precision
+        return best.at[parent].add(jnp.max(own[:, None] + table, axis=0)), own
+
+    def down(labels: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        node, parent, table, own = step
+        return labels.at[node].set(argmax(own + table[:, labels[parent]])), None
+
+    _, below = jax.lax.scan(up, graph.unary + jnp.zeros_like(tables[:, 0]), steps)
+    start = jnp.zeros_like(below[:, 0], jnp.int32)
+    labels, _ = jax.lax.scan(down, start, (*steps, below), reverse=True)
+    return jnp.where(graph.valid & is_forest, labels, -1)
+
+
+def _leaves_first(edges: jax.Array, size: int) -> tuple[jax.Array, ...]:
+    """The nodes in an order that takes off one leaf at a time, and whether that takes them all.
+
+    Returns:
+        The nodes, the parent of each (itself, for a root), the edge to that, and the verdict.
+    """
+    real = (edges[:, 0] != edges[:, 1]).astype(jnp.int32)
+    # Each node counts its edges and sums their numbers. With one edge left, the sum names it.
+    marks = jnp.stack([real, real * jnp.arange(len(edges), dtype=jnp.int32)], axis=1)
+    tally = jnp.zeros((size, 2), jnp.int32).at[edges].add(marks[:, None, :])
+    leaves, ends = tally[:, 0] <= 1, edges.sum(axis=1, dtype=jnp.int32)
+    queue = jnp.nonzero(leaves, size=size + 1)[0].astype(jnp.int32)
+
+    def take_off(
+        state: tuple[jax.Array, ...], turn: jax.Array
+    ) -> tuple[tuple[jax.Array, ...], tuple[jax.Array, ...]]:
+        tally, queue, waiting = state
+        node = queue[turn]
+        hangs = (turn < waiting) & (tally[node, 0] == 1)
+        link = jnp.where(hangs, tally[node, 1], 0)
+        parent = jnp.where(hangs, ends[link] - node, node)
+        tally = tally.at[parent].add(-jnp.stack([hangs.astype(jnp.int32), link]))
+        bared = hangs & (tally[parent, 0] == 1)
+        return (tally, queue.at[waiting].set(parent), waiting + bared), (node, parent, link)
+
+    start = tally, queue, leaves.sum(dtype=jnp.int32)
+    (_, _, reached), order = jax.lax.scan(take_off, start, jnp.arange(size, dtype=jnp.int32))
+    return *order, reached == size

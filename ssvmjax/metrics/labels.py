@@ -1,0 +1,81 @@
+"""Metrics for outputs that are arrays of labels of any shape: label sets, graphs and images."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+
+from ssvmjax import checks
+
+
+def hamming_loss(y_true: Any, y_pred: Any) -> float:
+    """The share of all entries, from 0 to 1, that have the wrong label.
+
+    For images, it is one less the pixel accuracy.
+
+    Args:
+        y_true: an array of labels for each example: a list of them, or the rows of a table.
+        y_pred: the predicted labels, in the same shapes.
+
+    >>> import ssvmjax
+    >>> ssvmjax.metrics.hamming_loss([[1, 0], [0, 1]], [[1, 0], [1, 1]])
+    0.25
+    """
+    return float(np.concatenate([a != b for a, b in _flat_pairs(y_true, y_pred)]).mean())
+
+
+def exact_match(y_true: Any, y_pred: Any) -> float:
+    """The share of examples, from 0 to 1, whose labels are all right.
+
+    The arguments are those of `hamming_loss`.
+
+    >>> import ssvmjax
+    >>> ssvmjax.metrics.exact_match([[1, 0], [0, 1]], [[1, 0], [1, 1]])
+    0.5
+    """
+    return float(np.mean([np.array_equal(a, b) for a, b in _flat_pairs(y_true, y_pred)]))
+
+
+def intersection_over_union(y_true: Any, y_pred: Any, *, label: int = 1) -> float:
+    """Of the entries that have `label` in the truth or the prediction, the share with it in both.
+
+    The counts are pooled over the examples. If neither side has the label, the result is 1.
+
+    Args:
+        y_true: an array of labels for each example: a list of them, or the rows of a table.
+        y_pred: the predicted labels, in the same shapes.
+        label: the label of the foreground.
+
+    >>> import ssvmjax
+    >>> ssvmjax.metrics.intersection_over_union([[1, 1, 0, 0]], [[0, 1, 0, 0]])
+    0.5
+    """
+    label = checks.integer("label", label, least=0)
+    sides = zip(*_flat_pairs(y_true, y_pred), strict=True)
+    true, predicted = (np.concatenate(side) == label for side in sides)
+    union = np.count_nonzero(true | predicted)
+    return float(np.count_nonzero(true & predicted) / union) if union else 1.0
+
+
+def _flat_pairs(y_true: Any, y_pred: Any) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+    y_true, y_pred = (_rows(side) for side in (y_true, y_pred))
+    if len(y_true) != len(y_pred):
+        raise ValueError(f"there are {len(y_true)} true outputs but {len(y_pred)} predicted")
+    pairs = []
+    for number, (a, b) in enumerate(zip(y_true, y_pred, strict=True)):
+        with checks.naming_example(number):
+            true, predicted = checks.real_array("y_true", a), checks.real_array("y_pred", b)
+            if true.shape != predicted.shape:
+                raise ValueError(f"y_true has shape {true.shape}, but y_pred {predicted.shape}")
+        pairs.append((true.ravel(), predicted.ravel()))
+    if not any(true.size for true, _ in pairs):
+        raise ValueError("there are no labels to score")
+    return pairs
+
+
+def _rows(outputs: Any) -> Any:
+    """A table of any kind as a NumPy array; a list as it is."""
+    if scipy.sparse.issparse(outputs):
+        return outputs.toarray()
+    return np.asarray(outputs) if hasattr(outputs, "shape") else outputs

@@ -1,0 +1,151 @@
+"""The max-margin Markov network (Taskar, Guestrin and Koller 2003): any labels on any graph.
+
+Shapes: N nodes, E edges, K labels, F features of an edge.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax import checks, features, losses, trees
+from ssvmjax.decoders import lp_relaxation
+from ssvmjax.decoders.edges import require_forest
+from ssvmjax.models.nodes import Graph, NodeModel, as_graph, label_costs, real_edges, real_nodes
+from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class MarkovNetwork(Pairwise, NodeModel):
+    """The model that `graph` builds.
+
+    Scores and parts are ``{"unary": (N, K), "pairwise": (F, K, K)}``. The pairwise parts are summed
+    over the edges, so a solver's memory does not grow with edges times pairs of labels.
+    """
+
+    n_labels: int
+    n_features: int
+    n_edge_features: int
+    decoder: Decoder
+    iterations: int
+    symmetric: bool
+    bias: bool
+    normalize_loss: bool
+    label_weights: tuple[float, ...] | None
+
+    def init(self) -> dict[str, jax.Array]:
+        k = self.n_labels
+        params = {
+            "weights": jnp.zeros((k, self.n_features)),
+            "pairwise": jnp.zeros((self.n_edge_features, k, k)),
+        }
+        return params | ({"bias": jnp.zeros(k)} if self.bias else {})
+
+    def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
+        unary, pairwise = (
+            features.linear(params["weights"], as_graph(x).features),
+            params["pairwise"],
+        )
+        return {
+            "unary": unary + params["bias"][None, :] if self.bias else unary,
+            "pairwise": (pairwise + pairwise.mT) / 2 if self.symmetric else pairwise,
+        }
+
+    def parts(self, x: Any, y: jax.Array) -> dict[str, jax.Array]:
+        x, y, k = as_graph(x), jnp.asarray(y, jnp.int32), self.n_labels
+        dtype = trees.float_dtype(x.features)
+        edges, rows = real_edges(x, dtype)
+        pairs = jnp.zeros((k * k, rows.shape[1]), dtype)
+        pairs = pairs.at[y[edges[:, 0]] * k + y[edges[:, 1]]].add(rows)
+        unary = jax.nn.one_hot(jnp.where(real_nodes(x, len(y)), y, -1), k, dtype=dtype)
+        return {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)}
+
+    def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        unary = losses.hamming_costs(y_true, self.n_labels, self._loss_weights(x, y_true))
+        pairwise = jnp.zeros((self.n_edge_features, self.n_labels, self.n_labels), unary.dtype)
+        return {"unary": unary, "pairwise": pairwise}, jnp.zeros((), unary.dtype)
+
+    def decode(self, scores: Mapping[str, jax.Array], x: Any) -> jax.Array:
+        return self._labels(*self._problem(scores, as_graph(x)))
+
+    def oracle(
+        self, scores: Mapping[str, jax.Array], x: Any, y_true: jax.Array
+    ) -> tuple[dict[str, jax.Array], jax.Array]:
+        if self.decoder != "lp":
+            return super().oracle(scores, x, y_true)
+        x, costs = as_graph(x), self.costs(x, y_true)[0]["unary"]
+        unary, edges, pairwise = self._problem(scores, x)
+        nodes, pairs = lp_relaxation(unary + costs.astype(unary.dtype), edges, pairwise)
+        rows = real_edges(x, pairs.dtype)[1]
+        parts = {
+            "unary": jnp.where(real_nodes(x, len(nodes))[:, None], nodes, 0),
+            "pairwise": jnp.einsum("ef,eab->fab", rows, pairs, precision="highest"),
+        }
+        return parts, jnp.where(nodes[0, 0] < 0, jnp.nan, jnp.sum(costs * nodes))
+
+    def _problem(
+        self, scores: Mapping[str, jax.Array], x: Graph
+    ) -> tuple[jax.Array, Any, jax.Array]:
+        """The arguments of a decoder."""
+        edges, rows = real_edges(x, scores["pairwise"].dtype)
+        unary = jnp.where(real_nodes(x, len(scores["unary"]))[:, None], scores["unary"], 0)
+        return (
+            unary,
+            edges,
+            jnp.einsum("ef,fab->eab", rows, scores["pairwise"], precision="highest"),
+        )
+
+    def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
+        if self.decoder == "exact":
+            require_forest(edges, n_nodes, FOR_LOOPS)
+
+
+def graph(
+    n_labels: int,
+    n_features: int,
+    n_edge_features: int = 1,
+    *,
+    decoder: Decoder = "exact",
+    iterations: int = 30,
+    symmetric: bool = False,
+    bias: bool = True,
+    normalize_loss: bool = False,
+    label_weights: ArrayLike | None = None,
+) -> MarkovNetwork:
+    """A max-margin Markov network: a label for each node of a graph, with Hamming loss.
+
+    An input is a `Graph`; an output is ``(nodes,)`` labels. The parameters are ``"weights"``
+    ``(labels, features)``, ``"bias"`` ``(labels,)`` and ``"pairwise"`` ``(edge features, labels,
+    labels)``: an edge ``(i, j)`` scores ``edge_features . pairwise[:, y_i, y_j]``. They do not
+    depend on the decoder, so one decoder may train and another predict.
+
+    Args:
+        n_labels: how many labels there are. Some may be absent from the training data.
+        n_features: how many features each node has.
+        n_edge_features: how many each edge has. They may have any sign.
+        decoder: ``"exact"`` takes only trees and forests, and refuses any other graph. ``"lp"``
+            trains on the LP relaxation, with a certificate for that relaxed objective, and rounds
+            it to predict. ``"max_product"`` is approximate, and gives no certificate.
+        iterations: how often ``"max_product"`` sends its messages.
+        symmetric: ignore the direction of the edges, by using the symmetric part of each table.
+        bias: learn a score for each label. It is regularised like every other weight.
+        normalize_loss: divide the loss by the number of nodes.
+        label_weights: ``(n_labels,)`` the cost of an error at a node with that true label.
+    """
+    n_labels = checks.integer("n_labels", n_labels)
+    return MarkovNetwork(
+        n_labels,
+        checks.integer("n_features", n_features),
+        checks.integer("n_edge_features", n_edge_features),
+        checked_decoder(decoder),
+        checks.integer("iterations", iterations),
+        bool(symmetric),
+        bool(bias),
+        bool(normalize_loss),
+        label_costs(label_weights, n_labels),
+    )

@@ -1,0 +1,109 @@
+"""Binary labels on any graph, decoded exactly by a minimum cut.
+
+Shapes: N nodes, E edges.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax import checks, decoders, features, trees
+from ssvmjax.models.nodes import NodeModel, as_graph, label_costs, real_edges, real_nodes
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class GraphCut(NodeModel):
+    """The model that `graph_cut` builds.
+
+    Scores are ``{"unary": (N,), "edges": (E,)}``: what label 1 gains, and what a cut costs. So the
+    parts are 1 at a node with label 1, and -1 at an edge that is cut.
+    """
+
+    n_features: int
+    n_edge_features: int
+    bias: bool
+    normalize_loss: bool
+    label_weights: tuple[float, ...] | None
+
+    @property
+    def n_labels(self) -> int:  # type: ignore[override]
+        return 2
+
+    def init(self) -> dict[str, jax.Array]:
+        params = {"weights": jnp.zeros(self.n_features), "edges": jnp.zeros(self.n_edge_features)}
+        return params | ({"bias": jnp.zeros(())} if self.bias else {})
+
+    def nonnegative(self) -> dict[str, bool]:
+        return {"weights": False, "edges": True} | ({"bias": False} if self.bias else {})
+
+    def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
+        x = as_graph(x)
+        unary = features.score(params["weights"], x.features)
+        edges = features.score(params["edges"], real_edges(x, unary.dtype)[1])
+        return {"unary": unary + params["bias"] if self.bias else unary, "edges": edges}
+
+    def parts(self, x: Any, y: jax.Array) -> dict[str, jax.Array]:
+        x, y = as_graph(x), jnp.asarray(y)
+        dtype = trees.float_dtype(x.features)
+        first, second = real_edges(x, dtype)[0].T
+        return {
+            "unary": ((y > 0) & real_nodes(x, len(y))).astype(dtype),
+            "edges": -(y[first] != y[second]).astype(dtype),
+        }
+
+    def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        weights = self._loss_weights(x, y_true)
+        unary = jnp.where(y_true > 0, -weights, weights)
+        edges = jnp.zeros(len(as_graph(x).edges), weights.dtype)
+        return {"unary": unary, "edges": edges}, jnp.sum(jnp.where(y_true > 0, weights, 0))
+
+    def decode(self, scores: Mapping[str, jax.Array], x: Any) -> jax.Array:
+        x = as_graph(x)
+        gains = jnp.where(real_nodes(x, len(scores["unary"])), scores["unary"], 0)
+        unary = jnp.stack([jnp.zeros_like(gains), gains], axis=1)
+        return decoders.graph_cut(unary, real_edges(x, gains.dtype)[0], scores["edges"])
+
+    def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
+        if (rows < 0).any():
+            e, f = np.argwhere(rows < 0)[0]
+            raise ValueError(
+                f"feature {f} of edge {e}, from {edges[e, 0]} to {edges[e, 1]}, is {rows[e, f]:g}, "
+                "but a graph cut's edge features must not be negative"
+            )
+
+
+def graph_cut(
+    n_features: int,
+    n_edge_features: int = 1,
+    *,
+    bias: bool = True,
+    normalize_loss: bool = False,
+    label_weights: ArrayLike | None = None,
+) -> GraphCut:
+    """Labels 0 and 1 on any graph whose edges favour agreement, with Hamming loss. It is exact.
+
+    An input is a `Graph` whose edge features are not negative; an output is ``(nodes,)`` labels.
+    A node with label 1 scores ``weights . features + bias``, and an edge whose nodes differ costs
+    ``edges . edge_features``. The parameters are ``"weights"`` ``(n_features,)``, a scalar
+    ``"bias"``, and ``"edges"`` ``(n_edge_features,)``, which training keeps non-negative.
+
+    Args:
+        n_features: how many features each node has.
+        n_edge_features: how many each edge has.
+        bias: learn a score for label 1. It is regularised like every other weight.
+        normalize_loss: divide the loss by the number of nodes.
+        label_weights: the costs of an error at a node whose true label is 0, and at one with 1.
+    """
+    return GraphCut(
+        checks.integer("n_features", n_features),
+        checks.integer("n_edge_features", n_edge_features),
+        bool(bias),
+        bool(normalize_loss),
+        label_costs(label_weights, 2),
+    )

@@ -1,0 +1,197 @@
+"""Multi-label classification, as a graph over the labels (Finley and Joachims 2008).
+
+Shapes: L labels, E edges between them.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csgraph
+
+from ssvmjax import checks, features, losses, trees
+from ssvmjax.contract import Model, Stack
+from ssvmjax.decoders import lp_relaxation
+from ssvmjax.decoders.edges import first_loop, node_pairs
+from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
+from ssvmjax.features import Features
+from ssvmjax.models.binary import binary
+from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
+from ssvmjax.trees import Tree
+
+_FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class MultiLabel(Pairwise, Model):
+    """The model that `multilabel` builds.
+
+    Scores and parts are ``{"unary": (L,), "pairwise": (E, 2, 2)}``; with no edges, only the first.
+    """
+
+    n_labels: int
+    n_features: int
+    edges: tuple[tuple[int, int], ...]
+    decoder: Decoder
+    iterations: int
+    bias: bool
+
+    _built_in: ClassVar[bool] = True
+
+    def init(self) -> dict[str, jax.Array]:
+        params = {"weights": jnp.zeros((self.n_labels, self.n_features))}
+        params |= {"bias": jnp.zeros(self.n_labels)} if self.bias else {}
+        return params | ({"pairwise": jnp.zeros((len(self.edges), 2, 2))} if self.edges else {})
+
+    def scores(self, params: Mapping[str, jax.Array], x: Features) -> dict[str, jax.Array]:
+        unary = features.linear(params["weights"], x)
+        scores = {"unary": unary + params["bias"] if self.bias else unary}
+        return scores | ({"pairwise": params["pairwise"]} if self.edges else {})
+
+    def parts(self, x: Features, y: jax.Array) -> dict[str, jax.Array]:
+        y, dtype = jnp.asarray(y, jnp.int32), trees.float_dtype(x)
+        if not self.edges:
+            return {"unary": y.astype(dtype)}
+        first, second = np.array(self.edges).T
+        pairs = jax.nn.one_hot(2 * y[first] + y[second], 4, dtype=dtype)
+        return {"unary": y.astype(dtype), "pairwise": pairs.reshape(-1, 2, 2)}
+
+    def loss(self, x: Features, y_true: jax.Array, y: jax.Array) -> jax.Array:
+        return losses.hamming(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+
+    def costs(self, x: Features, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+        truth = self.parts(x, y_true)
+        return trees.zeros_like(truth) | {"unary": 1 - 2 * truth["unary"]}, truth["unary"].sum()
+
+    def decode(self, scores: Mapping[str, jax.Array], x: Features) -> jax.Array:
+        if not self.edges:
+            return (scores["unary"] > 0).astype(jnp.int32)
+        unary, edges, pairwise = self._problem(scores)
+        few = self.n_labels <= _FEW_LABELS
+        if self.decoder == "exact" and (few or first_loop(edges, self.n_labels) is not None):
+            return best_of_all(scores["unary"], edges, pairwise)
+        return self._labels(unary, edges, pairwise)
+
+    def oracle(
+        self, scores: Mapping[str, jax.Array], x: Features, y_true: jax.Array
+    ) -> tuple[dict[str, jax.Array], jax.Array]:
+        if self.decoder != "lp" or not self.edges:
+            return super().oracle(scores, x, y_true)
+        costs, constant = trees.cast(self.costs(x, y_true), trees.float_dtype(scores))
+        nodes, pairs = lp_relaxation(*self._problem(trees.add(scores, costs)))
+        loss = constant + jnp.sum(costs["unary"] * nodes[:, 1])
+        return {"unary": nodes[:, 1], "pairwise": pairs}, jnp.where(nodes[0, 0] < 0, jnp.nan, loss)
+
+    def localize(self, x: Features) -> tuple[Mapping[str, jax.Array], Features]:
+        return features.localize(x)
+
+    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | list[tuple[Tree, Tree]]:
+        sets = None if ys is None else _indicators(ys, self.n_labels)
+        # The inputs are those of any classifier.
+        rows = binary(self.n_features).prepare_table(xs, None if sets is None else sets[:, 0])
+        if isinstance(rows, Stack):
+            return rows._replace(y=sets)
+        return [(x, None if sets is None else sets[i]) for i, (x, _) in enumerate(rows)]
+
+    def _problem(self, scores: Mapping[str, jax.Array]) -> tuple[jax.Array, Any, jax.Array]:
+        """The arguments of a decoder."""
+        unary = jnp.stack([jnp.zeros_like(scores["unary"]), scores["unary"]], axis=1)
+        return unary, np.array(self.edges, np.int32), scores["pairwise"]
+
+
+def multilabel(
+    n_labels: int,
+    n_features: int,
+    *,
+    edges: Literal["full", "independent"] | ArrayLike = "full",
+    decoder: Decoder = "exact",
+    iterations: int = 30,
+    bias: bool = True,
+) -> MultiLabel:
+    """Any subset of the labels for each example. The loss counts the labels that are wrong.
+
+    The inputs are the rows of an ``(examples, n_features)`` table, and the outputs those of an
+    ``(examples, n_labels)`` table of zeros and ones; either may be SciPy sparse. A label that is
+    present scores ``weights[label] . x + bias[label]``, and edge `e` between labels `i` and `j`
+    scores ``pairwise[e, y_i, y_j]``. Those are the names of the parameters. They do not depend on
+    the decoder, so one decoder may train and another predict.
+
+    Args:
+        n_labels: how many labels there are.
+        n_features: how many features each example has.
+        edges: ``"full"`` joins every two labels, in the order of `itertools.combinations`;
+            ``"independent"`` joins none, which gives a binary SVM for each label. Or give
+            ``(edges, 2)`` pairs of labels, such as those of `chow_liu_tree`.
+        decoder: ``"exact"`` takes a forest of any size, or any graph of up to 20 labels, whose
+            subsets it enumerates. ``"lp"`` and ``"max_product"`` take any, as in `graph`.
+        iterations: how often ``"max_product"`` sends its messages.
+        bias: learn a score for each label. It is regularised like every other weight.
+    """
+    n_labels = checks.integer("n_labels", n_labels)
+    if isinstance(edges, str):
+        if edges not in ("full", "independent"):
+            raise ValueError(
+                "edges must be 'full', 'independent' or pairs of labels, such as "
+                f"ssvmjax.models.chow_liu_tree(ys), not {edges!r}"
+            )
+        edges = list(itertools.combinations(range(n_labels), 2)) if edges == "full" else []
+    pairs = node_pairs(edges, n_labels, item="label")
+    loopy = first_loop(pairs, n_labels) is not None
+    if checked_decoder(decoder) == "exact" and loopy and n_labels > MOST_NODES:
+        raise ValueError(
+            f"the edges have a loop, and {n_labels} labels are too many to enumerate: the most is "
+            f"{MOST_NODES}. {FOR_LOOPS}, or edges=ssvmjax.models.chow_liu_tree(ys)"
+        )
+    return MultiLabel(
+        n_labels,
+        checks.integer("n_features", n_features),
+        tuple((i, j) for i, j in pairs.tolist()),
+        decoder,
+        checks.integer("iterations", iterations),
+        bool(bias),
+    )
+
+
+def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
+    """The tree over the labels whose edges have the most mutual information (Chow and Liu 1968).
+
+    Args:
+        ys: the ``(examples, labels)`` table of zeros and ones, dense or SciPy sparse.
+
+    Returns:
+        ``(labels - 1, 2)`` sorted pairs of labels, for the `edges` of `multilabel`.
+
+    >>> import ssvmjax
+    >>> ys = [[1, 1, 1], [1, 0, 1], [0, 0, 0], [0, 0, 0], [0, 0, 1]]
+    >>> ssvmjax.models.chow_liu_tree(ys).tolist()
+    [[0, 1], [0, 2]]
+    """
+    present = _indicators(ys, None).astype(np.float64)
+    information = np.zeros((present.shape[1],) * 2)
+    for a, b in itertools.product((present, 1 - present), repeat=2):
+        joint, apart = a.T @ b / len(a), np.outer(a.mean(axis=0), b.mean(axis=0))
+        information += joint * np.log(np.divide(joint, apart, np.ones_like(joint), where=joint > 0))
+    # SciPy reads 0 as no edge, and two binary labels share less than 1 nat.
+    tree = csgraph.minimum_spanning_tree(np.triu(1 - information, 1))
+    return np.argwhere(np.triu((tree + tree.T).toarray())).astype(np.int32)
+
+
+def _indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
+    """`ys` as an ``(examples, labels)`` table of zeros and ones."""
+    table = checks.real_array("ys", ys.toarray() if scipy.sparse.issparse(ys) else ys)
+    if table.ndim != 2 or table.size == 0 or n_labels not in (None, table.shape[1]):
+        raise ValueError(
+            f"ys has shape {table.shape}, but needs shape (examples, {n_labels or 'labels'}), "
+            "with a 0 or a 1 for each label"
+        )
+    if (other := (table != 0) & (table != 1)).any():
+        i, label = np.argwhere(other)[0]
+        raise ValueError(f"example {i} has {table[i, label]} for label {label}, but needs 0 or 1")
+    return table.astype(np.int32)

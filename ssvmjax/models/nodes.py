@@ -1,0 +1,186 @@
+"""What the models of graphs share: their input, its checks and a loss for each node.
+
+Shapes: N nodes, E edges, D features of a node, F features of an edge.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax import checks, features, losses, trees
+from ssvmjax.contract import Model
+from ssvmjax.decoders.edges import node_pairs
+
+
+class Graph(NamedTuple):
+    """The input of `graph` and `graph_cut`. A plain tuple of the first fields will do too.
+
+    Attributes:
+        features: ``(N, D)``, dense or SciPy sparse. May be None when the scores come from
+            elsewhere, as in `ssvmjax.hinge`.
+        edges: ``(E, 2)`` pairs of nodes, numbered from 0. There may be none.
+        edge_features: ``(E, F)``. None gives each edge the single feature 1.
+        loss_weights: ``(N,)`` the cost of a wrong label at each node.
+        n_nodes: how many nodes are real, if the arrays are padded.
+        n_edges: how many edges are real.
+    """
+
+    features: Any
+    edges: Any
+    edge_features: Any = None
+    loss_weights: Any = None
+    n_nodes: Any = None
+    n_edges: Any = None
+
+
+def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np.int32]:
+    """The ``(edges, 2)`` pairs of neighbours in an image, whose pixels are numbered row by row.
+
+    That is the order of ``image.reshape(height * width, -1)``. The edges to the right come first,
+    then those downwards, and then any down to the right and down to the left.
+
+    Args:
+        height: how many rows there are.
+        width: how many columns.
+        diagonal: give each pixel eight neighbours, and not four.
+
+    >>> import ssvmjax
+    >>> ssvmjax.models.grid_edges(2, 2).tolist()
+    [[0, 1], [2, 3], [0, 2], [1, 3]]
+    """
+    shape = checks.integer("height", height), checks.integer("width", width)
+    at = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
+    pairs = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:])]
+    if diagonal:
+        pairs += [(at[:-1, :-1], at[1:, 1:]), (at[:-1, 1:], at[1:, :-1])]
+    return np.concatenate([np.stack(pair, axis=-1).reshape(-1, 2) for pair in pairs])
+
+
+def as_graph(x: Any) -> Graph:
+    """`x` as a `Graph`, if it is one or a tuple of its first fields."""
+    if not isinstance(x, tuple | list) or not 2 <= len(x) <= len(Graph._fields):
+        found = f"a sequence of {len(x)}" if isinstance(x, tuple | list) else type(x).__name__
+        raise TypeError(
+            f"the input must be a ssvmjax.models.Graph(features, edges, ...), not {found}"
+        )
+    return Graph(*x)
+
+
+def real_nodes(x: Graph, padded: int) -> jax.Array:
+    """``(N,)`` false on padding."""
+    return jnp.arange(padded) < (padded if x.n_nodes is None else x.n_nodes)
+
+
+def real_edges(x: Graph, dtype: Any) -> tuple[Any, jax.Array]:
+    """The edges and their features, with padding as self-loops that have none."""
+    edges = x.edges if len(x.edges) else np.zeros((0, 2), np.int32)
+    edges = np.asarray(edges) if isinstance(edges, list | tuple) else edges
+    given = jnp.ones((len(edges), 1)) if x.edge_features is None else x.edge_features
+    if x.n_edges is None:
+        return edges, jnp.asarray(given, dtype)
+    real = jnp.arange(len(edges))[:, None] < x.n_edges
+    return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
+
+
+def label_costs(label_weights: ArrayLike | None, n_labels: int) -> tuple[float, ...] | None:
+    """The `label_weights` option, as a model holds it."""
+    if label_weights is None:
+        return None
+    return tuple(checks.weights("label_weights", label_weights, (n_labels,)).tolist())
+
+
+class NodeModel(Model):
+    """A model that labels each node of a `Graph`, with Hamming loss."""
+
+    n_labels: int
+    n_features: int
+    n_edge_features: int
+    normalize_loss: bool
+    label_weights: tuple[float, ...] | None
+
+    _built_in: ClassVar[bool] = True
+
+    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
+        # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
+        loss = losses.hamming(y_true, y, self._loss_weights(x, y_true))
+        return jnp.where(y[0] < 0, jnp.nan, loss)
+
+    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Graph]:
+        return features.localize_field(as_graph(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
+        x = as_graph(x)
+        rows = features.matrix(x.features, self.n_features, item="node")
+        padded = rows.shape[0]
+        if padded == 0:
+            raise ValueError("the graph is empty, but needs at least one node")
+        size = _count("n_nodes", x.n_nodes, padded, least=1)
+        edges, edge_rows = self._prepare_edges(x, size)
+        self._check_edges(edges, edge_rows, size)
+        weights = None
+        if x.loss_weights is not None:
+            weights = checks.weights("loss_weights", x.loss_weights, (padded,))
+            weights = weights[:size].astype(rows.dtype)
+        if y is not None:
+            y = np.asarray(y)
+            if y.ndim == 1 and len(y) not in (padded, size):
+                raise ValueError(f"the graph has {padded} rows of features but {len(y)} labels")
+            y = checks.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
+        counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
+        rows = rows if size == padded else rows[:size]
+        if scipy.sparse.issparse(rows):
+            rows = features.sparse_rows(rows, local=y is not None)
+        if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
+            edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
+        return Graph(rows, edges, edge_rows, weights, *counts), y
+
+    def unpad(self, x: Graph, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        if y[0] < 0:
+            raise ValueError("the scores of the edges overflow; scale the features down")
+        return y[: x.n_nodes]
+
+    def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
+        """Refuse edges, or features of edges, on which the decoder is not what it claims."""
+
+    def _prepare_edges(self, x: Graph, n_nodes: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
+        given = checks.real_array("edges", x.edges)
+        padded = len(given) if given.ndim else 0
+        size = _count("n_edges", x.n_edges, padded, least=0)
+        edges = node_pairs(given if size == padded else given[:size], n_nodes)
+        if padded == 0 and (x.edge_features is None or np.size(x.edge_features) == 0):
+            return edges, np.zeros((0, self.n_edge_features))
+        if x.edge_features is None:
+            if self.n_edge_features != 1:
+                raise ValueError(
+                    f"the graph has no edge_features, but the model needs {self.n_edge_features} "
+                    "for each edge"
+                )
+            return edges, np.ones((size, 1))
+        rows = features.matrix(x.edge_features, self.n_edge_features, item="edge")
+        if rows.shape[0] != padded:
+            raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
+        return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
+
+    def _loss_weights(self, x: Any, y_true: jax.Array) -> jax.Array:
+        x = as_graph(x)
+        return losses.hamming_weights(
+            y_true,
+            len(y_true) if x.n_nodes is None else x.n_nodes,
+            trees.float_dtype(x.features),
+            by_position=x.loss_weights,
+            by_label=self.label_weights,
+            normalize=self.normalize_loss,
+        )
+
+
+def _count(name: str, value: Any, padded: int, *, least: int) -> int:
+    """How many of the `padded` nodes or edges are real."""
+    count = padded if value is None else checks.integer(name, value, least=least)
+    if count > padded:
+        raise ValueError(f"{name} is {count}, but the arrays hold only {padded}")
+    return count

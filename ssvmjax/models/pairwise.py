@@ -1,0 +1,40 @@
+"""The choice of a decoder, for the models with a table of scores on each edge."""
+
+from typing import Any, Literal, TypeAlias
+
+import jax
+
+from ssvmjax.contract import Exactness
+from ssvmjax.decoders import max_product, tree_max_product
+from ssvmjax.decoders.relaxation import rounded_relaxation
+
+Decoder: TypeAlias = Literal["exact", "max_product", "lp"]
+
+FOR_LOOPS = "Use decoder='lp' (relaxed) or decoder='max_product' (approximate)"
+
+_EXACTNESS: dict[str, Exactness] = {"exact": "exact", "max_product": "approximate", "lp": "relaxed"}
+
+
+def checked_decoder(decoder: Any) -> Decoder:
+    """The `decoder` option, if it is a known one."""
+    if not isinstance(decoder, str) or decoder not in _EXACTNESS:
+        raise ValueError(f"decoder must be one of {list(_EXACTNESS)}, not {decoder!r}")
+    known: Any = decoder
+    return known  # type: ignore[no-any-return]
+
+
+class Pairwise:
+    """A model with the fields `decoder` and `iterations`."""
+
+    decoder: Decoder
+    iterations: int
+
+    @property
+    def exactness(self) -> Exactness:
+        return _EXACTNESS[self.decoder]
+
+    def _labels(self, unary: jax.Array, edges: Any, pairwise: jax.Array) -> jax.Array:
+        if self.decoder == "max_product":
+            return max_product(unary, edges, pairwise, iterations=self.iterations)
+        decode = rounded_relaxation if self.decoder == "lp" else tree_max_product
+        return decode(unary, edges, pairwise)

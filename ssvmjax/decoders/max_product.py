@@ -91,7 +91,7 @@ def climb(graph: Problem, labels: jax.Array) -> jax.Array:
         labels = jnp.where(moves, jax.lax.argmax(local, 1, jnp.int32), labels)
         return labels, moves.any(), rounds + 1
 
-    start = labels, jnp.ones_like(labels[0], bool), jnp.zeros((), jnp.int32)
+    start: tuple[jax.Array, ...] = labels, jnp.ones_like(labels[0], bool), jnp.zeros((), jnp.int32)
     return jax.lax.while_loop(lambda s: s[1] & (s[2] < _MOST_ROUNDS), move, start)[0]
 
 

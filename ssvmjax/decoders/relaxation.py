@@ -67,7 +67,9 @@ def _relaxed(graph: Problem) -> tuple[jax.Array, jax.Array]:
         nodes, pairs = _roof_dual(unary, edges, pairwise)
     else:
         declared = tuple(jax.ShapeDtypeStruct(v.shape, v.dtype) for v in (unary, pairwise))
-        nodes, pairs = call(solve, declared, unary, edges, pairwise, _shifts(graph))
+        # One graph at a time, so that none waits for the slowest of a vmap.
+        shifts = jax.custom_batching.sequential_vmap(_shifts)(graph)
+        nodes, pairs = call(solve, declared, unary, edges, pairwise, shifts)
     own = jnp.where(jnp.eye(k, dtype=bool)[None], nodes[edges[:, 0], :, None], 0)
     pairs = jnp.where((edges[:, 0] == edges[:, 1])[:, None, None], own, pairs)
     valid &= nodes.min() >= 0
@@ -101,7 +103,6 @@ def _roof_dual(
     return jnp.stack([1 - on, on], axis=1), pairs.reshape(-1, 2, 2)
 
 
-@jax.custom_batching.sequential_vmap  # so that no graph waits for the slowest
 def _shifts(graph: Problem) -> jax.Array:
     """``(2E, K)`` scores to move from each edge to its second node, and then to its first.
 

@@ -79,6 +79,6 @@ def _leaves_first(edges: jax.Array, size: int) -> tuple[jax.Array, ...]:
         bared = hangs & (tally[parent, 0] == 1)
         return (tally, queue.at[waiting].set(parent), waiting + bared), (node, parent, link)
 
-    start = tally, queue, leaves.sum(dtype=jnp.int32)
+    start: tuple[jax.Array, ...] = tally, queue, leaves.sum(dtype=jnp.int32)
     (_, _, reached), order = jax.lax.scan(take_off, start, jnp.arange(size, dtype=jnp.int32))
     return *order, reached == size

@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import checks, decoders, features, trees
+from ssvmjax import checks, features, trees
+from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
 from ssvmjax.models.nodes import NodeModel, as_graph, label_costs, real_edges, real_nodes
 
 
@@ -67,7 +68,7 @@ class GraphCut(NodeModel):
         x = as_graph(x)
         gains = jnp.where(real_nodes(x, len(scores["unary"])), scores["unary"], 0)
         unary = jnp.stack([jnp.zeros_like(gains), gains], axis=1)
-        return decoders.graph_cut(unary, real_edges(x, gains.dtype)[0], scores["edges"])
+        return minimum_cut(unary, real_edges(x, gains.dtype)[0], scores["edges"])
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         if (rows < 0).any():

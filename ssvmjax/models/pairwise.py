@@ -1,12 +1,13 @@
 """The choice of a decoder, for the models with a table of scores on each edge."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import jax
 
 from ssvmjax.contract import Exactness
-from ssvmjax.decoders import max_product, tree_max_product
+from ssvmjax.decoders.max_product import max_product
 from ssvmjax.decoders.relaxation import rounded_relaxation
+from ssvmjax.decoders.tree import tree_max_product
 
 Decoder: TypeAlias = Literal["exact", "max_product", "lp"]
 
@@ -19,8 +20,7 @@ def checked_decoder(decoder: Any) -> Decoder:
     """The `decoder` option, if it is a known one."""
     if not isinstance(decoder, str) or decoder not in _EXACTNESS:
         raise ValueError(f"decoder must be one of {list(_EXACTNESS)}, not {decoder!r}")
-    known: Any = decoder
-    return known  # type: ignore[no-any-return]
+    return cast(Decoder, decoder)
 
 
 class Pairwise:

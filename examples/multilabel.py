@@ -44,7 +44,7 @@ def compare(data: Dataset, *, quick: bool) -> tuple[list[list[str]], np.ndarray]
     for name, decoder in (runs[0], runs[2]) if quick else runs:
         model = multilabel(data.n_labels, data.n_features, edges=graphs[name], decoder=decoder)
         if name not in lams:
-            lams[name] = 0.1 if quick else best_lam(model, xs, ys)
+            lams[name] = 0.01 if quick else best_lam(model, xs, ys)
         result = ssvmjax.fit(model, xs, ys, lam=lams[name], tol=TOL, solver=SOLVERS[decoder])
         params[name, decoder] = result.params
         predicted = ssvmjax.predict(model, result.params, x_test)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
+from ssvmjax import kernels
 from ssvmjax.trees import Tree
 
 _R = TypeVar("_R")
@@ -67,7 +68,7 @@ def _callback(on_host: Callable[..., Tree], result: Tree, args: Tree, vmap_metho
     is no second thread. `buffer_callback` copies nothing.
     """
     args = jax.lax.stop_gradient(args)
-    if jax.default_backend() != "cpu":
+    if kernels.platform() != "cpu":
         return jax.pure_callback(on_host, result, *args, vmap_method=vmap_method)
 
     def in_place(_: Any, outputs: Tree, *buffers: Tree) -> None:

@@ -1,6 +1,9 @@
 """The decoders of graphs, beyond the contract suite: precision, relaxations and bad input."""
 
 import itertools
+import os
+import subprocess
+import sys
 from fractions import Fraction
 
 import clarabel
@@ -11,6 +14,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ssvmjax.decoders import graph_cut, lp_relaxation, max_product, tree_max_product, viterbi
+from ssvmjax.decoders.local_polytope import solve
 from ssvmjax.decoders.min_cut import best_subset
 from ssvmjax.models import grid_edges
 from tests.cases.graphs import cut_score, labellings, pairs, pairwise_score
@@ -111,6 +115,32 @@ def test_the_relaxation_is_feasible_and_optimal(k):
     for u, p, on_nodes, on_edges in zip(unary, pairwise, nodes, joint, strict=True):
         value = np.sum(u * on_nodes) + np.sum(p * on_edges)
         assert value == pytest.approx(lp_optimum(u, EDGES, p), abs=1e-5)
+
+
+def test_the_region_of_the_lp_grows_until_its_border_holds():
+    """On a strip whose edges favour agreement, one firm node at the end converts all the others."""
+    rng, edges = np.random.default_rng(6), grid_edges(2, 15)
+    unary, pairwise = np.tile([0.1, 0, 0], (30, 1)), np.tile(2 * np.eye(3), (len(edges), 1, 1))
+    unary[0, 2] = 9
+    for noise in (0, 0.01, 1):
+        nodes, joint = solve(unary, edges, pairwise, noise * rng.normal(size=(2 * len(edges), 3)))
+        assert_allclose(nodes[:, 2], 1)
+        assert_allclose(joint[:, 2, 2], 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs to choose its cores")
+def test_large_cuts_do_not_hang_on_one_core():
+    code = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, numpy as np, ssvmjax
+edges = ssvmjax.models.grid_edges(200, 200)
+def cut(unary):
+    return ssvmjax.decoders.graph_cut(unary, edges, np.ones(len(edges)))
+unary = np.tile(np.float32([0, 5]), (2, 40_000, 1))
+assert np.asarray(jax.jit(lambda v: jax.lax.map(cut, v))(unary)).all()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
 
 
 def test_max_product_is_exact_on_trees_and_locally_best_on_loops():

@@ -133,14 +133,13 @@ def test_large_cuts_do_not_hang_on_one_core():
     code = """
 import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-import jax, numpy as np, ssvmjax
-edges = ssvmjax.models.grid_edges(200, 200)
-def cut(unary):
-    return ssvmjax.decoders.graph_cut(unary, edges, np.ones(len(edges)))
-unary = np.tile(np.float32([0, 5]), (2, 40_000, 1))
-assert np.asarray(jax.jit(lambda v: jax.lax.map(cut, v))(unary)).all()
+import numpy as np, ssvmjax
+xs = [(np.ones((3600, 30), np.float32), ssvmjax.models.grid_edges(60, 60))] * 40
+params = {"weights": np.ones(30), "bias": 0.0, "edges": np.ones(1)}
+for _ in range(3):
+    assert np.all(ssvmjax.predict(ssvmjax.models.graph_cut(30), params, xs))
 """
-    subprocess.run([sys.executable, "-c", code], check=True, timeout=300)
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)
 
 
 def test_max_product_is_exact_on_trees_and_locally_best_on_loops():

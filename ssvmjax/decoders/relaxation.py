@@ -60,9 +60,8 @@ def _relaxed(graph: Problem) -> tuple[jax.Array, jax.Array]:
     valid &= jnp.isfinite(unary).all() & jnp.isfinite(pairwise).all()
     unary, pairwise, k = jnp.where(valid, unary, 0), jnp.where(valid, pairwise, 0), unary.shape[1]
     if len(edges) == 0:
-        return jnp.where(
-            valid, jax.nn.one_hot(best_alone(graph), k, dtype=unary.dtype), -1
-        ), pairwise
+        nodes = jax.nn.one_hot(best_alone(graph), k, dtype=unary.dtype)
+        return jnp.where(valid, nodes, -1), pairwise
     if k == 2:
         nodes, pairs = _roof_dual(unary, edges, pairwise)
     else:

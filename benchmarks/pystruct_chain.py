@@ -19,10 +19,8 @@ class WithoutGapChecks(FrankWolfeSSVM):
         return 0.0, np.inf, np.inf
 
 
-def main() -> None:
-    problem = np.load(sys.argv[1])
-    cuts, lam = np.cumsum(problem["lengths"])[:-1], float(problem["lam"])
-    xs, ys = np.split(problem["x"].astype(float), cuts), np.split(problem["y"].astype(int), cuts)
+def race(model, xs, ys, lam, target):
+    """Train until the objective is `target`, and print how long that took."""
     report = {"seconds": 0.0, "passes": 0, "reached": False}
     resumed = [time.perf_counter()]
 
@@ -32,17 +30,22 @@ def main() -> None:
         report["seconds"] += time.perf_counter() - resumed[0]
         report["passes"] += 1
         report["primal"] = lam * learner._objective(xs, ys)
-        report["reached"] = bool(report["primal"] <= problem["target"])
+        report["reached"] = bool(report["primal"] <= target)
         if report["reached"]:
             raise KeyboardInterrupt  # pystruct's way to stop early
         resumed[0] = time.perf_counter()
 
     strength = 1 / (lam * len(xs))
-    learner = WithoutGapChecks(
-        ChainCRF(), C=strength, max_iter=100, logger=after_pass, random_state=0
-    )
+    learner = WithoutGapChecks(model, C=strength, max_iter=100, logger=after_pass, random_state=0)
     learner.fit(xs, ys)
     print(json.dumps(report))
+
+
+def main() -> None:
+    problem = np.load(sys.argv[1])
+    cuts, lam = np.cumsum(problem["lengths"])[:-1], float(problem["lam"])
+    xs, ys = np.split(problem["x"].astype(float), cuts), np.split(problem["y"].astype(int), cuts)
+    race(ChainCRF(), xs, ys, lam, float(problem["target"]))
 
 
 if __name__ == "__main__":

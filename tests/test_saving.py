@@ -27,8 +27,12 @@ FIELDS = {
     "constraints(n_labels transitions first last)",
     "Coreference": "n_features wrong_link_cost algorithm",
     "CorrelationClustering": "n_features",
+    "GraphCut": "n_features n_edge_features bias normalize_loss label_weights",
+    "MarkovNetwork": "n_labels n_features n_edge_features decoder iterations symmetric bias "
+    "normalize_loss label_weights",
     "Matching": "n_features bias missed_link_cost wrong_link_cost",
     "Motif": "width kmer_length both_strands",
+    "MultiLabel": "n_labels n_features edges decoder iterations bias",
     "Multiclass": "n_classes n_features bias cost_matrix",
     "PairwiseRanking": "n_features normalize_loss",
     "PrecisionAtK": "n_features k",

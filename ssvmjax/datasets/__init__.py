@@ -10,8 +10,10 @@ from ssvmjax.datasets.conll2012 import Document, read_conll2012
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.datasets.dna import load_uniprobe, load_yeast_ars
 from ssvmjax.datasets.hansards import load_hansards
+from ssvmjax.datasets.horses import load_weizmann_horses
 from ssvmjax.datasets.litbank import load_litbank
 from ssvmjax.datasets.mention_features import mention_pair_features
+from ssvmjax.datasets.mulan import load_multilabel
 from ssvmjax.datasets.ocr import load_ocr
 from ssvmjax.datasets.ohsumed import load_ohsumed
 
@@ -21,9 +23,11 @@ __all__ = [
     "load_conll2000",
     "load_hansards",
     "load_litbank",
+    "load_multilabel",
     "load_ocr",
     "load_ohsumed",
     "load_uniprobe",
+    "load_weizmann_horses",
     "load_yeast_ars",
     "mention_pair_features",
     "read_conll2012",

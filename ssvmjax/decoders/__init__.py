@@ -3,17 +3,25 @@
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.forest import spanning_forest
 from ssvmjax.decoders.forward_backward import forward_backward
+from ssvmjax.decoders.graph_cut import graph_cut
 from ssvmjax.decoders.k_best import k_best_viterbi
 from ssvmjax.decoders.matching import matching
+from ssvmjax.decoders.max_product import max_product
 from ssvmjax.decoders.ranking import most_violated_ranking
+from ssvmjax.decoders.relaxation import lp_relaxation
+from ssvmjax.decoders.tree import tree_max_product
 from ssvmjax.decoders.viterbi import viterbi
 
 __all__ = [
     "argmax",
     "forward_backward",
+    "graph_cut",
     "k_best_viterbi",
+    "lp_relaxation",
     "matching",
+    "max_product",
     "most_violated_ranking",
     "spanning_forest",
+    "tree_max_product",
     "viterbi",
 ]

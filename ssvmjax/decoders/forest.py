@@ -34,7 +34,7 @@ def spanning_forest(
         groups: ``(M,)`` any integers. If given, the trees are exactly the groups, whatever
             negative edges that takes. Otherwise only edges with a positive score are taken.
         length: how many nodes are real, if the arrays are padded.
-        algorithm: ``"kruskal"`` calls SciPy through `jax.pure_callback`; ``"prim"`` stays on the
+        algorithm: ``"kruskal"`` calls SciPy through a host callback; ``"prim"`` stays on the
             device. Both reach the same score. None takes ``"prim"``, which is the quicker on a CPU
             and spares an accelerator the round trip.
 

@@ -7,25 +7,35 @@ from ssvmjax.models.constraints import bio_constraints
 from ssvmjax.models.coreference import coreference
 from ssvmjax.models.correlation_clustering import correlation_clustering
 from ssvmjax.models.custom import custom
+from ssvmjax.models.graph import graph
+from ssvmjax.models.graph_cut import graph_cut
 from ssvmjax.models.matching import Links, matching
 from ssvmjax.models.motif import motif
 from ssvmjax.models.multiclass import multiclass
+from ssvmjax.models.multilabel import chow_liu_tree, multilabel
+from ssvmjax.models.nodes import Graph, grid_edges
 from ssvmjax.models.pairwise_ranking import pairwise_ranking
 from ssvmjax.models.precision_at_k import precision_at_k
 
 __all__ = [
+    "Graph",
     "Links",
     "Tokens",
     "average_precision",
     "binary",
     "bio_constraints",
     "chain",
+    "chow_liu_tree",
     "coreference",
     "correlation_clustering",
     "custom",
+    "graph",
+    "graph_cut",
+    "grid_edges",
     "matching",
     "motif",
     "multiclass",
+    "multilabel",
     "pairwise_ranking",
     "precision_at_k",
 ]

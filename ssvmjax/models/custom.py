@@ -177,7 +177,7 @@ def custom(
         decode: ``(params, x) -> y``, maximising ``<params, Phi(x, y)>``. The shape of `y` may
             depend on `x` alone.
         loss_augmented_decode: ``(params, x, y_true) -> y``, maximising that plus the loss.
-        numpy: the functions are plain Python and NumPy, and run through `jax.pure_callback`.
+        numpy: the functions are plain Python and NumPy, and run through a host callback.
             Examples may then differ freely in size. JAX functions are compiled once for each
             size.
         exactness: ``"approximate"`` if `loss_augmented_decode` may miss the maximum, so that no

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssvmjax import checks, features, trees
-from ssvmjax.decoders import argmax
+from ssvmjax.decoders.argmax import argmax
 from ssvmjax.features import Features
 from ssvmjax.models.classifier import Classifier
 

@@ -189,15 +189,14 @@ class Chain(Model):
 
     def _loss_weights(self, x: Tokens, y_true: jax.Array) -> jax.Array:
         """``(T,)`` the cost of a wrong label at each position, zero on padding."""
-        dtype, length = trees.float_dtype(x.features), _length(x, len(y_true))
-        weights = jnp.ones(len(y_true), dtype)
-        if x.loss_weights is not None:
-            weights = jnp.asarray(x.loss_weights, dtype)
-        if self.label_weights is not None:
-            weights *= jnp.asarray(self.label_weights, dtype)[y_true]
-        if self.normalize_loss:
-            weights /= jnp.asarray(length, dtype)
-        return jnp.where(jnp.arange(len(y_true)) < length, weights, 0)
+        return losses.hamming_weights(
+            y_true,
+            _length(x, len(y_true)),
+            trees.float_dtype(x.features),
+            by_position=x.loss_weights,
+            by_label=self.label_weights,
+            normalize=self.normalize_loss,
+        )
 
 
 def chain(

@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYSTRUCT = $(VENV)/pystruct
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark benchmark-structures
 
 demo: $(VENV)/has-examples
 	$(BIN)/python -m examples.demo
@@ -20,6 +20,11 @@ lint: $(VENV)/has-lint
 # ALSO may name Pythons that have the library with another JAX, each of which gets its own columns.
 benchmark: $(VENV)/has-benchmarks $(PYSTRUCT)/has-pystruct
 	$(BIN)/python -m benchmarks.cpu --pystruct-python $(PYSTRUCT)/bin/python --also $(ALSO)
+
+benchmark-structures: $(VENV)/has-benchmarks $(PYSTRUCT)/has-pystruct
+	$(BIN)/python -m benchmarks.matching
+	$(BIN)/python -m benchmarks.graph_cut
+	for job in tree labels grid; do $(BIN)/python -m benchmarks.graph $$job --pystruct-python $(PYSTRUCT)/bin/python || exit; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'

@@ -61,7 +61,7 @@ def main() -> None:
     print(f"mean F1 on this story: {ssvmjax.metrics.conll_f1([new.clusters], [clusters]):.2f}")
     output.parent.mkdir(parents=True, exist_ok=True)
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    axes = plot.coreference_forest(parents, names=names, ax=figure.subplots())
+    axes = plot.coreference_forest(parents, mention_names=names, ax=figure.subplots())
     axes.set_title(re.sub(r"\[|\|\w\]| (?=\.)", "", NEW))
     figure.savefig(output, dpi=110)
     print(f"Saved {output}")

@@ -18,7 +18,7 @@ from ssvmjax.saving import load, save
 from ssvmjax.surrogates import surrogate_loss
 from ssvmjax.training import fit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ConvergenceWarning",

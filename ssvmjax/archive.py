@@ -54,7 +54,7 @@ def read(path: PathLike, kind: str) -> tuple[Any, dict[str, NDArray[Any]]]:
     Raises:
         ValueError: the file is damaged, is of another kind, or has a newer format.
     """
-    with Path(path).open("rb") as file:
+    with Path(path).expanduser().open("rb") as file:
         with reporting_damage(path):
             archive = zipfile.ZipFile(file)
             top = json.loads(_member(archive, _HEADER))
@@ -85,7 +85,7 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A new file that takes the place of `path` only once it is whole and on the disk."""
-    target = Path(path).resolve()
+    target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise OSError(f"{path} exists and is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -69,13 +69,13 @@ def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
     if hasattr(model, "prepare") and not isinstance(model, Ragged):
         raise TypeError(f"{type(model).__name__} defines `prepare`, so it needs `unpad` too")
     xs, ys = _plain(xs), _plain(ys)
-    size = _count("xs", xs)
+    size = count("xs", xs)
     if size == 0:
         raise ValueError("there are no examples: xs is empty")
     if isinstance(model, Ragged) and getattr(xs, "ndim", None) == 2:
         _refuse_flat(model, xs)
-    if ys is not None and _count("ys", ys) != size:
-        raise ValueError(f"there are {size} inputs but {_count('ys', ys)} outputs")
+    if ys is not None and count("ys", ys) != size:
+        raise ValueError(f"there are {size} inputs but {count('ys', ys)} outputs")
     if isinstance(model, Tabular):
         return model.prepare_table(xs, ys)
     if prepare_all := vars(type(model)).get("_prepare_all"):  # an heir may have its own `prepare`
@@ -111,11 +111,7 @@ def padded(model: Model, examples: Examples, sample_weight: ArrayLike | None, bu
         groups = _pad(examples, paddable=isinstance(model, Ragged | Tabular), bucket=bucket)
     size = sum(len(group.ids) for group in groups)
     dtype = trees.float_dtype([group.stack.x for group in groups])
-    weights = np.ones(size)
-    if sample_weight is not None:
-        weights = checks.weights("sample_weight", sample_weight, (size,))
-        if not weights.any():
-            raise ValueError("sample_weight is zero for every example")
+    weights = checks.example_weights(sample_weight, size)
     buckets = []
     for group in groups:
         x, y = _converted(group, dtype)
@@ -158,7 +154,8 @@ def _as_arrays(x: Any, y: Any) -> tuple[Tree, Tree]:
     return checks.real_tree("x", x), checks.real_tree("y", y)
 
 
-def _count(name: str, values: Any) -> int:
+def count(name: str, values: Any) -> int:
+    """How many examples a list, an array or a sparse matrix holds."""
     if getattr(values, "shape", ()):
         return int(values.shape[0])
     if not isinstance(values, Sequence) or isinstance(values, str):

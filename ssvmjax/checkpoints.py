@@ -36,7 +36,7 @@ class Checkpoint:
             return
         about = {"settings": run.shared | run.data, "programs": run.programs}
         self._about = json.loads(json.dumps(about | {"libraries": run.libraries}))
-        if not Path(path).exists():
+        if not Path(path).expanduser().exists():
             return
         header, self._arrays = archive.read(path, _KIND)
         with archive.reporting_damage(path):

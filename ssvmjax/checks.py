@@ -104,6 +104,23 @@ def weights(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64
     return array
 
 
+def example_weights(sample_weight: Any | None, size: int) -> NDArray[np.float64]:
+    """A checked weight for each of `size` examples; by default 1."""
+    if sample_weight is None:
+        return np.ones(size)
+    checked = weights("sample_weight", sample_weight, (size,))
+    if not checked.any():
+        raise ValueError("sample_weight is zero for every example")
+    return checked
+
+
+def label_costs(label_weights: Any | None, n_labels: int) -> tuple[float, ...] | None:
+    """The argument `label_weights`, as a model's field."""
+    if label_weights is None:
+        return None
+    return tuple(weights("label_weights", label_weights, (n_labels,)).tolist())
+
+
 def labels(value: Any, n_labels: int, *, item: str, least: int = 0) -> NDArray[np.int32]:
     """`value` as a vector of whole numbers from `least` to ``n_labels - 1``.
 

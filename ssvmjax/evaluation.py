@@ -28,7 +28,8 @@ def predict(model: Model, params: Tree, xs: Any) -> Any:
 
     Returns:
         A list with one unpadded NumPy output for each example, or one array if each output is
-        a single label. A latent model's `h` is left out; `ssvmjax.latent.predict` gives it.
+        a label or a row of labels. A latent model's `h` is left out; `ssvmjax.latent.predict`
+        gives it.
     """
     outputs = infer(model, params, xs)
     return gathered([y for y, _ in outputs]) if isinstance(model, Latent) else outputs
@@ -41,7 +42,10 @@ def infer(
     examples = batching.prepare(model, xs, ys)
     data, stacks, order = decoded(model, params, examples, task)
     if isinstance(model, Tabular) and not isinstance(model, Latent):
-        return np.concatenate(stacks)[order]
+        table = np.concatenate(stacks)[order]
+        if len(failed := np.argwhere(table < 0)):  # a decoder's sign that its own sums overflowed
+            raise ValueError(f"example {failed[0, 0]}: the scores overflow {data.dtype.name}")
+        return table
     outputs: list[Any] = [None] * data.size
     unpad = model.unpad if isinstance(model, Ragged) else None
     for bucket, ys in zip(data.buckets, stacks, strict=True):

@@ -6,10 +6,14 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 
 from ssvmjax import kernels
 from ssvmjax.trees import Tree
+
+try:
+    from jax.experimental.buffer_callback import buffer_callback
+except ImportError:  # it is experimental, so a later JAX may move it
+    buffer_callback = None  # type: ignore[assignment]
 
 _R = TypeVar("_R")
 
@@ -68,7 +72,7 @@ def _callback(on_host: Callable[..., Tree], result: Tree, args: Tree, vmap_metho
     is no second thread. `buffer_callback` copies nothing.
     """
     args = jax.lax.stop_gradient(args)
-    if kernels.platform() != "cpu":
+    if kernels.platform() != "cpu" or buffer_callback is None:
         return jax.pure_callback(on_host, result, *args, vmap_method=vmap_method)
 
     def in_place(_: Any, outputs: Tree, *buffers: Tree) -> None:

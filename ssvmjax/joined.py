@@ -54,7 +54,7 @@ class Column:
 
 
 class Joined(Sequence[Any]):
-    """Prepared examples, held as one tree. A leaf is a `Column`, or has a scalar an example."""
+    """Prepared examples, held as one tree. A leaf is a `Column`, or has a row an example."""
 
     def __init__(self, size: int, x: Any, y: Any) -> None:
         self._size, (self._leaves, self._structure) = size, jax.tree.flatten(Stack(x, y))

@@ -97,7 +97,7 @@ def _round(
     )
     params, left = result.params, plan.left - result.passes
     state, changed = latent_starts.recompleted(
-        solver, data, params, CCCPState(last.state.latent, result.state)
+        data, params, CCCPState(last.state.latent, result.state)
     )
     objective = _objective(data, lam, params, state) if changed else result.primal
     settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
@@ -178,7 +178,7 @@ def _solve(
     at_zero = _objective(data, lam, zeros, state)
     best = _Point(zeros, at_zero, state)
     if guess is not None:
-        explaining = latent_starts.recompleted(solver, data, guess, state)[0]
+        explaining = latent_starts.recompleted(data, guess, state)[0]
         if (objective := _objective(data, lam, guess, explaining)) < at_zero:
             best = _Point(guess, objective, explaining)
 

@@ -54,10 +54,10 @@ def first_start(
         zeros = zero_params(model, data.dtype)
         params = signs.clip(model, {n: result.params.get(n, zero) for n, zero in zeros.items()})
     if isinstance(warm.state, CCCPState):
-        return params, recompleted(solver, data, params, warm.state)[0]
+        return params, recompleted(data, params, warm.state)[0]
     latent = guarded(first_latent, data, key, False)
     if params is not None:
-        latent = recompleted(solver, data, params, CCCPState(latent, None))[0].latent
+        latent = recompleted(data, params, CCCPState(latent, None))[0].latent
     return params, _fresh(solver, data, strength, latent, params)
 
 
@@ -73,19 +73,15 @@ def random_start(solver: Solver[Any], data: Data, lam: float, key: jax.Array) ->
     return form(solver, data, lam, latent)
 
 
-def recompleted(
-    solver: Solver[Any], data: Data, params: Tree, state: CCCPState
-) -> tuple[CCCPState, int]:
+def recompleted(data: Data, params: Tree, state: CCCPState) -> tuple[CCCPState, int]:
     """The state with each `h` that `params` can better replaced, and how many those are."""
-    state, changed = guarded(_recomplete, solver, data, params, state)
+    state, changed = guarded(_recomplete, data, params, state)
     return state, int(changed)
 
 
 @jax.jit
 @trees.full_precision
-def _recomplete(
-    solver: Solver[Any], data: Data, params: Tree, state: CCCPState
-) -> tuple[CCCPState, jax.Array]:
+def _recomplete(data: Data, params: Tree, state: CCCPState) -> tuple[CCCPState, jax.Array]:
     model: Any = data.model
 
     def one(x: Tree, truth: tuple[Tree, Tree]) -> tuple[Tree, jax.Array]:
@@ -104,7 +100,7 @@ def _recomplete(
     found = jax.lax.optimization_barrier(per_example(one, with_latent(data, state.latent)))
     latent = [h for h, _ in found]
     changes = per_example(moved, with_latent(data, list(zip(state.latent, latent, strict=True))))
-    inner = _shifted(solver, state.inner, with_latent(data, latent), changes)
+    inner = _shifted(state.inner, changes)
     counts = (jnp.sum(v[1] & (b.ids >= 0)) for v, b in zip(found, data.buckets, strict=True))
     return CCCPState(latent, inner), sum(counts, jnp.int32(0))
 
@@ -113,13 +109,8 @@ def _change(model: Any, scores: Tree, x: Tree, y: Tree, old: Tree, new: Tree) ->
     return trees.sub(*(trees.cast_like(model.parts(x, (y, h)), scores) for h in (new, old)))
 
 
-def _shifted(solver: Solver[Any], state: Any, data: Data, changes: Sequence[Tree]) -> Any:
-    """The solver's state once each truth's parts have grown by `changes`; None if unknown.
-
-    A solver may define ``_shift(state, data, changes)`` to do this for a state of its own.
-    """
-    if state is not None and hasattr(solver, "_shift"):
-        return solver._shift(state, data, changes)
+def _shifted(state: Any, changes: Sequence[Tree]) -> Any:
+    """The solver's state once each truth's parts have grown by `changes`; None if unknown."""
     blocks = getattr(state, "blocks", None)
     if not isinstance(blocks, tuple) or not all(isinstance(block, Blocks) for block in blocks):
         return None
@@ -138,7 +129,7 @@ def _fresh(
     inner = solver.init(problem, lam, params=params)
     zeros = zero_params(data.model, data.dtype)
     unchanged = per_example(lambda x, _: trees.zeros_like(data.model.scores(zeros, x)), data)
-    inner = _shifted(solver, inner, problem, unchanged)
+    inner = _shifted(inner, unchanged)
     return CCCPState(latent, trees.cast_like(inner, inner))
 
 

@@ -20,7 +20,7 @@ try:
     from matplotlib.axes import Axes
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "ssvmjax.plot needs matplotlib: pip install 'ssvmjax[plot]'", name=error.name
+        "ssvmjax.plot needs matplotlib: pip install matplotlib", name=error.name
     ) from error
 
 __all__ = ["convergence", "coreference_forest", "motif_logo", "transitions"]
@@ -128,18 +128,21 @@ def motif_logo(
 
 
 def coreference_forest(
-    parents: ArrayLike, *, names: Sequence[str] | None = None, ax: Axes | None = None
+    parents: ArrayLike, *, mention_names: Sequence[str] | None = None, ax: Axes | None = None
 ) -> Axes:
     """Draw mentions in a row, with an arc for each link and a colour for each cluster.
 
     Args:
         parents: ``(mentions,)`` each one's parent or -1, as `ssvmjax.latent.predict` gives them.
-        names: the words of each mention; by default its number.
+        mention_names: the words of each mention; by default its number.
         ax: the axes to draw on.
     """
     size = np.size(parents)
     ups = checks.labels(parents, size, item="mention", least=-1)
-    words, ax = _names("names", names, size), _axes(ax, min(2 + 1.1 * size, 40), 3.2)
+    words, ax = (
+        _names("mention_names", mention_names, size),
+        _axes(ax, min(2 + 1.1 * size, 40), 3.2),
+    )
     children = np.flatnonzero(ups >= 0)
     links = sparse.coo_array((np.ones(len(children)), (children, ups[children])), (size, size))
     clusters = sparse.csgraph.connected_components(links, directed=False)[1]

@@ -28,7 +28,7 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
         model: a built-in model, which is stored whole; or your own, `models.custom` included,
             whose code stays with you; or None, to store parameters that belong to no model.
         params: the parameters, such as ``result.params``: any pytree of arrays of real numbers.
-            They must be shaped like ``model.init()``.
+            With a model, they must be finite and shaped like ``model.init()``.
     """
     described = None
     if model is not None:
@@ -38,6 +38,9 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
     arrays = {name: checks.real_array(name, leaf) for name, leaf in _named_leaves(params).items()}
     if model is not None:
         _require_shapes(arrays, jax.eval_shape(model.init), "params has", "the model needs")
+        for name, array in arrays.items():
+            if found := checks.first_unusable(array, np.float64):
+                raise ValueError(f"{name}{list(found[0])} is {found[1]}, so nothing was saved")
     archive.write(path, _KIND, {"model": described, "params": _outline(params, ())}, arrays)
 
 

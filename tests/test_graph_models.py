@@ -209,3 +209,21 @@ def test_metrics_agree_with_scikit_learn():
     images = [np.split(v, [7]) for v in (a, b)]
     wanted = peer.jaccard_score(a.ravel(), b.ravel(), pos_label=0)
     assert_allclose(metrics.intersection_over_union(*images, label=0), wanted)
+
+
+def test_independent_labels_are_exact_and_take_empty_sparse_rows_and_sparse_sets():
+    model = ssvmjax.models.multilabel(2, 3, edges="independent", decoder="max_product")
+    xs, ys = scipy.sparse.csr_array((2, 3)), scipy.sparse.csr_array([[1, 0], [1, 0]])
+    estimator = ssvmjax.sklearn.StructuredSVM(model, lam=0.1).fit(xs, ys)
+    assert estimator.converged_
+    assert estimator.predict(xs).tolist() == [[1, 0], [1, 0]]
+
+
+def test_label_sets_whose_edges_overflow_are_refused():
+    model = ssvmjax.models.multilabel(3, 1, decoder="lp", bias=False)
+    params = {
+        "weights": np.ones((3, 1)),
+        "pairwise": np.tile([[3e38, -3e38], [-3e38, 3e38]], (3, 1, 1)),
+    }
+    with pytest.raises(ValueError, match="example 0: the scores overflow"):
+        ssvmjax.predict(model, params, np.ones((1, 1), np.float32))

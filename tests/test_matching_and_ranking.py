@@ -153,3 +153,19 @@ def test_the_ranking_example_beats_chance(run_script, real_data):
     real_data("ohsumed")
     text = run_script("examples.ranking", "--quick")
     assert number(r"precision \| ([\d.]+)", text) > number(r"no model \| ([\d.]+)", text) + 0.05
+
+
+def test_decoders_refuse_scores_that_are_known_to_be_unusable():
+    with pytest.raises(ValueError, match=r"scores\[0, 1\] is infinite"):
+        ssvmjax.decoders.matching(np.array([[-np.inf, np.inf]]))
+    with pytest.raises(ValueError, match=r"scores\[1\] is NaN"):
+        ssvmjax.decoders.most_violated_ranking(np.array([0, np.nan]), np.array([0, 1]))
+
+
+def test_the_loss_of_a_tied_ranking_is_that_of_the_predicted_order():
+    model = ssvmjax.models.pairwise_ranking(1, normalize_loss=False)
+    for grades in ([0, 1, 2], [2, 1, 0]):
+        x, y = model.prepare(np.ones((3, 1)), grades)
+        decoded = model.decode(np.zeros(3, np.float32), x)
+        wrong = np.subtract.outer(grades, grades) * np.subtract.outer(*[decoded.grades] * 2) < 0
+        assert model.loss(x, y, decoded) == wrong.sum() / 2

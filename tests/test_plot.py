@@ -62,7 +62,7 @@ def test_a_logo_reads_both_strands_and_is_as_high_as_the_information(ax):
 
 
 def test_a_forest_has_an_arc_for_each_link_and_a_colour_for_each_tree(ax):
-    plot.coreference_forest([-1, -1, 3, 0], names=["Ann", "$_$", "she", "her"], ax=ax)
+    plot.coreference_forest([-1, -1, 3, 0], mention_names=["Ann", "$_$", "she", "her"], ax=ax)
     assert [(arc.center[0], arc.width) for arc in ax.patches] == [(2.5, 1), (1.5, 3)]
     assert [text.get_color() for text in ax.texts] == ["C0", "C1", "C0", "C0"]
     ax.figure.draw_without_rendering()
@@ -84,8 +84,8 @@ def test_bad_input_is_named(draw, message):
         draw()
 
 
-def test_without_matplotlib_the_error_names_the_extra(monkeypatch):
+def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.delitem(sys.modules, "ssvmjax.plot")
-    with pytest.raises(ImportError, match=r"pip install 'ssvmjax\[plot\]'"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         importlib.import_module("ssvmjax.plot")

@@ -320,3 +320,18 @@ def test_the_treebank_has_its_published_counts(real_data):
     sentences = read_conllu(real_data("ud_english_ewt/en_ewt-ud-dev.conllu.gz"))
     assert (len(sentences), sum(map(len, sentences))) == (2001, 25_147)
     assert len({word.upos for sentence in sentences for word in sentence}) == 17
+
+
+def test_a_key_and_value_is_a_comment_even_if_it_looks_like_a_token(saved):
+    assert read_conll(saved("# sent_id = 1\ngo V x 1")) == [[("go", "V", "x", "1")]]
+
+
+def test_a_hashtag_with_a_space_is_not_dropped(saved):
+    with pytest.raises(ValueError, match="line 2, '#win now B-X', may be a comment"):
+        read_conll(saved("go\tO\n#win now\tB-X"))
+
+
+@pytest.mark.parametrize("rows", ["in -\nNew York (1)", "d 0 0 in IN -\nd 0 1 -"])
+def test_a_coreference_line_of_another_width_is_refused(saved, rows):
+    with pytest.raises(ValueError, match=r"line 3 has \d columns, but line 2 of the same"):
+        read_conll2012(saved(f"#begin document (a)\n{rows}\n#end document"))

@@ -253,3 +253,13 @@ def test_saving_keeps_links_and_modes_and_makes_folders(path):
         ssvmjax.save(path.parent / "new", MODEL, PARAMS)
     with pytest.raises(FileNotFoundError):
         ssvmjax.load(path.parent / "absent")
+
+
+def test_a_path_may_start_at_home_and_nan_replaces_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model = ssvmjax.models.binary(1, bias=False)
+    ssvmjax.save("~/model.npz", model, {"weights": np.ones(1)})
+    with pytest.raises(ValueError, match=r"\['weights'\]\[0\] is NaN, so nothing was saved"):
+        ssvmjax.save("~/model.npz", model, {"weights": np.full(1, np.nan)})
+    assert (tmp_path / "model.npz").exists()
+    assert ssvmjax.load("~/model.npz")[1]["weights"].tolist() == [1]

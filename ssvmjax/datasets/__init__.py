@@ -9,7 +9,7 @@ from ssvmjax.datasets.conll2000 import load_conll2000
 from ssvmjax.datasets.conll2012 import Document, read_conll2012
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.datasets.dna import load_uniprobe, load_yeast_ars
-from ssvmjax.datasets.hansards import load_hansards
+from ssvmjax.datasets.hansards import SentencePair, load_hansards
 from ssvmjax.datasets.horses import load_weizmann_horses
 from ssvmjax.datasets.litbank import load_litbank
 from ssvmjax.datasets.mention_features import mention_pair_features
@@ -20,6 +20,7 @@ from ssvmjax.datasets.ohsumed import load_ohsumed
 __all__ = [
     "Dataset",
     "Document",
+    "SentencePair",
     "load_conll2000",
     "load_hansards",
     "load_litbank",

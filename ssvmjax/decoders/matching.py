@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
+from ssvmjax.decoders.edges import checked_scores, is_known
+from ssvmjax.kernels import row as _at
 from ssvmjax.trees import float_dtype
 
 
@@ -52,6 +55,8 @@ def matching(scores: jax.Array) -> jax.Array:
     scores = jnp.asarray(scores)
     if scores.ndim != 2:
         raise ValueError(f"scores has shape {scores.shape}, but needs shape (rows, columns)")
+    if is_known(scores):
+        checked_scores(scores=np.where(np.isneginf(np.asarray(scores, float)), 0, scores))
     if scores.size == 0:
         return jnp.full(len(scores), -1, jnp.int32)
     y: jax.Array = _solve(jax.lax.stop_gradient(scores.astype(float_dtype(scores))))
@@ -119,10 +124,3 @@ def _take_turn(scores: jax.Array, market: _Market) -> _Market:
         prices + jnp.maximum(loss - search.costs, 0),
         waiting & (jnp.arange(len(waiting)) != row),
     )
-
-
-def _at(array: jax.Array, index: jax.Array) -> jax.Array:
-    item: jax.Array = jax.lax.dynamic_index_in_dim(
-        array, index, 0, False, allow_negative_indices=False
-    )
-    return item

@@ -6,6 +6,7 @@ Shapes: N documents, of which P are relevant and Q are not.
 import jax
 import jax.numpy as jnp
 
+from ssvmjax.decoders.edges import checked_scores
 from ssvmjax.trees import float_dtype
 
 
@@ -39,7 +40,7 @@ def most_violated_ranking(
         )
     if len(scores) == 0:
         return jnp.zeros(0, jnp.int32)
-    scores = jax.lax.stop_gradient(scores.astype(float_dtype(scores)))
+    (scores,) = checked_scores(scores=scores.astype(float_dtype(scores)))
     order: jax.Array = _solve(scores, relevant, len(scores) if length is None else length)
     return order
 

@@ -18,10 +18,10 @@ def read_conll(
 
     Every token must have the same number of columns. ``-DOCSTART-`` lines are left out.
 
-    A line that starts with ``#`` may be a token or a comment. It looks like a token if its last
-    column is also some other token's, or its second column is the tag ``#``. It is a token if it
-    looks like one and has the right number of columns, and a comment if neither holds or if it has
-    the form ``# key = value``. Any other such line is refused, unless `comments` settles it.
+    A line that starts with ``#`` may be a token or a comment. ``# key = value`` is a comment.
+    Another line looks like a token if its last column is also some other token's, or its second
+    column is the tag ``#``. It is a token if it looks like one and has the right number of columns,
+    and a comment if neither holds. Any other such line is refused, unless `comments` settles it.
 
     Args:
         path: the file.
@@ -36,7 +36,8 @@ def read_conll(
     [[('#', '#', 'B-NP'), ('200', 'CD', 'I-NP')]]
     """
     with text.lines(path, encoding) as lines:
-        rows = [(number, _columns(line, separator)) for number, line in lines]
+        texts = dict(lines)
+        rows = [(number, _columns(line, separator)) for number, line in texts.items()]
         plain = [(n, row) for n, row in rows if row and (comments is False or row[0][:1] != "#")]
         if not plain:
             raise ValueError("it holds no tokens")
@@ -48,7 +49,7 @@ def read_conll(
                 sentences.append([])
                 continue
             if row[0][:1] == "#" and comments is not False:
-                is_comment = _is_comment(row, width, labels)
+                is_comment = _is_comment(row, texts[number], width, labels)
                 if is_comment is None and comments is None:
                     raise ValueError(
                         f"line {number}, {text.shown(' '.join(row))}, may be a comment or a token. "
@@ -74,11 +75,11 @@ def _columns(line: str, separator: str | None) -> _Token:
     return tuple(column.strip(" \t") for column in line.split(separator))
 
 
-def _is_comment(row: _Token, width: int, labels: Set[str]) -> bool | None:
+def _is_comment(row: _Token, line: str, width: int, labels: Set[str]) -> bool | None:
     """Whether a line that starts with ``#`` is a comment; None if that cannot be told."""
-    if row[-1] in labels or row[1:2] == ("#",):
-        if len(row) == width:
-            return False
-    elif len(row) != width:
+    if row[0] == "#" and row[2:3] == ("=",):
         return True
-    return True if row[0] == "#" and row[2:3] == ("=",) else None
+    if row[-1] in labels or row[1:2] == ("#",):
+        return False if len(row) == width else None
+    # Between its tabs, a word with a space in it has the right number of columns too.
+    return None if len(row) == width or line.count("\t") + 1 == width > 1 else True

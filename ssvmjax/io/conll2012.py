@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
-from ssvmjax import checks
+from ssvmjax import archive, checks
 from ssvmjax.io import text
 from ssvmjax.io.document import Document
 
@@ -62,7 +62,8 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
     if not lines:
         raise ValueError("there are no documents to write")
     target, content = Path(path).expanduser(), "\n".join([*lines, ""]).encode()
-    target.write_bytes(gzip.compress(content) if target.suffix == ".gz" else content)
+    with archive.replacing(target) as file:
+        file.write(gzip.compress(content) if target.suffix == ".gz" else content)
 
 
 def _files(path: text.File) -> list[text.File]:
@@ -120,6 +121,14 @@ def _document(name: str, sentences: list[_Sentence]) -> Document:
     for sentence, rows in enumerate(sentences):
         opened: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for word, (line, columns) in enumerate(rows):
+            # LitBank leaves the last column empty, so widths may differ as long as words line up.
+            if _word_column(columns) != _word_column(rows[0][1]) and _BRACKETS.fullmatch(
+                columns[-1]
+            ):
+                raise ValueError(
+                    f"line {line} has {len(columns)} columns, but line {rows[0][0]} of the same "
+                    f"sentence has {len(rows[0][1])}"
+                )
             if len(columns) > 1 and columns[-1] in ("-", "_"):
                 continue
             for place, (opens, digits, closes) in enumerate(_brackets(line, columns)):
@@ -142,10 +151,14 @@ def _document(name: str, sentences: list[_Sentence]) -> Document:
         clusters.setdefault((sentence, start, -stop), cluster)
     return Document(
         name=name,
-        sentences=[[row[min(_WORD_COLUMN, len(row) - 2)] for _, row in rows] for rows in sentences],
+        sentences=[[row[_word_column(row)] for _, row in rows] for rows in sentences],
         mentions=list(clusters),
         clusters=list(clusters.values()),
     )
+
+
+def _word_column(columns: tuple[str, ...]) -> int:
+    return min(_WORD_COLUMN, len(columns) - 2)
 
 
 def _brackets(line: int, columns: tuple[str, ...]) -> list[tuple[str, str, str]]:

@@ -230,15 +230,12 @@ def chain(
         forbidden_last: labels that never end one.
     """
     n_labels = checks.integer("n_labels", n_labels)
-    costs = None
-    if label_weights is not None:
-        costs = tuple(checks.weights("label_weights", label_weights, (n_labels,)).tolist())
     return Chain(
         n_labels,
         checks.integer("n_features", n_features),
         bool(bias),
         bool(boundary),
         bool(normalize_loss),
-        costs,
+        checks.label_costs(label_weights, n_labels),
         Constraints.build(n_labels, forbidden_transitions, forbidden_first, forbidden_last),
     )

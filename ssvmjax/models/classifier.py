@@ -44,11 +44,15 @@ class Classifier(Model):
         return features.localize(x)
 
     def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Joined:
-        table = features.matrix(self._joined(xs), self.n_features, item="example")
         labels = None if ys is None else checks.labels(ys, self.n_classes, item="example")
+        return self.with_outputs(xs, labels)
+
+    def with_outputs(self, xs: Any, outputs: Any | None) -> Stack | Joined:
+        """The checked rows of a table, beside outputs that are checked already."""
+        table = features.matrix(self._joined(xs), self.n_features, item="example")
         if not scipy.sparse.issparse(table):
-            return Stack(table, labels)
-        return Joined(table.shape[0], sparse_table(table, local=labels is not None), labels)
+            return Stack(table, outputs)
+        return Joined(table.shape[0], sparse_table(table, local=outputs is not None), outputs)
 
     def _listed(self, scores: jax.Array, x: features.Features) -> tuple[jax.Array, jax.Array]:
         """The parts and the score of each class."""

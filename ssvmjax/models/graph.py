@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax import checks, features, losses, trees
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import require_forest
-from ssvmjax.models.nodes import Graph, NodeModel, as_graph, label_costs, real_edges, real_nodes
+from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 
 
@@ -147,5 +147,5 @@ def graph(
         bool(symmetric),
         bool(bias),
         bool(normalize_loss),
-        label_costs(label_weights, n_labels),
+        checks.label_costs(label_weights, n_labels),
     )

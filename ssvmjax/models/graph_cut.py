@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import checks, features, trees
 from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
-from ssvmjax.models.nodes import NodeModel, as_graph, label_costs, real_edges, real_nodes
+from ssvmjax.models.nodes import NodeModel, as_graph, real_edges, real_nodes
 
 
 @jax.tree_util.register_static
@@ -106,5 +106,5 @@ def graph_cut(
         checks.integer("n_edge_features", n_edge_features),
         bool(bias),
         bool(normalize_loss),
-        label_costs(label_weights, 2),
+        checks.label_costs(label_weights, 2),
     )

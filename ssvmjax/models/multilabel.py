@@ -16,14 +16,14 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
 from ssvmjax import checks, features, losses, trees
-from ssvmjax.contract import Model, Stack
+from ssvmjax.contract import Exactness, Model, Stack
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import first_loop, node_pairs
 from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
 from ssvmjax.features import Features
+from ssvmjax.joined import Joined
 from ssvmjax.models.binary import binary
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
-from ssvmjax.trees import Tree
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 
@@ -44,6 +44,10 @@ class MultiLabel(Pairwise, Model):
     bias: bool
 
     _built_in: ClassVar[bool] = True
+
+    @property
+    def exactness(self) -> Exactness:
+        return super().exactness if self.edges else "exact"
 
     def init(self) -> dict[str, jax.Array]:
         params = {"weights": jnp.zeros((self.n_labels, self.n_features))}
@@ -92,13 +96,9 @@ class MultiLabel(Pairwise, Model):
     def localize(self, x: Features) -> tuple[Mapping[str, jax.Array], Features]:
         return features.localize(x)
 
-    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | list[tuple[Tree, Tree]]:
+    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Joined:
         sets = None if ys is None else _indicators(ys, self.n_labels)
-        # The inputs are those of any classifier.
-        rows = binary(self.n_features).prepare_table(xs, None if sets is None else sets[:, 0])
-        if isinstance(rows, Stack):
-            return rows._replace(y=sets)
-        return [(x, None if sets is None else sets[i]) for i, (x, _) in enumerate(rows)]
+        return binary(self.n_features).with_outputs(xs, sets)
 
     def _problem(self, scores: Mapping[str, jax.Array]) -> tuple[jax.Array, Any, jax.Array]:
         """The arguments of a decoder."""

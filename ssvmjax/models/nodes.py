@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from ssvmjax import checks, features, losses, trees
 from ssvmjax.contract import Model
@@ -85,13 +85,6 @@ def real_edges(x: Graph, dtype: Any) -> tuple[Any, jax.Array]:
         return edges, jnp.asarray(given, dtype)
     real = jnp.arange(len(edges))[:, None] < x.n_edges
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
-
-
-def label_costs(label_weights: ArrayLike | None, n_labels: int) -> tuple[float, ...] | None:
-    """The `label_weights` option, as a model holds it."""
-    if label_weights is None:
-        return None
-    return tuple(checks.weights("label_weights", label_weights, (n_labels,)).tolist())
 
 
 class NodeModel(Model):

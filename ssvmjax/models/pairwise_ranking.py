@@ -47,7 +47,8 @@ class PairwiseRanking(QueryModel):
         return jnp.sum(real & (y.swapped != y_true.swapped)).astype(scale.dtype) * scale
 
     def decode(self, scores: jax.Array, x: Query) -> Ranking:
-        return Ranking(grades_of(x, best_first(x, scores)), _margins(scores, x) < 0)
+        grades = grades_of(x, best_first(x, scores))
+        return Ranking(grades, _margins(grades, x) < 0)
 
     def oracle(self, scores: jax.Array, x: Query, y_true: Ranking) -> tuple[jax.Array, jax.Array]:
         y = y_true._replace(swapped=_margins(scores, x) < 1)

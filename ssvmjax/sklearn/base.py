@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
@@ -67,13 +67,3 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """`_train` in a shape that other fits share, for a model with ``"weights"`` ``(K, D)``."""
         self._train(*padding.padded(model, xs, ys, weights))
         self.params_["weights"] = self.params_["weights"][:, : model.n_features].copy()
-
-
-def example_weights(sample_weight: ArrayLike | None, size: int) -> NDArray[np.float64]:
-    """A checked weight for each of `size` examples."""
-    if sample_weight is None:
-        return np.ones(size)
-    weights = checks.weights("sample_weight", sample_weight, (size,))
-    if not weights.any():
-        raise ValueError("sample_weight is zero for every example")
-    return weights

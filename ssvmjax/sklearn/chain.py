@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ssvmjax import checks, features, metrics, models, surrogates
 from ssvmjax.contract import Model
 from ssvmjax.sklearn import feature_dicts, padding
-from ssvmjax.sklearn.base import Estimator, example_weights
+from ssvmjax.sklearn.base import Estimator
 from ssvmjax.trees import Tree
 
 _SHORTEST = 32  # at prediction, sequences up to this long share one compiled shape
@@ -87,7 +87,9 @@ class ChainSVM(Estimator):
             boundary=self.boundary,
             normalize_loss=self.normalize_loss,
         )
-        self._train_padded(model, xs, self._numbered(ys), example_weights(sample_weight, len(xs)))
+        self._train_padded(
+            model, xs, self._numbered(ys), checks.example_weights(sample_weight, len(xs))
+        )
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:

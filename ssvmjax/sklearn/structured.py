@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ssvmjax import batching, evaluation, surrogates, trees
+from ssvmjax import batching, checks, evaluation, surrogates, trees
 from ssvmjax.contract import Model
 from ssvmjax.data import Data, per_example
 from ssvmjax.host_calls import guarded
-from ssvmjax.sklearn.base import Estimator, example_weights
+from ssvmjax.sklearn.base import Estimator
 from ssvmjax.trees import Tree
 
 
@@ -61,8 +61,10 @@ class StructuredSVM(Estimator):
         self._forget()
         model: Any = self.model
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
-        size = len(batching.require_outputs(y))
-        self._train(self.model_, X, y, example_weights(sample_weight, size) if size else None)
+        size = batching.count("y", batching.require_outputs(y))
+        self._train(
+            self.model_, X, y, checks.example_weights(sample_weight, size) if size else None
+        )
         return self
 
     def predict(self, X: Any) -> Any:

@@ -51,14 +51,12 @@ class OEGState(NamedTuple):
         w: the current weights, in the stored layout.
         beliefs: the dual variables of each bucket.
         bound: the dual point behind `dual`.
-        trials: how many step sizes were tried, each at the cost of one call of `marginals`.
     """
 
     lam: jax.Array
     w: Tree
     beliefs: tuple[Beliefs, ...]
     bound: DualPoint
-    trials: jax.Array
 
 
 @jax.tree_util.register_static
@@ -109,17 +107,16 @@ class OEG(Solver[OEGState]):
             linear = (batch.weight * (new.loss - old.loss))[0] - trees.dot(answer.scores, move)
             return linear - trees.dot(direction, direction) / (2 * scale), direction
 
-        new, direction, trials = _search(data.model, old, answer, batch, gain)
+        new, direction = _search(data.model, old, answer, batch, gain)
         update = combine(batch, jnp.ones_like(batch.weight) / scale, direction)
         state = state._replace(
             w=update.added_to(state.w),
             beliefs=batches.replaced(state.beliefs, number, batch, new),
-            trials=state.trials + trials,
         )
         return state, StepInfo(jnp.where(batch.used, answer.hinge, 0))
 
     def end_pass(self, state: OEGState, data: Data) -> OEGState:
-        return _start(state.beliefs, data, state.lam)._replace(trials=state.trials)
+        return _start(state.beliefs, data, state.lam)
 
     def params(self, state: OEGState, data: Data) -> Tree:
         return layout.restore(layout.sparse_names(data), state.w)
@@ -139,7 +136,7 @@ class OEG(Solver[OEGState]):
 def _start(beliefs: tuple[Beliefs, ...], data: Data, lam: Scalar) -> OEGState:
     lam = checked_lam(lam, data)
     point = rebuild(beliefs, data, lam)
-    return OEGState(lam, point.w, beliefs, point, jnp.zeros((), jnp.uint32))
+    return OEGState(lam, point.w, beliefs, point)
 
 
 def _beliefs(model: Any, theta: Tree, rate: jax.Array, x: Tree, y: Tree) -> Beliefs:
@@ -155,11 +152,11 @@ def _beliefs(model: Any, theta: Tree, rate: jax.Array, x: Tree, y: Tree) -> Beli
 
 def _search(
     model: Any, old: Beliefs, answer: batches.Answer, batch: batches.Batch, gain: Any
-) -> tuple[Beliefs, Tree, jax.Array]:
+) -> tuple[Beliefs, Tree]:
     """Halve the step of a batch of one until the dual does not fall.
 
     Returns:
-        The new beliefs, their direction in the weights, and the number of trials.
+        The new beliefs, and their direction in the weights.
     """
     smooth, scores = isinstance(model, SoftmaxMargin), answer.scores
     costs = batches.each(lambda x, y: model.costs(x, y)[0], batch.x, batch.y)
@@ -182,12 +179,12 @@ def _search(
 
     still = trees.zeros_like(gain(old)[1])
     start = (old._replace(rate=2 * old.rate), still, False, jnp.zeros((), jnp.uint32))
-    new, direction, good, trials = jax.lax.while_loop(
+    new, direction, good, _ = jax.lax.while_loop(
         lambda carry: unsolved[0] & ~carry[2] & (carry[3] < _MOST_TRIALS), trial, start
     )
     rate = jnp.clip(_GROWTH * new.rate, _RATE_RANGE[0], 1 if smooth else _RATE_RANGE[1])
     new, direction = trees.where(good, (new, direction), (old, still))
-    return new._replace(rate=jnp.where(unsolved, rate, old.rate)), direction, trials
+    return new._replace(rate=jnp.where(unsolved, rate, old.rate)), direction
 
 
 def _checked(model: Any) -> Any:

@@ -9,14 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from ssvmjax import batching, checks, host_calls, meshes, signs, trees
-from ssvmjax.contract import AdditiveLoss, Model, exactness, zero_params
+from ssvmjax import batching, checks, freshness, host_calls, meshes, signs, trees
+from ssvmjax.contract import AdditiveLoss, Model, Ragged, exactness, zero_params
 from ssvmjax.data import Data, per_example
 from ssvmjax.latent_contract import Completed, convex
+from ssvmjax.objectives import hinge
 from ssvmjax.trees import Tree
 
 _ROUNDING = 1000  # in units of the float type's epsilon
 _SEARCH_TURNS = 12
+_PADDING_TRIALS = 16
 
 # For each fault: its message, and for each example whether it is there and the value to quote.
 _Findings = list[tuple[jax.Array, jax.Array]]
@@ -53,9 +55,9 @@ def check_model(
     """Test a model on a few small examples, and raise `ValueError` at the first fault.
 
     It looks for scores that are not linear, a loss that is negative or not zero at the truth,
-    and an oracle or a decoder that another output beats. The rivals are the truth and whatever
-    the model itself returns at other random parameters. Passing is evidence, not proof.
-    A latent model's `complete` is tested likewise.
+    an oracle or a decoder that another output beats, and padding that changes the hinge. The
+    rivals are the truth and whatever the model itself returns at other random parameters. Passing
+    is evidence, not proof. A latent model's `complete` is tested likewise.
 
     Args:
         model: the model. If its `exactness` is "approximate", it may be beaten.
@@ -82,6 +84,35 @@ def check_model(
                 for message, (failed, value) in zip(_COMPARED, findings, strict=True):
                     if failed:
                         raise ValueError(message.format(float(value)))
+                if isinstance(model, Ragged) and not freshness.is_built_in(model):
+                    padded = x, y[0] if isinstance(data.model, Completed) else y
+                    _check_padding(model, prepared[number], padded, key)
+
+
+def _check_padding(model: Model, alone: Tree, padded: Tree, key: jax.Array) -> None:
+    shapes = [jax.tree.map(np.shape, tuple(example)) for example in (alone, padded)]
+    if exactness(model) == "approximate" or shapes[0] == shapes[1]:
+        return
+    alone = trees.cast_like(tuple(alone), padded)
+    before, after = (host_calls.guarded(_hinges, model, *v, key) for v in (alone, padded))
+    change = float(np.abs(after - before).max())
+    if not change <= _ROUNDING * np.finfo(before.dtype).eps * (1 + before.max()):
+        raise ValueError(
+            f"padding it with zeros changes its hinge by {change:g}: the decoder, the parts and "
+            "the loss must all ignore the padding"
+        )
+
+
+@jax.jit
+def _hinges(model: Model, x: Tree, y: Tree, key: jax.Array) -> jax.Array:
+    """The example's hinge at several random parameters."""
+    zeros = zero_params(model, trees.float_dtype(x))
+
+    def one(key: jax.Array) -> jax.Array:
+        params = signs.reflect(model, optax.tree.random_like(key, zeros))
+        return hinge(model, model.scores(params, x), x, y)
+
+    return jax.vmap(one)(jax.random.split(key, _PADDING_TRIALS))
 
 
 def screen(data: Data, *, linear: bool) -> None:

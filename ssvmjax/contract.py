@@ -49,7 +49,10 @@ class Model(abc.ABC):
         """The parts and the loss of the output with the highest score plus loss."""
         if not isinstance(self, AdditiveLoss):
             raise TypeError(f"{type(self).__name__} must define `oracle` or `costs`")
-        costs, _ = self.costs(x, y_true)
+        pair = self.costs(x, y_true)
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise TypeError("costs() must return a pair: the cost of each part, and a constant")
+        costs = pair[0]
         y = self.decode(trees.add(scores, trees.cast_like(costs, scores)), x)
         return self.parts(x, y), self.loss(x, y_true, y)
 
@@ -148,6 +151,12 @@ def require_model(model: Any) -> None:
     name = type(model).__name__
     if isinstance(model, type):
         raise TypeError(f"model must be an instance, not the class {model.__name__}")
+    if model is None:
+        raise TypeError("model is None. That is what load gives for your own model: build it again")
+    if hasattr(model, "get_params") and not hasattr(model, "decode"):
+        raise TypeError(
+            f"{name} is an estimator, not a model. Use its own methods, and keep it with pickle"
+        )
     if missing := [method for method in _REQUIRED if not hasattr(model, method)]:
         raise TypeError(f"{name} is not a model: it lacks {', '.join(missing)}")
     if jax.tree_util.all_leaves([model]):

@@ -59,7 +59,7 @@ class jit:  # noqa: N801
             with _mode("allowed"):
                 return function(*args)
 
-        self._needs_library: dict[Any, bool] = {}
+        self._gains: dict[Any, bool] = {}
         self._plain = jax.jit(function, **options)
         self._fusing = [
             jax.jit(allowing, compiler_options=_NO_LIBRARY_CALLS | level, **options)
@@ -81,12 +81,13 @@ class jit:  # noqa: N801
         fusing = self._fusing[bool(config.read("jax_disable_most_optimizations"))]
         leaves, structure = jax.tree.flatten(args)
         form = structure, tuple(getattr(leaf, "shape", None) for leaf in leaves)
-        if form not in self._needs_library:
-            if len(self._needs_library) > _REMEMBERED:
-                self._needs_library.clear()
-            steps = (v for program in programs(fusing.trace(*args).jaxpr) for v in program.eqns)
-            self._needs_library[form] = any(_multiplications(v) > _LIBRARY_PRODUCT for v in steps)
-        return self._plain if self._needs_library.get(form) else fusing
+        if form not in self._gains:
+            if len(self._gains) > _REMEMBERED:
+                self._gains.clear()
+            steps = [v for program in programs(fusing.trace(*args).jaxpr) for v in program.eqns]
+            has_kernel = any(step.primitive.name == "xla_metadata_call" for step in steps)
+            self._gains[form] = has_kernel and max(map(_multiplications, steps)) <= _LIBRARY_PRODUCT
+        return fusing if self._gains.get(form) else self._plain
 
 
 def active() -> bool:

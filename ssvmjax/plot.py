@@ -40,7 +40,7 @@ def convergence(result: Result, *, label: str | None = None, ax: Axes | None = N
         ax: the axes to draw on.
     """
     if not isinstance(result, Result):
-        raise TypeError(f"result must be what fit returned, not {type(result).__name__}")
+        raise TypeError(f"result must be what ssvmjax.fit returned, not {type(result).__name__}")
     records, ax = result.history or (result,), _axes(ax, 6, 4)
     certified = result.gap is not None
     lines: dict[int, list[tuple[int, float]]] = {}

@@ -74,6 +74,8 @@ def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree
         with archive.reporting_damage(path):
             _require_shapes(arrays, jax.eval_shape(model.init), "it has", "its model needs")
     if like is not None:
+        if isinstance(like, Model) or hasattr(like, "decode"):
+            raise TypeError("like is a model, but must be parameters, such as model.init()")
         _require_shapes(arrays, like, f"{path} has", "like has")
         params = jax.tree.map_with_path(lambda keys, _: arrays[_name(keys)], like)
     return model, params

@@ -71,7 +71,7 @@ def test_a_forest_has_an_arc_for_each_link_and_a_colour_for_each_tree(ax):
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda: plot.convergence({}), "what fit returned"),
+        (lambda: plot.convergence({}), "what ssvmjax.fit returned"),
         (lambda: plot.transitions({"weights": 0}), "needs 'transitions'"),
         (lambda: plot.transitions(np.ones((2, 3))), r"shape \(2, 3\)"),
         (lambda: plot.transitions(np.eye(2), label_names=["O"]), "1 entries, but needs 2"),

@@ -198,3 +198,22 @@ def test_models_that_differ_only_in_class_never_share_code_or_dual_state():
         packed.append(ssvmjax.pack(ssvmjax.models.binary(3), XS[0], [1], surrogate=name))
     structures = [jax.tree.structure(data) for data in packed]
     assert [structures.count(structure) for structure in structures] == [1, 1, 1, 1]
+
+
+def test_the_checker_finds_a_loss_that_counts_the_padding():
+    model = subset(prepare=lambda _, x, y: (x, y), unpad=lambda _, x, y: y[: len(x)])
+    with pytest.raises(ValueError, match="example 0: padding it with zeros changes its hinge by 2"):
+        ssvmjax.check_model(model, *sample(np.random.default_rng(0), 2, np.float32), trials=4)
+
+
+def test_what_is_mistaken_for_a_model_or_its_costs_is_named(tmp_path):
+    with pytest.raises(TypeError, match="what load gives for your own model"):
+        ssvmjax.predict(None, np.ones(3), [np.eye(3)])
+    with pytest.raises(TypeError, match=r"ChainSVM is an estimator.*pickle"):
+        ssvmjax.save(tmp_path / "m", ssvmjax.sklearn.ChainSVM(), {})
+    ssvmjax.save(tmp_path / "m", Subset(), np.ones(3))
+    with pytest.raises(TypeError, match=r"like is a model.*init"):
+        ssvmjax.load(tmp_path / "m", like=Subset())
+    model = subset(costs=lambda _, x, y: 1 - 2 * y, oracle=ssvmjax.Model.oracle)
+    with pytest.raises(TypeError, match=r"costs\(\) must return a pair"):
+        ssvmjax.hinge(model, jnp.zeros(2), np.eye(3)[:2], jnp.zeros(2, int))

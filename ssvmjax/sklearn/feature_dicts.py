@@ -20,7 +20,7 @@ def are_named(xs: list[Any]) -> bool:
         if isinstance(token, Mapping | Set | str):
             return True
         if isinstance(token, list | tuple) and token:
-            return isinstance(token[0], str)
+            return any(isinstance(value, str) for value in token)
     return False
 
 

@@ -1,5 +1,6 @@
 """Refusing work that would not fit in memory, before any of it is allocated."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import psutil
 from numpy.typing import NDArray
 
+_ALIGNMENT = 64  # in bytes; JAX on a CPU takes over an array that is so aligned, with no copy
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -44,10 +46,13 @@ def require(needed: int, free: int, what: str, way_out: str) -> None:
 
 def padded_zeros(size: int, shape: list[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Room on the host for `size` examples of one shape, if there is that much."""
+    n_bytes = size * math.prod(shape) * dtype.itemsize
     require(
-        int(size * np.prod(shape, dtype=float) * dtype.itemsize),
+        n_bytes,
         host_bytes(),
         f"Padding {size} examples to shape {tuple(shape)}",
         "Use fewer examples, sparse features, or buckets.",
     )
-    return np.zeros((size, *shape), dtype)
+    room = np.zeros(n_bytes + _ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % _ALIGNMENT
+    return room[start : start + n_bytes].view(dtype).reshape(size, *shape)

@@ -100,9 +100,11 @@ def max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
             return jnp.maximum(arriving, kernels.row(best, k) + kernels.row(transitions, k))
 
         return jnp.asarray(jax.lax.fori_loop(1, len(best), through, best[0] + transitions[0]))
-    if len(best) > MOST_UNROLLED or kernels.active():
+    if len(best) > MOST_UNROLLED:
         return jnp.max(best[:, None] + transitions, axis=0)
+    # A choice is one instruction in a kernel, where a maximum that passes NaN on is four.
+    larger = (lambda a, b: jnp.where(b > a, b, a)) if kernels.active() else jax.lax.max
     arriving: jax.Array = functools.reduce(
-        jax.lax.max, [best[k] + transitions[k] for k in range(len(best))]
+        larger, [best[k] + transitions[k] for k in range(len(best))]
     )
     return arriving

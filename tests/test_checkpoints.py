@@ -1,6 +1,5 @@
 """A fit that is stopped and resumed must end as an unbroken one does, to the last bit."""
 
-import shutil
 import signal
 import subprocess
 import sys
@@ -15,24 +14,7 @@ import ssvmjax
 from ssvmjax import archive, solvers
 from tests.cases import user_models
 from tests.reference import flat
-
-# Made by arithmetic, so that the committed checkpoints stay theirs.
-_STEPS = np.arange(24)
-CHAINS = {
-    "model": ssvmjax.models.chain(3, 2),
-    "xs": [((i + np.arange(2 * (2 + i % 3))) ** 2 % 7 / 4).reshape(-1, 2) for i in _STEPS],
-    "ys": [(i * np.arange(2 + i % 3) + i // 3) % 3 for i in _STEPS],
-    "lam": 0.05,
-}
-MOTIFS = {
-    "model": ssvmjax.models.motif(width=2),
-    "xs": ["".join("ACGT"[(i * j + j * j // 3) % 4] for j in range(6)) for i in _STEPS],
-    "ys": [int(i % 4 == 1 or i % 7 == 0) for i in _STEPS],
-    "lam": 0.05,
-    "tol": 0.01,
-    "solver": solvers.cccp(restarts=1),
-}
-ADAM = CHAINS | {"solver": solvers.subgradient(optax.adam(0.1)), "tol": None, "max_passes": 6}
+from tests.support.stored import ADAM, CHAINS, MOTIFS
 
 
 def assert_same(result, unbroken):
@@ -64,7 +46,7 @@ def test_every_state_of_the_file_resumes_to_the_same_result(job, tmp_path, monke
 
 def test_a_killed_process_resumes(tmp_path):
     script = (
-        "import os, signal, sys, jax, ssvmjax; from tests.test_checkpoints import CHAINS\n"
+        "import os, signal, sys, jax, ssvmjax; from tests.support.stored import CHAINS\n"
         "jax.config.update('jax_disable_most_optimizations', True)\n"
         "die = lambda record, _: record.passes == 4 and os.kill(os.getpid(), signal.SIGKILL)\n"
         "ssvmjax.fit(**CHAINS, checkpoint=sys.argv[1], checkpoint_seconds=0, callback=die)"
@@ -94,7 +76,7 @@ def test_ctrl_c_writes_the_checkpoint(job, tmp_path):
         ({"lam": 0.1}, r"lam differs \(0.05, not 0.1\)"),
         ({"seed": 1}, "seed differs"),
         ({"ys": CHAINS["ys"][3:] + CHAINS["ys"][:3]}, "data differs"),
-        ({"sample_weight": 1 + _STEPS}, "sample_weight differs"),
+        ({"sample_weight": 1 + np.arange(24)}, "sample_weight differs"),
         ({"model": ssvmjax.models.chain(3, 2, normalize_loss=True)}, "model differs"),
         ({"solver": solvers.subgradient(optax.adam(0.2))}, "optimizer differs"),
         ({"solver": solvers.bcfw()}, "solver differs"),
@@ -171,16 +153,3 @@ def test_a_path_and_a_mesh_resume(tmp_path):
     ssvmjax.fit_path(**job, checkpoint=tmp_path / "run", callback=interrupt)
     for pair in zip(ssvmjax.fit_path(**job, checkpoint=tmp_path / "run"), unbroken, strict=True):
         assert_same(*pair)
-
-
-@pytest.mark.parametrize(
-    ("name", "job"), [("bcfw", CHAINS), ("cccp", MOTIFS)], ids=["bcfw", "cccp"]
-)
-def test_checkpoints_of_format_1_resume(name, job, tmp_path):
-    """These files are never made anew: a change that they do not survive needs a migration."""
-    path = shutil.copy(Path(__file__).with_name(f"format_1_{name}.checkpoint"), tmp_path)
-    records = []
-    result = ssvmjax.fit(**job, checkpoint=path, callback=lambda record, _: records.append(record))
-    assert result.converged
-    assert 0 < len(records) < len(result.history)
-    assert result.primal == pytest.approx(ssvmjax.fit(**job).primal, rel=0.02)

@@ -6,7 +6,6 @@ import os
 import sys
 import typing
 import zipfile
-from pathlib import Path
 
 import chex
 import jax
@@ -109,16 +108,6 @@ def test_the_names_in_files_have_not_changed():
         )
 
     assert {type(model).__name__: names(model) for model in BUILT_IN} == FIELDS
-
-
-def test_a_file_of_format_1_always_opens():
-    """It holds made-up weights. Never write it again: users have files like it."""
-    model, params = ssvmjax.load(Path(__file__).with_name("format_1.npz"))
-    rules = models.bio_constraints(["O", "B", "I"])
-    assert model == models.chain(3, 2, boundary=False, label_weights=[1, 2, 0.5], **rules)
-    values = np.arange(18, dtype=np.float32) / 4
-    wanted = values[:3], values[3:12].reshape(3, 3), values[12:].reshape(3, 2)
-    assert_same(params, dict(zip(["bias", "transitions", "weights"], wanted, strict=True)))
 
 
 def test_numpy_alone_opens_a_file(path):

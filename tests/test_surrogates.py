@@ -129,9 +129,9 @@ def test_fit_brackets_the_independent_optimum(name, surrogate, solver):
 
 def test_the_multiclass_crf_is_logistic_regression(dtype):
     case, xs, ys = problem("multiclass", 30, dtype)
-    peer = LogisticRegression(C=1 / (0.01 * 30), fit_intercept=False, tol=1e-12, max_iter=1000)
+    peer = LogisticRegression(fit_intercept=False, tol=1e-12, max_iter=1000)
     peer.fit(xs.astype(float), ys)
-    result = ssvmjax.fit(case.model, xs, ys, lam=0.01, tol=0, surrogate="crf")
+    result = ssvmjax.fit(case.model, xs, ys, lam=1 / len(ys), tol=0, surrogate="crf")
     atol = 5e-3 if dtype is np.float32 else 1e-6
     assert result.converged
     assert result.params["weights"].dtype == dtype

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import ssvmjax
 from benchmarks.timing import machine, timed
-from ssvmjax import kernels
+from ssvmjax.utils import xla
 
 BASE = {"examples": 4000, "length": 20, "features": 100_000, "labels": 20}
 PER_POSITION = 20
@@ -39,7 +39,7 @@ def measure(sizes: dict[str, int]) -> tuple[float, float, float]:
     )
 
     data, solver = ssvmjax.pack(model, xs, ys), ssvmjax.solvers.bcfw()
-    state, steps = jax.jit(solver.init)(data, 0.01), kernels.jit(solver._visit)
+    state, steps = jax.jit(solver.init)(data, 0.01), xla.jit(solver._visit)
     none, every = (
         min(timed(lambda v=v: steps(state, data, jax.random.key(0), [v]))[1] for _ in range(3))
         for v in (np.zeros(data.size, bool), np.ones(data.size, bool))

@@ -4,19 +4,19 @@ import importlib
 import typing
 
 from ssvmjax import datasets, decoders, io, latent, metrics, models, solvers
-from ssvmjax.batching import pack
-from ssvmjax.checker import check_model
+from ssvmjax.checking import check_model
 from ssvmjax.confidences import predict_marginals
-from ssvmjax.contract import Model, joint_feature
-from ssvmjax.data import Data
-from ssvmjax.evaluation import objective, predict
-from ssvmjax.latent_contract import LatentModel
-from ssvmjax.objectives import hinge, primal
-from ssvmjax.path import fit_path
-from ssvmjax.result import ConvergenceWarning, Record, Result, Round
+from ssvmjax.core.hinge import hinge, primal
+from ssvmjax.core.latent import LatentModel
+from ssvmjax.core.model import Model, joint_feature
+from ssvmjax.core.surrogates import surrogate_loss
+from ssvmjax.packing.data import Data
+from ssvmjax.packing.pack import pack
+from ssvmjax.prediction import objective, predict
 from ssvmjax.saving import load, save
-from ssvmjax.surrogates import surrogate_loss
-from ssvmjax.training import fit
+from ssvmjax.training.fit import fit
+from ssvmjax.training.path import fit_path
+from ssvmjax.training.result import ConvergenceWarning, Record, Result, Round
 
 __version__ = "0.2.0"
 

@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax import batching
-from ssvmjax.contract import Marginals, Model, Tabular, require_model, zero_params
-from ssvmjax.evaluation import decoded
-from ssvmjax.trees import Tree
+from ssvmjax.core.model import Marginals, Model, Tabular, require_model, zero_params
+from ssvmjax.packing import pack as batching
+from ssvmjax.prediction import decoded
+from ssvmjax.utils.trees import Tree
 
 
 def predict_marginals(model: Model, params: Tree, xs: Any) -> Any:

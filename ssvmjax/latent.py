@@ -6,10 +6,11 @@ single number. Under `jax.jit`, use the model's `decode`, `decode_augmented` and
 
 from typing import Any
 
-from ssvmjax import batching, evaluation
-from ssvmjax.contract import Model
-from ssvmjax.latent_contract import Latent, LatentModel
-from ssvmjax.trees import Tree
+from ssvmjax import prediction
+from ssvmjax.core.latent import Latent, LatentModel
+from ssvmjax.core.model import Model
+from ssvmjax.packing import pack as batching
+from ssvmjax.utils.trees import Tree
 
 __all__ = ["complete", "most_violated", "predict"]
 
@@ -24,19 +25,19 @@ def predict(model: Model, params: Tree, xs: Any) -> tuple[Any, Any]:
     >>> clusters.tolist(), parents.tolist()
     ([0, 1, 0], [-1, -1, 0])
     """
-    return _split(evaluation.infer(_required(model), params, xs))
+    return _split(prediction.infer(_required(model), params, xs))
 
 
 def most_violated(model: Model, params: Tree, xs: Any, ys: Any) -> tuple[Any, Any]:
     """``(ys, hs)`` with the highest score plus loss: loss-augmented decoding."""
     ys = batching.require_outputs(ys)
-    return _split(evaluation.infer(_required(model), params, xs, ys, _augmented))
+    return _split(prediction.infer(_required(model), params, xs, ys, _augmented))
 
 
 def complete(model: Model, params: Tree, xs: Any, ys: Any) -> Any:
     """The latent value that best explains each true output."""
     ys = batching.require_outputs(ys)
-    return _split(evaluation.infer(_required(model), params, xs, ys, _completion))[1]
+    return _split(prediction.infer(_required(model), params, xs, ys, _completion))[1]
 
 
 def _required(model: Model) -> Model:
@@ -55,5 +56,5 @@ def _completion(model: Any, scores: Tree, x: Tree, y_true: Tree) -> Tree:
 
 
 def _split(outputs: list[Any]) -> tuple[Any, Any]:
-    ys, hs = (evaluation.gathered(list(values)) for values in zip(*outputs, strict=True))
+    ys, hs = (prediction.gathered(list(values)) for values in zip(*outputs, strict=True))
     return ys, hs

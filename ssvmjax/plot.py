@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse, special
 
-from ssvmjax import checks, latent
+from ssvmjax import latent
 from ssvmjax.models.motif import Motif
-from ssvmjax.result import Result, Round
-from ssvmjax.trees import Tree
+from ssvmjax.training.result import Result, Round
+from ssvmjax.utils import validation
+from ssvmjax.utils.trees import Tree
 
 try:
     from matplotlib import colors, font_manager, patches, textpath, ticker, transforms
@@ -76,7 +77,7 @@ def transitions(
     if isinstance(params, Mapping) and "transitions" not in params:
         raise ValueError(f"params has the keys {sorted(params)}, but needs 'transitions'")
     given = params["transitions"] if isinstance(params, Mapping) else params
-    weights = checks.real_array("the transitions", given).astype(np.float64)
+    weights = validation.real_array("the transitions", given).astype(np.float64)
     if weights.ndim != 2 or weights.shape[0] != weights.shape[1]:
         raise ValueError(f"the transitions have shape {weights.shape}, not (labels, labels)")
     names, ax = _names("label_names", label_names, len(weights)), _axes(ax, 6, 5)
@@ -138,7 +139,7 @@ def coreference_forest(
         ax: the axes to draw on.
     """
     size = np.size(parents)
-    ups = checks.labels(parents, size, item="mention", least=-1)
+    ups = validation.labels(parents, size, item="mention", least=-1)
     words, ax = (
         _names("mention_names", mention_names, size),
         _axes(ax, min(2 + 1.1 * size, 40), 3.2),

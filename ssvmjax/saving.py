@@ -11,9 +11,10 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import archive, checks, models
-from ssvmjax.contract import Model, require_model
-from ssvmjax.trees import Tree
+from ssvmjax import models
+from ssvmjax.core.model import Model, require_model
+from ssvmjax.utils import archive, validation
+from ssvmjax.utils.trees import Tree
 
 _KIND = "model"
 
@@ -34,12 +35,14 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
     if model is not None:
         require_model(model)
         if built_in_classes().get(type(model).__name__) is type(model):
-            described, params = _described(model), checks.real_tree("params", params)
-    arrays = {name: checks.real_array(name, leaf) for name, leaf in _named_leaves(params).items()}
+            described, params = _described(model), validation.real_tree("params", params)
+    arrays = {
+        name: validation.real_array(name, leaf) for name, leaf in _named_leaves(params).items()
+    }
     if model is not None:
         _require_shapes(arrays, jax.eval_shape(model.init), "params has", "the model needs")
         for name, array in arrays.items():
-            if found := checks.first_unusable(array, np.float64):
+            if found := validation.first_unusable(array, np.float64):
                 raise ValueError(f"{name}{list(found[0])} is {found[1]}, so nothing was saved")
     archive.write(path, _KIND, {"model": described, "params": _outline(params, ())}, arrays)
 

@@ -5,8 +5,8 @@ import pytest
 import scipy.sparse
 
 import ssvmjax
-from ssvmjax import memory
 from ssvmjax.models import Tokens, binary, bio_constraints, chain, multiclass
+from ssvmjax.utils import memory
 from tests.cases.user_models import Subset
 
 X, Y = np.ones((3, 2)), [0, 1, 0]

@@ -10,8 +10,8 @@ import pytest
 
 import ssvmjax
 from examples.own_latent_model import Bags
-from ssvmjax import driver
 from ssvmjax.solvers import bcfw, cccp, cutting_plane, subgradient
+from ssvmjax.training import loop
 from tests import reference
 from tests.cases import collect, model_case
 from tests.cases.latent import D, bags
@@ -45,14 +45,14 @@ def test_a_trivial_latent_variable_gives_the_plain_svm():
 
 
 def test_the_dual_of_each_round_is_true_after_the_latent_values_change(monkeypatch):
-    solve, rounds = driver.solve, []
+    solve, rounds = loop.solve, []
 
     def spy(solver, data, *arguments):
         result, stop = solve(solver, data, *arguments)
         rounds.append((np.asarray(data.buckets[0].y[1]), result))
         return result, stop
 
-    monkeypatch.setattr(driver, "solve", spy)
+    monkeypatch.setattr(loop, "solve", spy)
     history = fit(solver=cccp(initial_latent=[0] * 20)).history
     assert sum(record.changed for record in history) > 3
     convex = dataclasses.replace(CASE, loss=lambda x, truth, y: float(truth[0] != y[0]))

@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse
 
 import ssvmjax
-from ssvmjax import trees
 from ssvmjax.models import Tokens, bio_constraints, chain
+from ssvmjax.utils import trees
 from tests.reference import random_params
 
 TAGS = ["O", "B-NP", "I-NP", "B-VP", "I-VP"]

@@ -11,7 +11,8 @@ import optax
 import pytest
 
 import ssvmjax
-from ssvmjax import archive, solvers
+from ssvmjax import solvers
+from ssvmjax.utils import archive
 from tests.cases import user_models
 from tests.reference import flat
 from tests.support.stored import ADAM, CHAINS, MOTIFS

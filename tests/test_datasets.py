@@ -9,7 +9,7 @@ import pytest
 
 import ssvmjax
 from ssvmjax.datasets import conll2000 as chunking
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 
 CONTENT = b"a small stand-in for a data set\n"
 PAGES = {
@@ -45,12 +45,12 @@ def server(tmp_path, monkeypatch):
 
 def source(server, *paths):
     urls = tuple(f"http://127.0.0.1:{server.server_port}{path}" for path in paths)
-    return files.Source("set/file.gz", hashlib.sha256(CONTENT).hexdigest(), urls)
+    return download.Source("set/file.gz", hashlib.sha256(CONTENT).hexdigest(), urls)
 
 
 def test_a_download_tries_each_origin_and_is_cached(server):
     wanted = source(server, "/missing", "/other", "/good")
-    assert files.read(wanted) == files.read(wanted) == CONTENT
+    assert download.read(wanted) == download.read(wanted) == CONTENT
     assert server.requests == ["/missing", "/other", "/good"]
 
 
@@ -60,7 +60,7 @@ def test_a_download_tries_each_origin_and_is_cached(server):
 )
 def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, path, cause):
     with pytest.raises(OSError, match=f"{cause}.*SSVMJAX_DATA"):
-        files.read(source(server, path))
+        download.read(source(server, path))
     assert list(tmp_path.rglob("*")) == []
 
 
@@ -68,10 +68,10 @@ def test_the_users_folder_comes_first_and_is_verified(server, tmp_path):
     path = tmp_path / "data/set/file.gz"
     path.parent.mkdir(parents=True)
     path.write_bytes(gzip.compress(CONTENT, compresslevel=1))
-    assert files.read(source(server, "/good")) == CONTENT
+    assert download.read(source(server, "/good")) == CONTENT
     path.write_bytes(PAGES["/other"])
     with pytest.raises(ValueError, match=r"file\.gz is not the published file"):
-        files.read(source(server, "/good"))
+        download.read(source(server, "/good"))
     assert server.requests == []
     assert path.read_bytes() == PAGES["/other"]
 
@@ -116,7 +116,7 @@ def test_conll2000s_columns_are_its_frequent_windows_in_order(monkeypatch):
                     for c, at, n in chunking._TEMPLATES
                 ]
 
-    monkeypatch.setattr(files, "read", read)
+    monkeypatch.setattr(download, "read", read)
     data = ssvmjax.datasets.load_conll2000(min_count=2)
     counts = Counter(window for token in windows(text[:15]) for window in token)
     kept = [window for window, count in counts.items() if count >= 2]

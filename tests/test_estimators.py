@@ -186,7 +186,7 @@ def test_ctrl_c_stops_a_search(tagger, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("ssvmjax.stopping.Stopping.wait", interrupt)
+    monkeypatch.setattr("ssvmjax.training.stopping.Stopping.wait", interrupt)
     texts, tags = sentences(30)
     with pytest.raises(KeyboardInterrupt):
         cross_val_score(tagger, as_dicts(texts), tags)

@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import ssvmjax
-from ssvmjax import archive, models, saving
+from ssvmjax import models, saving
+from ssvmjax.utils import archive
 from tests import reference
 from tests.cases import collect
 

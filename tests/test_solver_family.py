@@ -11,7 +11,8 @@ import scipy.optimize
 from numpy.testing import assert_allclose
 
 import ssvmjax
-from ssvmjax.solvers import bcfw, cutting_plane, frank_wolfe, lbfgs, oeg, perceptron, sampling
+from ssvmjax.solvers import bcfw, cutting_plane, frank_wolfe, lbfgs, oeg, perceptron
+from ssvmjax.solvers.acceleration import schedule
 from tests import reference
 from tests.cases import user_models
 from tests.reference import flat
@@ -209,9 +210,9 @@ def test_fit_returns_the_perceptrons_weights_though_zero_has_a_lower_objective()
 
 def test_gap_sampling_follows_the_gaps_and_refreshes_them_all():
     gaps = np.repeat(np.array([0, 1, 3], np.float32), [1001, 4000, 4000])
-    rounds = jax.jit(jax.vmap(sampling.draw, (None, None, 0, None)))
+    rounds = jax.jit(jax.vmap(schedule.draw, (None, None, 0, None)))
     refresh, sampled = (
-        rounds(gaps, p, np.arange(sampling.ROUNDS), KEY).sum(axis=0) for p in (0, 1)
+        rounds(gaps, p, np.arange(schedule.ROUNDS), KEY).sum(axis=0) for p in (0, 1)
     )
     assert (refresh == 1).all()
     assert (sampled.sum(), sampled[gaps == 0].sum()) == (len(gaps), 0)

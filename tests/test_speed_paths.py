@@ -11,15 +11,18 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import ssvmjax
-from ssvmjax import driver, features, kernels, solvers
-from ssvmjax.latent_contract import convex
-from ssvmjax.solvers import passes
+from ssvmjax import solvers
+from ssvmjax.core import features
+from ssvmjax.core.latent import convex
+from ssvmjax.solvers.common import sweep
+from ssvmjax.training import loop
+from ssvmjax.utils import xla
 from tests.cases import collect
 from tests.reference import flat, random_params
 from tests.test_solvers import problem
 
 needs_kernels = pytest.mark.skipif(
-    kernels.platform() != "cpu" or not kernels._TESTED, reason="this JAX runs no single kernels"
+    xla.platform() != "cpu" or not xla._TESTED, reason="this JAX runs no single kernels"
 )
 
 
@@ -30,7 +33,7 @@ def test_a_pass_is_one_kernel_whose_steps_copy_no_large_buffer(sparse, optimized
     x = scipy.sparse.eye_array(5, width, format="csr") if sparse else np.eye(5, width)
     data = ssvmjax.pack(ssvmjax.models.chain(7, width), [x] * n, [np.arange(5)] * n)
     solver, key = solvers.bcfw(), jax.random.key(0)
-    lowered = driver._advance.lower(solver, solver.init(data, 0.1), data, key)
+    lowered = loop._advance.lower(solver, solver.init(data, 0.1), data, key)
     # The key, the noise, the steps, the sum of a sparse dual point, and the acceleration.
     assert lowered.as_text().count("xla_cpu_small_call") == 4 + sparse
     text = lowered.compile().as_text()
@@ -55,7 +58,7 @@ def test_products_in_a_kernel_have_the_right_gradients(sparse):
     def both(inputs):
         return jax.value_and_grad(total, (0, 1))(*inputs)
 
-    fused = kernels.jit(lambda *inputs: kernels.fused(both, inputs, wanted=True))
+    fused = xla.jit(lambda *inputs: xla.fused(both, inputs, wanted=True))
     assert "xla_cpu_small_call" in fused.lower(weights, values).as_text()
     assert_allclose(flat(fused(weights, values)), flat(both((weights, values))), atol=1e-5)
 
@@ -76,15 +79,15 @@ def test_products_in_a_kernel_have_the_right_gradients(sparse):
     ids=["argument folded away", "carry overwritten", "unsupported", "forward derivative"],
 )
 def test_what_a_kernel_cannot_take_still_runs(function, wanted):
-    fused = kernels.jit(lambda *v: kernels.fused(lambda v: function(*v), v, wanted=True))
+    fused = xla.jit(lambda *v: xla.fused(lambda v: function(*v), v, wanted=True))
     assert fused(jnp.array([3.0, 1.0]), jnp.array([5.0, 6.0])).tolist() == wanted
 
 
 def test_rows_out_of_range_are_treated_in_a_kernel_as_jax_treats_them():
     def add(table):
-        return kernels.add_at(table, jnp.array([-1, 1, 7, -9]), jnp.arange(1.0, 5), 2.0)
+        return xla.add_at(table, jnp.array([-1, 1, 7, -9]), jnp.arange(1.0, 5), 2.0)
 
-    fused = kernels.jit(lambda table: kernels.fused(add, table, wanted=True))
+    fused = xla.jit(lambda table: xla.fused(add, table, wanted=True))
     assert fused(jnp.zeros(3)).tolist() == add(jnp.zeros(3)).tolist() == [0, 4, 2]
 
 
@@ -105,7 +108,7 @@ def test_an_heir_of_the_chain_keeps_its_own_prepare():
 def test_kernels_can_be_turned_off(monkeypatch):
     case, xs, ys = problem("chain", 5)
     monkeypatch.setenv("SSVMJAX_KERNELS", "0")
-    lowered = driver.compiled_primal.lower(case.model.init(), ssvmjax.pack(case.model, xs, ys), 1.0)
+    lowered = loop.compiled_primal.lower(case.model.init(), ssvmjax.pack(case.model, xs, ys), 1.0)
     assert "xla_cpu_small_call" not in lowered.as_text()
 
 
@@ -127,7 +130,7 @@ def test_packing_all_at_once_equals_packing_one_by_one(sparse):
 def test_the_order_of_a_pass_is_a_shuffle_with_the_wanted_examples_first(size):
     rng = np.random.default_rng(0)
     wanted, noise = rng.random(size) < 0.7, rng.integers(1 << 32, size=size, dtype=np.uint32)
-    order = np.asarray(jax.jit(passes._shuffled)(wanted, noise))
+    order = np.asarray(jax.jit(sweep._shuffled)(wanted, noise))
     assert np.array_equal(np.sort(order), np.arange(size))
     assert wanted[order[: wanted.sum()]].all()
     assert size == 1 or 0.4 < np.mean(np.diff(order) > 0) < 0.6
@@ -147,7 +150,7 @@ SOLVERS = {
 
 
 def lowered_for_accelerators(solver, data, monkeypatch):
-    monkeypatch.setattr(kernels, "platform", lambda: "gpu")
+    monkeypatch.setattr(xla, "platform", lambda: "gpu")
 
     def bounds(data):
         state = solver.run_pass(solver.init(data, 0.1), data, jax.random.key(0))
@@ -198,7 +201,7 @@ def test_every_model_lowers_for_accelerators(case, monkeypatch):
     ],
 )
 def test_an_accelerator_gets_a_large_batch_that_fits(platform, size, width, wanted, monkeypatch):
-    monkeypatch.setattr(kernels, "platform", lambda: platform)
+    monkeypatch.setattr(xla, "platform", lambda: platform)
     data = ssvmjax.pack(ssvmjax.models.multiclass(26, width), np.zeros((1, width)), [0])
     data = jax.tree.map(lambda v: jax.ShapeDtypeStruct((size, *v.shape[1:]), v.dtype), data)
     assert solvers.bcfw()._batch(data) == wanted

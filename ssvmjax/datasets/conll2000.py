@@ -9,18 +9,18 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.io import read_conll
+from ssvmjax.utils import validation
 
 _ORIGIN = "https://www.clips.uantwerpen.be/conll2000/chunking"
-TRAIN = files.Source(
+TRAIN = download.Source(
     "conll2000/train.txt.gz",
     "82033cd7a72b209923a98007793e8f9de3abc1c8b79d646c50648eb949b87cea",
     (f"{_ORIGIN}/train.txt.gz",),
 )
-TEST = files.Source(
+TEST = download.Source(
     "conll2000/test.txt.gz",
     "73b7b1e565fa75a1e22fe52ecdf41b6624d6f59dacb591d44252bf4d692b1628",
     (f"{_ORIGIN}/test.txt.gz",),
@@ -47,8 +47,8 @@ def load_conll2000(*, min_count: int = 3) -> Dataset:
     Args:
         min_count: keep the features that the training data shows at least this often.
     """
-    min_count = checks.integer("min_count", min_count)
-    train, test = (read_conll(io.BytesIO(files.read(source))) for source in (TRAIN, TEST))
+    min_count = validation.integer("min_count", min_count)
+    train, test = (read_conll(io.BytesIO(download.read(source))) for source in (TRAIN, TEST))
     tokens = list(itertools.chain.from_iterable(train + test))
     words, parts_of_speech, tags = ([token[column] for token in tokens] for column in range(3))
     lengths = [len(sentence) for sentence in train + test]

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssvmjax import checks
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.io import read_fasta
+from ssvmjax.utils import validation
 
 _COPIES = (
     "9064275/AlternateConvexSearch/data",
@@ -46,7 +46,7 @@ def load_uniprobe(*, split: int = 1) -> Dataset:
     Args:
         split: which of the splits 1 to 5. Each is a random half, so they overlap.
     """
-    if checks.integer("split", split) > len(_TRAIN):
+    if validation.integer("split", split) > len(_TRAIN):
         raise ValueError(f"split must be from 1 to {len(_TRAIN)}, not {split}")
     x_train, y_train = _probes(f"train052_{split}.data", _TRAIN[split - 1])
     x_test, y_test = _probes(f"test052_{split}.data", _TEST[split - 1])
@@ -63,7 +63,7 @@ def load_uniprobe(*, split: int = 1) -> Dataset:
 
 def _probes(name: str, checksum: str) -> tuple[list[str], Any]:
     urls = tuple(f"https://raw.githubusercontent.com/dgboy2000/spl/{c}/{name}" for c in _COPIES)
-    content = files.read(files.Source(f"uniprobe_motif/{name}.gz", checksum, urls, True))
+    content = download.read(download.Source(f"uniprobe_motif/{name}.gz", checksum, urls, True))
     rows = [line.split(":") for line in content.decode("ascii").split()[1:]]
     return [row[3] for row in rows], np.array([row[1] == "1" for row in rows], np.int32)
 
@@ -89,7 +89,7 @@ def load_yeast_ars() -> Origins:
     public copy: the folder that ``SSVMJAX_DATA`` names must hold them, under ``yeast_ars``.
     """
     contents = {
-        name: files.read(files.Source(f"yeast_ars/{name}", checksum, ()))
+        name: download.read(download.Source(f"yeast_ars/{name}", checksum, ()))
         for name, checksum in _YEAST.items()
     }
     origins, intergenic = (_fasta(contents[name]) for name in ("ars.fasta", "intergenic.fasta.gz"))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.word_pair_features import word_pair_features
 
 _HOST = "https://raw.githubusercontent.com"
@@ -104,7 +104,7 @@ def _largest_matching(links: NDArray[np.int32], dice: NDArray[Any]) -> NDArray[n
 
 def _linked(path: str, checksum: str) -> list[list[str]]:
     url = f"{_HOST}/felicienveldema/NLP2/99005f9/Project1/{path}"
-    return _words(files.Source(f"hansards/{path.rpartition('/')[2]}", checksum, (url,)))
+    return _words(download.Source(f"hansards/{path.rpartition('/')[2]}", checksum, (url,)))
 
 
 def _unlinked(side: str) -> list[list[str]]:
@@ -114,8 +114,8 @@ def _unlinked(side: str) -> list[list[str]]:
 
     url = f"{_HOST}/pdekker12/nlp2/49ba097/data/combination25000.{side}"
     name = f"hansards/train_25000.{side}.gz"
-    return _words(files.Source(name, _UNLINKED[side], (url,), True, last_lines))
+    return _words(download.Source(name, _UNLINKED[side], (url,), True, last_lines))
 
 
-def _words(source: files.Source) -> list[list[str]]:
-    return [line.decode().split() for line in files.read(source).splitlines()]
+def _words(source: download.Source) -> list[list[str]]:
+    return [line.decode().split() for line in download.read(source).splitlines()]

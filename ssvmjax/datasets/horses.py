@@ -4,10 +4,10 @@ import io
 
 import numpy as np
 
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
 
-SOURCE = files.Source(
+SOURCE = download.Source(
     "weizmann_horses/horses_128.npz",
     "c8c51c71408f3d17483d270015f8c99fab99222a5f8f182da8264ef73d99b072",
     (),
@@ -21,7 +21,7 @@ def load_weizmann_horses() -> Dataset:
     width)`` mask, with 1 on the horse. No split is published: the images go to training (164) and
     to test (163) in turn. The file is derived, so it cannot be downloaded.
     """
-    with np.load(io.BytesIO(files.read(SOURCE))) as archive:
+    with np.load(io.BytesIO(download.read(SOURCE))) as archive:
         names = sorted(name for name in archive.files if name.startswith("image_"))
         images = [archive[name] for name in names]
         masks = [archive[name.replace("image", "mask")].astype(np.int32) for name in names]

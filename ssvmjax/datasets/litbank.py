@@ -6,9 +6,9 @@ import re
 import tarfile
 from typing import NamedTuple
 
-from ssvmjax import checks
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.io import Document
+from ssvmjax.utils import validation
 
 _MEMBER = re.compile(r"(?:[^/]+/coref/)?tsv/([^/]+\.(?:ann|txt))")
 
@@ -26,7 +26,7 @@ def _annotations(archive: bytes) -> bytes:
     return json.dumps(texts, sort_keys=True).encode()
 
 
-SOURCE = files.Source(
+SOURCE = download.Source(
     "litbank/tsv.tar.gz",
     "70a2ee8ed6c5e95802bcdd9e98126f40df2aee659d8ef8e22bbb218c3a8a23c2",
     ("https://github.com/dbamman/litbank/archive/3e50db0.tar.gz",),
@@ -63,24 +63,24 @@ def load_litbank(*, split: int = 0) -> Corpus:
     Args:
         split: which of the authors' splits 0 to 9.
     """
-    if checks.integer("split", split, least=0) >= len(_TEST_LISTS):
+    if validation.integer("split", split, least=0) >= len(_TEST_LISTS):
         raise ValueError(f"split must be from 0 to {len(_TEST_LISTS) - 1}, not {split}")
-    texts = json.loads(files.read(SOURCE))
+    texts = json.loads(download.read(SOURCE))
     # Each split validates on the test documents of the one before it.
-    validation, test = (_test_names(number % len(_TEST_LISTS)) for number in (split - 1, split))
-    train = sorted({name.rpartition(".")[0] for name in texts} - {*validation, *test})
+    held_out, test = (_test_names(number % len(_TEST_LISTS)) for number in (split - 1, split))
+    train = sorted({name.rpartition(".")[0] for name in texts} - {*held_out, *test})
     return Corpus(
         *(
             [_document(name, texts[f"{name}.txt"], texts[f"{name}.ann"]) for name in names]
-            for names in (train, validation, test)
+            for names in (train, held_out, test)
         )
     )
 
 
 def _test_names(split: int) -> list[str]:
     path = f"tenfold_splits/{split}/test.ids"
-    source = files.Source(f"litbank/{path}", _TEST_LISTS[split], (f"{_SPLITS}/litbank_{path}",))
-    return [name.removesuffix(".tsv") for name in files.read(source).decode().split()]
+    source = download.Source(f"litbank/{path}", _TEST_LISTS[split], (f"{_SPLITS}/litbank_{path}",))
+    return [name.removesuffix(".tsv") for name in download.read(source).decode().split()]
 
 
 def _document(name: str, text: str, annotations: str) -> Document:

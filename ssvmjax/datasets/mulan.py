@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
 
 _ORIGIN = "https://raw.githubusercontent.com/tsoumakas/mulan/43f6389/data/multi-label"
@@ -48,13 +48,13 @@ def load_multilabel(name: Literal["scene", "yeast"]) -> Dataset:
 def _tables(name: str, split: str) -> tuple[NDArray[Any], NDArray[Any], tuple[str, ...]]:
     """The features, the labels and their names, from an ARFF file that has the labels last."""
     file = f"{name}-{split}.arff"
-    source = files.Source(
+    source = download.Source(
         f"multilabel/{file}.gz",
         _CHECKSUMS[name][split],
         (f"{_ORIGIN}/{name}/{file}",),
         plain_origin=True,
     )
-    header, _, rows = files.read(source).decode("ascii").partition("@data")
+    header, _, rows = download.read(source).decode("ascii").partition("@data")
     labels = tuple(re.findall(r"@attribute (\S+) \{0,1\}", header))
     x, y = np.hsplit(np.loadtxt(rows.split(), np.float32, delimiter=","), [-len(labels)])
     return x.copy(), y.astype(np.int32), labels

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ssvmjax import checks
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
+from ssvmjax.utils import validation
 
-SOURCE = files.Source(
+SOURCE = download.Source(
     "ocr/letter.data.gz",
     "535363d0b7bc34246b1f8731719540f526b6807b12dda5d430d011d160bc7882",
     (
@@ -30,16 +30,16 @@ def load_ocr(
         test_folds: which of the folds 0 to 9 to test on.
         train_folds: which to train on; by default all the others.
     """
-    test = set(checks.labels(list(test_folds), _FOLDS, item="test_folds entry").tolist())
+    test = set(validation.labels(list(test_folds), _FOLDS, item="test_folds entry").tolist())
     train = set(range(_FOLDS)) - test
     if train_folds is not None:
-        train = set(checks.labels(list(train_folds), _FOLDS, item="train_folds entry").tolist())
+        train = set(validation.labels(list(train_folds), _FOLDS, item="train_folds entry").tolist())
     if train & test:
         raise ValueError(f"fold {min(train & test)} is in both train_folds and test_folds")
 
     # The columns are: id, letter, next id, word id, position, fold, and then the pixels.
     table = np.loadtxt(
-        io.StringIO(files.read(SOURCE).decode("ascii")),
+        io.StringIO(download.read(SOURCE).decode("ascii")),
         dtype=np.int32,
         usecols=(1, 4, 5, *range(6, 6 + _PIXELS)),
         converters={1: string.ascii_lowercase.index},

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ssvmjax import checks
-from ssvmjax.datasets import files
+from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.io import read_svmlight
+from ssvmjax.utils import validation
 
 _COPIES = (
     "JasonWyse/libfm_ranksvm/6760fa9/data/OHSUMED/OHSUMED",
@@ -34,9 +34,9 @@ def load_ohsumed(*, fold: int = 1, seed: int = 0) -> Dataset:
         fold: which of LETOR's splits 1 to 5 into training, validation and test queries.
         seed: seeds the shuffle, which is the same in every fold.
     """
-    if checks.integer("fold", fold) > _FOLDS:
+    if validation.integer("fold", fold) > _FOLDS:
         raise ValueError(f"fold must be from 1 to {_FOLDS}, not {fold}")
-    seed = checks.integer("seed", seed, least=0)
+    seed = validation.integer("seed", seed, least=0)
     xs, ys = zip(*(_part((fold - 1 + i) % _FOLDS, seed) for i in range(_FOLDS)), strict=True)
     return Dataset(
         x_train=xs[0] + xs[1] + xs[2],
@@ -55,8 +55,8 @@ def _part(number: int, seed: int) -> tuple[list[Any], list[Any]]:
     """The queries of one fifth, which is the test file of the next fold."""
     path = f"QueryLevelNorm/Fold{(number + 1) % _FOLDS + 1}/test.txt"
     urls = tuple(f"https://raw.githubusercontent.com/{copy}/{path}" for copy in _COPIES)
-    source = files.Source(f"ohsumed/S{number + 1}.txt.gz", _CHECKSUMS[number], urls, True)
-    xs, ys = read_svmlight(io.BytesIO(files.read(source)), n_features=_FEATURES).by_qid()
+    source = download.Source(f"ohsumed/S{number + 1}.txt.gz", _CHECKSUMS[number], urls, True)
+    xs, ys = read_svmlight(io.BytesIO(download.read(source)), n_features=_FEATURES).by_qid()
     rng = np.random.default_rng([seed, number])
     orders = [rng.permutation(len(y)) for y in ys]
     return (

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 class Problem(NamedTuple):
@@ -37,7 +37,7 @@ def is_known(*values: Any) -> bool:
 
 def node_pairs(edges: Any, n_nodes: int, *, item: str = "node") -> NDArray[np.int32]:
     """`edges` on the host as ``(E, 2)`` whole numbers below `n_nodes`."""
-    pairs = checks.real_array("edges", edges)
+    pairs = validation.real_array("edges", edges)
     pairs = pairs.reshape(0, 2) if pairs.shape == (0,) else pairs
     if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind == "b":
         raise ValueError(
@@ -99,7 +99,7 @@ def checked_scores(**scores: Any) -> list[jax.Array]:
     arrays = [jnp.asarray(value) for value in scores.values()]
     dtype = jnp.result_type(*arrays, jnp.float32)
     for name, value in scores.items():
-        if is_known(value) and (found := checks.first_unusable(np.asarray(value), dtype)):
+        if is_known(value) and (found := validation.first_unusable(np.asarray(value), dtype)):
             raise ValueError(f"{name}{list(found[0])} is {found[1]}")
     return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
 

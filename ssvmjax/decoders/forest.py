@@ -12,8 +12,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 from scipy.sparse import csgraph
 
-from ssvmjax.host_calls import call
-from ssvmjax.trees import float_dtype
+from ssvmjax.utils.callbacks import call
+from ssvmjax.utils.trees import float_dtype
 
 Algorithm: TypeAlias = Literal["kruskal", "prim"]
 

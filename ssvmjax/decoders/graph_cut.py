@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ssvmjax.decoders.edges import checked_edges, checked_scores, is_known
 from ssvmjax.decoders.min_cut import best_subset
-from ssvmjax.host_calls import call_stacked
+from ssvmjax.utils.callbacks import call_stacked
 
 # Small graphs are cut side by side as one of about this many edges, to share SciPy's overhead.
 _EDGES_AT_ONCE = 16_000

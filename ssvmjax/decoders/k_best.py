@@ -5,9 +5,9 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.viterbi import MOST_UNROLLED, highest, masked, max_plus
+from ssvmjax.utils import validation
 
 _Pair = tuple[jax.Array, jax.Array]
 
@@ -35,7 +35,7 @@ def k_best_viterbi(
     >>> paths.tolist(), scores.tolist()
     ([[1], [0], [-1]], [2.0, 1.0, -inf])
     """
-    k = checks.integer("k", k)
+    k = validation.integer("k", k)
     unary, transitions = masked(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(len(unary))
     last = (len(unary) if length is None else length) - 1

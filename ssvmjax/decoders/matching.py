@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from ssvmjax.decoders.edges import checked_scores, is_known
-from ssvmjax.kernels import row as _at
-from ssvmjax.trees import float_dtype
+from ssvmjax.utils.trees import float_dtype
+from ssvmjax.utils.xla import row as _at
 
 
 class _Market(NamedTuple):

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks
 from ssvmjax.decoders.edges import Problem, best_alone, problem
 from ssvmjax.decoders.viterbi import max_plus
+from ssvmjax.utils import validation
 
 _DAMPING = 0.5
 _MOST_ROUNDS = 1000  # of `climb`, which rounding could otherwise keep in a cycle
@@ -36,7 +36,7 @@ def max_product(
     >>> ssvmjax.decoders.max_product(unary, triangle, jnp.eye(2)).tolist()
     [1, 1, 1]
     """
-    iterations = checks.integer("iterations", iterations)
+    iterations = validation.integer("iterations", iterations)
     graph = problem(unary, edges, pairwise)
     if len(graph.edges) == 0:
         return best_alone(graph)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from ssvmjax.decoders.edges import checked_scores
-from ssvmjax.trees import float_dtype
+from ssvmjax.utils.trees import float_dtype
 
 
 def most_violated_ranking(

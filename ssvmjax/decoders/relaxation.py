@@ -9,7 +9,7 @@ from ssvmjax.decoders.edges import Problem, best_alone, problem
 from ssvmjax.decoders.graph_cut import graph_cut
 from ssvmjax.decoders.local_polytope import solve
 from ssvmjax.decoders.max_product import climb, no_messages, send
-from ssvmjax.host_calls import call
+from ssvmjax.utils.callbacks import call
 
 # `_shifts` looks for agreement this often, and gives up after about the time that HiGHS would take.
 _ITERATIONS, _ROUNDS = 20, 25

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
-from ssvmjax import archive, checks
 from ssvmjax.io import text
 from ssvmjax.io.document import Document
+from ssvmjax.utils import archive, validation
 
 _BOUNDARY = re.compile(r"#\s*(begin|end)\s+document\s*(.*)", re.IGNORECASE)
 _BRACKETS = re.compile(r"[-_]|(?:(?:\(\d+\)|\(\d+(?!\d)|\d+\))\|?)+")
@@ -53,7 +53,7 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
     lines: list[str] = []
     names = set()
     for number, document in enumerate(documents):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             name = document.name.strip() or f"({number}); part 000"
             if name in names or len(name.splitlines()) > 1:
                 raise ValueError(f"the name {name!r} must be one line that no other document has")

@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks
 from ssvmjax.io import text
+from ssvmjax.utils import validation
 
 # Columns are numbered in 32 bits on the device.
 MAX_FEATURES = 2**31 - 1
@@ -105,7 +105,7 @@ def read_svmlight(
                 "like takes what read_svmlight returned, and no n_features or zero_based"
             )
         n_features, zero_based = like.x.shape[1], like.zero_based
-    if n_features is not None and checks.integer("n_features", n_features) > MAX_FEATURES:
+    if n_features is not None and validation.integer("n_features", n_features) > MAX_FEATURES:
         raise ValueError(f"n_features is {n_features:,}, past the limit of {MAX_FEATURES:,}")
     if zero_based not in (None, True, False):
         raise TypeError(f"zero_based must be True or False, not {zero_based!r}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 def alignment_error_rate(
@@ -35,7 +35,7 @@ def alignment_error_rate(
             raise ValueError(f"there are {len(y_true)} true examples and {len(side)} {name}")
     errors = total = 0
     for number, sides in enumerate(zip(y_true, y_pred, possible, strict=True)):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             sure, made, allowed = map(_links, sides)
             if np.ndim(sides[0]) == np.ndim(sides[1]) == 1 and len(sides[0]) * len(sides[1]):
                 _require_same_rows(*sides[:2])
@@ -50,12 +50,12 @@ def _require_same_rows(true: Any, predicted: Any) -> None:
 
 
 def _links(y: Any) -> set[tuple[int, int]]:
-    given = checks.real_array("the links", list(y) if isinstance(y, set | frozenset) else y)
+    given = validation.real_array("the links", list(y) if isinstance(y, set | frozenset) else y)
     limit = np.iinfo(np.int32).max
     if given.ndim == 1:
-        columns = checks.labels(given, limit, item="row", least=-1).tolist()
+        columns = validation.labels(given, limit, item="row", least=-1).tolist()
         return {(row, column) for row, column in enumerate(columns) if column >= 0}
     if given.ndim != 2 or given.shape[1] != 2:
         raise ValueError(f"the links have shape {given.shape}, but need (rows,) or (links, 2)")
-    rows, columns = (checks.labels(side, limit, item="link").tolist() for side in given.T)
+    rows, columns = (validation.labels(side, limit, item="link").tolist() for side in given.T)
     return set(zip(rows, columns, strict=True))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from ssvmjax import checks
 from ssvmjax.models.mention_pairs import cluster_numbers
+from ssvmjax.utils import validation
 
 
 class Score(NamedTuple):
@@ -97,7 +97,7 @@ def _overlaps(y_true: Sequence[Any], y_pred: Sequence[Any]) -> list[_Overlap]:
         raise ValueError("there are no documents to score")
     overlaps = []
     for number, pair in enumerate(zip(y_true, y_pred, strict=True)):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             overlaps.append(_overlap(*pair))
     return overlaps
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 def hamming_loss(y_true: Any, y_pred: Any) -> float:
@@ -51,7 +51,7 @@ def intersection_over_union(y_true: Any, y_pred: Any, *, label: int = 1) -> floa
     >>> ssvmjax.metrics.intersection_over_union([[1, 1, 0, 0]], [[0, 1, 0, 0]])
     0.5
     """
-    label = checks.integer("label", label, least=0)
+    label = validation.integer("label", label, least=0)
     sides = zip(*_flat_pairs(y_true, y_pred), strict=True)
     true, predicted = (np.concatenate(side) == label for side in sides)
     union = np.count_nonzero(true | predicted)
@@ -64,8 +64,8 @@ def _flat_pairs(y_true: Any, y_pred: Any) -> list[tuple[NDArray[Any], NDArray[An
         raise ValueError(f"there are {len(y_true)} true outputs but {len(y_pred)} predicted")
     pairs = []
     for number, (a, b) in enumerate(zip(y_true, y_pred, strict=True)):
-        with checks.naming_example(number):
-            true, predicted = checks.real_array("y_true", a), checks.real_array("y_pred", b)
+        with validation.naming_example(number):
+            true, predicted = validation.real_array("y_true", a), validation.real_array("y_pred", b)
             if true.shape != predicted.shape:
                 raise ValueError(f"y_true has shape {true.shape}, but y_pred {predicted.shape}")
         pairs.append((true.ravel(), predicted.ravel()))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import checks
 from ssvmjax.models.queries import checked_grades
+from ssvmjax.utils import validation
 
 
 def precision_at_k(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int) -> float:
@@ -25,7 +25,7 @@ def precision_at_k(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int) -> f
     >>> ssvmjax.metrics.precision_at_k([[2, 0, 1, 0]], [[0.9, 0.5, 0.5, 0.1]], k=2)
     0.75
     """
-    k = checks.integer("k", k)
+    k = validation.integer("k", k)
     found = [_shared(grades > 0, ties)[:k].sum() for grades, ties in _ranked(y_true, y_pred)]
     return float(sum(found) / (k * len(found)))
 
@@ -72,7 +72,7 @@ def ndcg(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int | None = None) 
     >>> ssvmjax.metrics.ndcg([[0, 0, 2]], [[0.9, 0.5, 0.1]])
     0.5
     """
-    k = None if k is None else checks.integer("k", k)
+    k = None if k is None else validation.integer("k", k)
     values = []
     for grades, ties in _ranked(y_true, y_pred):
         grades = np.maximum(grades, 0)
@@ -90,7 +90,7 @@ def _ranked(
     if len(y_true) != len(y_pred) or len(y_true) == 0:
         raise ValueError(f"there are {len(y_true)} true queries and {len(y_pred)} predicted")
     for number, (true, predicted) in enumerate(zip(y_true, y_pred, strict=True)):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             if np.ndim(true) != 1 or len(true) == 0:
                 raise ValueError(f"the grades have shape {np.shape(true)}, not one for a document")
             grades, scores = (checked_grades(side, len(true)) for side in (true, predicted))

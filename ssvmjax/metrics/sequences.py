@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 def token_accuracy(y_true: Sequence[Any], y_pred: Sequence[Any]) -> float:
@@ -38,7 +38,7 @@ def chunk_f1(
     """
     right = total = 0
     for number, pair in enumerate(_paired(y_true, y_pred)):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             true, predicted = (_chunks(tags, label_names) for tags in pair)
         right += len(true & predicted)
         total += len(true) + len(predicted)
@@ -67,7 +67,7 @@ def _paired(y_true: Sequence[Any], y_pred: Sequence[Any]) -> list[tuple[list[Any
 def _chunks(tags: list[Any], names: Sequence[str] | None) -> set[tuple[int, int, str]]:
     """The start, end and type of each chunk."""
     if names is not None:
-        tags = [names[label] for label in checks.labels(tags, len(names), item="position")]
+        tags = [names[label] for label in validation.labels(tags, len(names), item="position")]
     chunks, start, current = set(), 0, None
     for position, tag in enumerate([*tags, "O"]):
         prefix, _, kind = str(tag).partition("-")

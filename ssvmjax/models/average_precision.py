@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
-from ssvmjax import checks, trees
 from ssvmjax.decoders import most_violated_ranking
 from ssvmjax.models.queries import (
     Query,
@@ -20,6 +19,7 @@ from ssvmjax.models.queries import (
     grades_of,
     real_documents,
 )
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -86,4 +86,4 @@ def average_precision(n_features: int) -> AveragePrecision:
     Args:
         n_features: how many features each document has.
     """
-    return AveragePrecision(checks.integer("n_features", n_features))
+    return AveragePrecision(validation.integer("n_features", n_features))

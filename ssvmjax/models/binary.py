@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, features, trees
-from ssvmjax.features import Features
+from ssvmjax.core import features
+from ssvmjax.core.features import Features
 from ssvmjax.models.classifier import Classifier
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -53,4 +54,4 @@ def binary(n_features: int, *, bias: bool = True) -> Binary:
         n_features: how many features each example has.
         bias: learn the offset ``b``. It is regularised like every other weight.
     """
-    return Binary(checks.integer("n_features", n_features), bool(bias))
+    return Binary(validation.integer("n_features", n_features), bool(bias))

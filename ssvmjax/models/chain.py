@@ -10,11 +10,13 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import checks, features, joined, kernels, losses, trees
-from ssvmjax.contract import Model
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Model
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
+from ssvmjax.models import hamming as losses
 from ssvmjax.models.constraints import Constraints
+from ssvmjax.utils import trees, validation, xla
 
 
 class Tokens(NamedTuple):
@@ -81,7 +83,7 @@ class Chain(Model):
         x, y, k = _tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
         real = jnp.arange(len(y)) < _length(x, len(y))
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
-        pairs = kernels.add_at(
+        pairs = xla.add_at(
             jnp.zeros(k * k, unary.dtype), y[:-1] * k + y[1:], real[1:].astype(unary.dtype)
         )
         return {"unary": unary, "transitions": pairs.reshape(k, k)}
@@ -131,12 +133,12 @@ class Chain(Model):
         size = rows.shape[0]
         if size == 0:
             raise ValueError("the sequence is empty, but needs at least one position")
-        length = size if x.length is None else checks.integer("length", x.length)
+        length = size if x.length is None else validation.integer("length", x.length)
         if length > size:
             raise ValueError(f"the sequence has {size} rows of features but length {length}")
         weights = fixed = None
         if x.loss_weights is not None:
-            weights = checks.weights("loss_weights", x.loss_weights, (size,))
+            weights = validation.weights("loss_weights", x.loss_weights, (size,))
             weights = weights[:length].astype(rows.dtype)
         if x.fixed is not None:
             fixed = self._labels(x.fixed, size, length, "fixed labels", least=-1)
@@ -148,20 +150,20 @@ class Chain(Model):
             rows = features.sparse_rows(rows, local=y is not None)
         return Tokens(rows, np.int32(length), weights, fixed), y
 
-    def _prepare_all(self, xs: Any, ys: Any | None) -> joined.Joined | None:
+    def _prepare_all(self, xs: Any, ys: Any | None) -> ragged.Joined | None:
         """`prepare` for all the examples at once, if they are bare matrices of one kind."""
-        if not (found := joined.matrices(xs, self.n_features, local=ys is not None)):
+        if not (found := ragged.matrices(xs, self.n_features, local=ys is not None)):
             return None
         rows, starts = found
         lengths, labels = np.diff(starts).astype(np.int32), None
         if ys is not None:
             if [len(y) for y in ys] != lengths.tolist():
                 return None
-            flat = checks.labels(np.concatenate(ys), self.n_labels, item="position")
-            labels = joined.Column(flat, starts)
+            flat = validation.labels(np.concatenate(ys), self.n_labels, item="position")
+            labels = ragged.Column(flat, starts)
             for number in range(len(lengths)):
                 self.constraints.check(labels[number], None)
-        return joined.Joined(len(lengths), Tokens(rows, lengths), labels)
+        return ragged.Joined(len(lengths), Tokens(rows, lengths), labels)
 
     def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
         if y[0] < 0:
@@ -185,7 +187,7 @@ class Chain(Model):
             if len(y) not in (size, length):
                 raise ValueError(f"the sequence has {size} rows of features but {len(y)} {name}")
             y = y[:length]
-        return checks.labels(y, self.n_labels, item="position", least=least)
+        return validation.labels(y, self.n_labels, item="position", least=least)
 
     def _loss_weights(self, x: Tokens, y_true: jax.Array) -> jax.Array:
         """``(T,)`` the cost of a wrong label at each position, zero on padding."""
@@ -229,13 +231,13 @@ def chain(
         forbidden_first: labels that never start a sequence.
         forbidden_last: labels that never end one.
     """
-    n_labels = checks.integer("n_labels", n_labels)
+    n_labels = validation.integer("n_labels", n_labels)
     return Chain(
         n_labels,
-        checks.integer("n_features", n_features),
+        validation.integer("n_features", n_features),
         bool(bias),
         bool(boundary),
         bool(normalize_loss),
-        checks.label_costs(label_weights, n_labels),
+        validation.label_costs(label_weights, n_labels),
         Constraints.build(n_labels, forbidden_transitions, forbidden_first, forbidden_last),
     )

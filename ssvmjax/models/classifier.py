@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 
-from ssvmjax import checks, features, trees
-from ssvmjax.contract import Model, Stack
-from ssvmjax.joined import Joined, sparse_table
+from ssvmjax.core import features
+from ssvmjax.core.model import Model, Stack
+from ssvmjax.core.ragged import Joined, sparse_table
+from ssvmjax.utils import trees, validation
 
 
 class Classifier(Model):
@@ -44,7 +45,7 @@ class Classifier(Model):
         return features.localize(x)
 
     def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Joined:
-        labels = None if ys is None else checks.labels(ys, self.n_classes, item="example")
+        labels = None if ys is None else validation.labels(ys, self.n_classes, item="example")
         return self.with_outputs(xs, labels)
 
     def with_outputs(self, xs: Any, outputs: Any | None) -> Stack | Joined:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +73,9 @@ class Constraints:
 
 def _entries(name: str, value: Any, n_labels: int, rank: int) -> list[list[int]]:
     """The sorted, distinct `rank`-tuples of labels that a list or a boolean mask names."""
-    array = checks.real_array(name, list(value) if isinstance(value, set | frozenset) else value)
+    array = validation.real_array(
+        name, list(value) if isinstance(value, set | frozenset) else value
+    )
     if array.size == 0:
         return []
     if array.dtype == bool and array.shape == (n_labels,) * rank:
@@ -83,7 +85,7 @@ def _entries(name: str, value: Any, n_labels: int, rank: int) -> list[list[int]]
             f"{name} has shape {array.shape} and type {array.dtype}, but must list "
             f"{'pairs of ' * (rank - 1)}labels or be booleans of shape {(n_labels,) * rank}"
         )
-    flat = checks.labels(array.ravel(), n_labels, item=f"{name} entry")
+    flat = validation.labels(array.ravel(), n_labels, item=f"{name} entry")
     entries: list[list[int]] = np.unique(flat.reshape(-1, rank), axis=0).tolist()
     return entries
 

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
-from ssvmjax import checks, trees
+from ssvmjax.core.latent import LatentModel
 from ssvmjax.decoders import forest
-from ssvmjax.latent_contract import LatentModel
 from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
+from ssvmjax.utils import trees, validation
 
 _Output: TypeAlias = tuple[jax.Array, jax.Array]  # the clusters and the forest, each (M,)
 
@@ -93,7 +93,7 @@ def coreference(
         algorithm: as in `ssvmjax.decoders.spanning_forest`.
     """
     return Coreference(
-        checks.integer("n_features", n_features),
-        checks.number("wrong_link_cost", wrong_link_cost, allow_zero=True),
+        validation.integer("n_features", n_features),
+        validation.number("wrong_link_cost", wrong_link_cost, allow_zero=True),
         forest.checked_algorithm(algorithm),
     )

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
-from ssvmjax import checks, trees
-from ssvmjax.contract import Exactness
+from ssvmjax.core.model import Exactness
 from ssvmjax.decoders.forest import same_group
 from ssvmjax.decoders.greedy_clusters import greedy_clusters
 from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -58,4 +58,4 @@ def correlation_clustering(n_features: int) -> CorrelationClustering:
     Args:
         n_features: how many features each pair has.
     """
-    return CorrelationClustering(checks.integer("n_features", n_features))
+    return CorrelationClustering(validation.integer("n_features", n_features))

@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax import checks, contract, host_calls, trees
-from ssvmjax.contract import Exactness, Model
-from ssvmjax.trees import Tree
+from ssvmjax.core import model as contract
+from ssvmjax.core.model import Exactness, Model
+from ssvmjax.utils import callbacks, trees, validation
+from ssvmjax.utils.trees import Tree
 
 _Shape: TypeAlias = int | Sequence[int]
 
@@ -84,7 +85,7 @@ def _bare(x: Tree, *ys: Tree) -> tuple[Tree, ...]:
 
 def _finite(name: str, value: Tree, dtype: Any) -> Tree:
     for leaf in jax.tree.leaves(value):
-        if found := checks.first_unusable(checks.real_array(name, leaf), dtype):
+        if found := validation.first_unusable(validation.real_array(name, leaf), dtype):
             raise ValueError(f"{name} returned a value that is {found[1]}")
     return value
 
@@ -95,13 +96,11 @@ class NumpyCustom(Custom):
     """The model that `custom` builds from NumPy functions, which run on the host."""
 
     def parts(self, x: Tree, y: Tree) -> Tree:
-        return host_calls.call(lambda *a: self._parts(*_bare(*a)), self._declared(x)[0], x, y)
+        return callbacks.call(lambda *a: self._parts(*_bare(*a)), self._declared(x)[0], x, y)
 
     def loss(self, x: Tree, y_true: Tree, y: Tree) -> jax.Array:
         declared = self._declared(x)[1]
-        value: jax.Array = host_calls.call(
-            lambda *a: self._loss(*_bare(*a)), declared, x, y_true, y
-        )
+        value: jax.Array = callbacks.call(lambda *a: self._loss(*_bare(*a)), declared, x, y_true, y)
         return value
 
     def decode(self, scores: Tree, x: Tree) -> Tree:
@@ -109,7 +108,7 @@ class NumpyCustom(Custom):
             return self.decoder(*jax.tree.map(np.asarray, (scores, x)))
 
         def padded_output(scores: Tree, x: Padded) -> Tree:
-            y = checks.real_tree("y", self.decoder(scores, *_bare(x)))
+            y = validation.real_tree("y", self.decoder(scores, *_bare(x)))
             found, wanted = (jax.tree.map(np.shape, v) for v in (y, _cut(x.y_zeros, x.y_shapes)))
             if found != wanted:
                 raise ValueError(f"decode returned shape {found}, but this input needs {wanted}")
@@ -117,7 +116,7 @@ class NumpyCustom(Custom):
                 target[tuple(map(slice, leaf.shape))] = leaf
             return x.y_zeros
 
-        return host_calls.call(padded_output, jax.eval_shape(lambda y: y, x.y_zeros), scores, x)
+        return callbacks.call(padded_output, jax.eval_shape(lambda y: y, x.y_zeros), scores, x)
 
     def oracle(self, scores: Tree, x: Tree, y_true: Tree) -> tuple[Tree, jax.Array]:
         def most_violated(scores: Tree, x: Tree, y_true: Tree) -> tuple[Tree, Any]:
@@ -125,15 +124,15 @@ class NumpyCustom(Custom):
             y = self.augmented_decoder(scores, x, y_true)
             return self._parts(x, y), self._loss(x, y_true, y)
 
-        parts, loss = host_calls.call(most_violated, self._declared(x), scores, x, y_true)
+        parts, loss = callbacks.call(most_violated, self._declared(x), scores, x, y_true)
         return parts, loss
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Padded, Tree]:
-        x, y = checks.real_tree("x", x), checks.real_tree("y", y)
+        x, y = validation.real_tree("x", x), validation.real_tree("y", y)
         like = y
         if y is None:
             zeros = self.structure.unflatten([np.zeros(shape) for shape in self.shapes])
-            like = checks.real_tree("y", self.decoder(zeros, x))
+            like = validation.real_tree("y", self.decoder(zeros, x))
         else:
             self._parts(x, y)  # so that a fault is met here, where the example has a number
         return Padded(x, _shapes(x), jax.tree.map(np.zeros_like, like), _shapes(like)), y
@@ -194,7 +193,7 @@ def custom(
             raise TypeError(f"{name} must be a function, not {function!r}")
     given, structure = jax.tree.flatten(params_shape, is_leaf=lambda v: not isinstance(v, dict))
     shapes = tuple(
-        tuple(checks.integer("params_shape", size) for size in np.atleast_1d(shape))
+        tuple(validation.integer("params_shape", size) for size in np.atleast_1d(shape))
         for shape in given
     )
     build = NumpyCustom if numpy else Custom

@@ -12,11 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import checks, features, losses, trees
+from ssvmjax.core import features
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import require_forest
+from ssvmjax.models import hamming as losses
 from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -137,15 +139,15 @@ def graph(
         normalize_loss: divide the loss by the number of nodes.
         label_weights: ``(n_labels,)`` the cost of an error at a node with that true label.
     """
-    n_labels = checks.integer("n_labels", n_labels)
+    n_labels = validation.integer("n_labels", n_labels)
     return MarkovNetwork(
         n_labels,
-        checks.integer("n_features", n_features),
-        checks.integer("n_edge_features", n_edge_features),
+        validation.integer("n_features", n_features),
+        validation.integer("n_edge_features", n_edge_features),
         checked_decoder(decoder),
-        checks.integer("iterations", iterations),
+        validation.integer("iterations", iterations),
         bool(symmetric),
         bool(bias),
         bool(normalize_loss),
-        checks.label_costs(label_weights, n_labels),
+        validation.label_costs(label_weights, n_labels),
     )

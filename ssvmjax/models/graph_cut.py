@@ -12,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax import checks, features, trees
+from ssvmjax.core import features
 from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
 from ssvmjax.models.nodes import NodeModel, as_graph, real_edges, real_nodes
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -102,9 +103,9 @@ def graph_cut(
         label_weights: the costs of an error at a node whose true label is 0, and at one with 1.
     """
     return GraphCut(
-        checks.integer("n_features", n_features),
-        checks.integer("n_edge_features", n_edge_features),
+        validation.integer("n_features", n_features),
+        validation.integer("n_edge_features", n_edge_features),
         bool(bias),
         bool(normalize_loss),
-        checks.label_costs(label_weights, 2),
+        validation.label_costs(label_weights, 2),
     )

@@ -10,8 +10,10 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks, decoders, features, trees
-from ssvmjax.contract import Model
+from ssvmjax import decoders
+from ssvmjax.core import features
+from ssvmjax.core.model import Model
+from ssvmjax.utils import trees, validation
 
 
 class Links(NamedTuple):
@@ -100,7 +102,7 @@ class Matching(Model):
         )
         weights = None
         if x.loss_weights is not None:
-            weights = checks.weights("loss_weights", x.loss_weights, given)[:rows, :columns]
+            weights = validation.weights("loss_weights", x.loss_weights, given)[:rows, :columns]
             weights = _grid(weights.ravel().astype(table.dtype), rows, columns)
         if scipy.sparse.issparse(table):
             indices, values, used = features.sparse_rows(table, local=y is not None)
@@ -125,9 +127,9 @@ class Matching(Model):
     def _table(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
         """The real links' features, a row each, and the numbers of given and of real items."""
         sparse = scipy.sparse.issparse(x.features)
-        table = x.features if sparse else checks.real_array("the features", x.features)
+        table = x.features if sparse else validation.real_array("the features", x.features)
         rows, columns = (
-            None if size is None else checks.integer(name, size, least=0)
+            None if size is None else validation.integer(name, size, least=0)
             for name, size in (("n_rows", x.n_rows), ("n_columns", x.n_columns))
         )
         if sparse:
@@ -164,7 +166,7 @@ def _checked_matching(y: Any, given: int, rows: int, columns: int) -> NDArray[np
         raise ValueError(
             f"the matching has shape {y.shape}, but needs a column or -1 for each of {rows} rows"
         )
-    chosen = checks.labels(y[:rows], columns, item="row", least=-1)
+    chosen = validation.labels(y[:rows], columns, item="row", least=-1)
     if (shared := np.bincount(chosen[chosen >= 0]) > 1).any():
         first, second = np.flatnonzero(chosen == shared.argmax())[:2]
         raise ValueError(
@@ -196,6 +198,6 @@ def matching(
         missed_link_cost: the cost of leaving out a true link. A higher one gives more links.
         wrong_link_cost: the cost of making a link that is not true.
     """
-    missed = checks.number("missed_link_cost", missed_link_cost, allow_zero=True)
-    wrong = checks.number("wrong_link_cost", wrong_link_cost, allow_zero=True)
-    return Matching(checks.integer("n_features", n_features), bool(bias), missed, wrong)
+    missed = validation.number("missed_link_cost", missed_link_cost, allow_zero=True)
+    wrong = validation.number("wrong_link_cost", wrong_link_cost, allow_zero=True)
+    return Matching(validation.integer("n_features", n_features), bool(bias), missed, wrong)

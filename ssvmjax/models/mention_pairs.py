@@ -13,9 +13,10 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks, features
-from ssvmjax.contract import Model
+from ssvmjax.core import features
+from ssvmjax.core.model import Model
 from ssvmjax.decoders.forest import real_pairs
+from ssvmjax.utils import validation
 
 _is_sparse = scipy.sparse.issparse
 
@@ -82,7 +83,7 @@ class PairModel(Model):
 
     def _table(self, x: Any) -> tuple[int, Any]:
         """The number of mentions, and the features as a ``(M * M, D)`` array or CSR matrix."""
-        x = x if _is_sparse(x) else checks.real_array("the features", x)
+        x = x if _is_sparse(x) else validation.real_array("the features", x)
         size = math.isqrt(math.prod(x.shape[:-1]))
         shapes = [(size, size, self.n_features)] + [(size * size, self.n_features)] * _is_sparse(x)
         if x.shape not in shapes:

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import checks, trees
-from ssvmjax.features import lookup
-from ssvmjax.latent_contract import LatentModel
+from ssvmjax.core.features import lookup
+from ssvmjax.core.latent import LatentModel
+from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
 _CODES = np.full(256, _INVALID, np.int32)
@@ -155,6 +155,6 @@ def motif(width: int, *, kmer_length: int = 4, both_strands: bool = False) -> Mo
         kmer_length: the length of the background's k-mers: a Markov order plus one.
         both_strands: look on the reverse complement too.
     """
-    if checks.integer("kmer_length", kmer_length) > _LONGEST_KMER:
+    if validation.integer("kmer_length", kmer_length) > _LONGEST_KMER:
         raise ValueError(f"kmer_length must be at most {_LONGEST_KMER}, not {kmer_length}")
-    return Motif(checks.integer("width", width), int(kmer_length), bool(both_strands))
+    return Motif(validation.integer("width", width), int(kmer_length), bool(both_strands))

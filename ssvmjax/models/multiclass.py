@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssvmjax import checks, features, trees
+from ssvmjax.core import features
+from ssvmjax.core.features import Features
 from ssvmjax.decoders.argmax import argmax
-from ssvmjax.features import Features
 from ssvmjax.models.classifier import Classifier
+from ssvmjax.utils import trees, validation
 
 
 @jax.tree_util.register_static
@@ -63,14 +64,14 @@ def multiclass(
         cost_matrix: ``(true, predicted)`` non-negative costs with a zero diagonal. By default
             every error costs 1.
     """
-    n_classes = checks.integer("n_classes", n_classes)
+    n_classes = validation.integer("n_classes", n_classes)
     costs = None
     if cost_matrix is not None:
-        matrix = checks.weights("cost_matrix", cost_matrix, (n_classes, n_classes))
+        matrix = validation.weights("cost_matrix", cost_matrix, (n_classes, n_classes))
         if matrix.diagonal().any():
             k = int(np.argmax(matrix.diagonal()))
             raise ValueError(
                 f"cost_matrix[{k}, {k}] is {matrix[k, k]:g}, but a right answer must cost 0"
             )
         costs = tuple(tuple(row) for row in matrix.tolist())
-    return Multiclass(n_classes, checks.integer("n_features", n_features), bool(bias), costs)
+    return Multiclass(n_classes, validation.integer("n_features", n_features), bool(bias), costs)

@@ -15,15 +15,17 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
-from ssvmjax import checks, features, losses, trees
-from ssvmjax.contract import Exactness, Model, Stack
+from ssvmjax.core import features
+from ssvmjax.core.features import Features
+from ssvmjax.core.model import Exactness, Model, Stack
+from ssvmjax.core.ragged import Joined
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import first_loop, node_pairs
 from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
-from ssvmjax.features import Features
-from ssvmjax.joined import Joined
+from ssvmjax.models import hamming as losses
 from ssvmjax.models.binary import binary
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
+from ssvmjax.utils import trees, validation
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 
@@ -134,7 +136,7 @@ def multilabel(
         iterations: how often ``"max_product"`` sends its messages.
         bias: learn a score for each label. It is regularised like every other weight.
     """
-    n_labels = checks.integer("n_labels", n_labels)
+    n_labels = validation.integer("n_labels", n_labels)
     if isinstance(edges, str):
         if edges not in ("full", "independent"):
             raise ValueError(
@@ -151,10 +153,10 @@ def multilabel(
         )
     return MultiLabel(
         n_labels,
-        checks.integer("n_features", n_features),
+        validation.integer("n_features", n_features),
         tuple((i, j) for i, j in pairs.tolist()),
         decoder,
-        checks.integer("iterations", iterations),
+        validation.integer("iterations", iterations),
         bool(bias),
     )
 
@@ -185,7 +187,7 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
 
 def _indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
     """`ys` as an ``(examples, labels)`` table of zeros and ones."""
-    table = checks.real_array("ys", ys.toarray() if scipy.sparse.issparse(ys) else ys)
+    table = validation.real_array("ys", ys.toarray() if scipy.sparse.issparse(ys) else ys)
     if table.ndim != 2 or table.size == 0 or n_labels not in (None, table.shape[1]):
         raise ValueError(
             f"ys has shape {table.shape}, but needs shape (examples, {n_labels or 'labels'}), "

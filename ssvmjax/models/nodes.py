@@ -12,9 +12,11 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks, features, losses, trees
-from ssvmjax.contract import Model
+from ssvmjax.core import features
+from ssvmjax.core.model import Model
 from ssvmjax.decoders.edges import node_pairs
+from ssvmjax.models import hamming as losses
+from ssvmjax.utils import trees, validation
 
 
 class Graph(NamedTuple):
@@ -53,7 +55,7 @@ def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np
     >>> ssvmjax.models.grid_edges(2, 2).tolist()
     [[0, 1], [2, 3], [0, 2], [1, 3]]
     """
-    shape = checks.integer("height", height), checks.integer("width", width)
+    shape = validation.integer("height", height), validation.integer("width", width)
     at = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
     pairs = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:])]
     if diagonal:
@@ -117,13 +119,13 @@ class NodeModel(Model):
         self._check_edges(edges, edge_rows, size)
         weights = None
         if x.loss_weights is not None:
-            weights = checks.weights("loss_weights", x.loss_weights, (padded,))
+            weights = validation.weights("loss_weights", x.loss_weights, (padded,))
             weights = weights[:size].astype(rows.dtype)
         if y is not None:
             y = np.asarray(y)
             if y.ndim == 1 and len(y) not in (padded, size):
                 raise ValueError(f"the graph has {padded} rows of features but {len(y)} labels")
-            y = checks.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
+            y = validation.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
         counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
         rows = rows if size == padded else rows[:size]
         if scipy.sparse.issparse(rows):
@@ -141,7 +143,7 @@ class NodeModel(Model):
         """Refuse edges, or features of edges, on which the decoder is not what it claims."""
 
     def _prepare_edges(self, x: Graph, n_nodes: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
-        given = checks.real_array("edges", x.edges)
+        given = validation.real_array("edges", x.edges)
         padded = len(given) if given.ndim else 0
         size = _count("n_edges", x.n_edges, padded, least=0)
         edges = node_pairs(given if size == padded else given[:size], n_nodes)
@@ -173,7 +175,7 @@ class NodeModel(Model):
 
 def _count(name: str, value: Any, padded: int, *, least: int) -> int:
     """How many of the `padded` nodes or edges are real."""
-    count = padded if value is None else checks.integer(name, value, least=least)
+    count = padded if value is None else validation.integer(name, value, least=least)
     if count > padded:
         raise ValueError(f"{name} is {count}, but the arrays hold only {padded}")
     return count

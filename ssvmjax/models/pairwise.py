@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias, cast
 
 import jax
 
-from ssvmjax.contract import Exactness
+from ssvmjax.core.model import Exactness
 from ssvmjax.decoders.max_product import max_product
 from ssvmjax.decoders.relaxation import rounded_relaxation
 from ssvmjax.decoders.tree import tree_max_product

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import checks, features, trees
+from ssvmjax.core import features
 from ssvmjax.models.queries import Query, QueryModel, best_first, checked_grades, grades_of
+from ssvmjax.utils import trees, validation
 
 
 class Ranking(NamedTuple):
@@ -77,7 +78,7 @@ def _margins(scores: jax.Array, x: Query) -> jax.Array:
 
 def _pairs(y: Any, size: int) -> NDArray[np.int32]:
     """``(P, 2)`` the better and the worse document of each preference."""
-    given = checks.real_array("the grades or pairs", y)
+    given = validation.real_array("the grades or pairs", y)
     if given.size == 0:
         return np.zeros((0, 2), np.int32)
     if given.ndim != 2 or given.shape[1] != 2:
@@ -105,4 +106,4 @@ def pairwise_ranking(n_features: int, *, normalize_loss: bool = False) -> Pairwi
         n_features: how many features each document has.
         normalize_loss: take the mean over a query's pairs, so that every query counts the same.
     """
-    return PairwiseRanking(checks.integer("n_features", n_features), bool(normalize_loss))
+    return PairwiseRanking(validation.integer("n_features", n_features), bool(normalize_loss))

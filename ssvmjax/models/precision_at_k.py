@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
-from ssvmjax import checks, losses, trees
-from ssvmjax.latent_contract import LatentModel
+from ssvmjax.core.latent import LatentModel
+from ssvmjax.models import hamming as losses
 from ssvmjax.models.queries import Query, QueryModel, best_first, grades_of, real_documents
+from ssvmjax.utils import trees, validation
 
 _Output: TypeAlias = tuple[jax.Array, jax.Array]  # the (N,) grades, and the top documents
 
@@ -108,4 +109,4 @@ def precision_at_k(n_features: int, *, k: int) -> PrecisionAtK:
         n_features: how many features each document has.
         k: how many documents count.
     """
-    return PrecisionAtK(checks.integer("n_features", n_features), checks.integer("k", k))
+    return PrecisionAtK(validation.integer("n_features", n_features), validation.integer("k", k))

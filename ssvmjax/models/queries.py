@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax import checks, features
-from ssvmjax.contract import Model
+from ssvmjax.core import features
+from ssvmjax.core.model import Model
+from ssvmjax.utils import validation
 
 
 class Query(NamedTuple):
@@ -61,10 +62,10 @@ def grades_of(x: Any, order: jax.Array) -> jax.Array:
 
 def checked_grades(y: Any, size: int) -> NDArray[Any]:
     """`y` as a finite number for each of `size` documents."""
-    grades = checks.real_array("the grades", y)
+    grades = validation.real_array("the grades", y)
     if grades.shape != (size,):
         raise ValueError(f"the query has {size} documents but grades of shape {grades.shape}")
-    if found := checks.first_unusable(grades, np.float64):
+    if found := validation.first_unusable(grades, np.float64):
         raise ValueError(f"the grade of document {found[0][0]} is {found[1]}")
     return grades
 

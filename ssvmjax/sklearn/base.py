@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from ssvmjax import checks, surrogates, training
-from ssvmjax.contract import Model
+from ssvmjax.core import surrogates
+from ssvmjax.core.model import Model
 from ssvmjax.sklearn import padding
+from ssvmjax.training import fit as training
+from ssvmjax.utils import validation
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -50,7 +52,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             lam=self.lam,
             tol=self.tol,
             max_passes=self.max_passes,
-            seed=checks.integer("random_state", seed, least=0),
+            seed=validation.integer("random_state", seed, least=0),
             solver=self.solver,
             surrogate=self.surrogate,
             sample_weight=None if weights is None else weights / weights.mean(),

@@ -12,11 +12,13 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ssvmjax import checks, features, metrics, models, surrogates
-from ssvmjax.contract import Model
+from ssvmjax import metrics, models
+from ssvmjax.core import features, surrogates
+from ssvmjax.core.model import Model
 from ssvmjax.sklearn import feature_dicts, padding
 from ssvmjax.sklearn.base import Estimator
-from ssvmjax.trees import Tree
+from ssvmjax.utils import validation
+from ssvmjax.utils.trees import Tree
 
 _SHORTEST = 32  # at prediction, sequences up to this long share one compiled shape
 
@@ -88,7 +90,7 @@ class ChainSVM(Estimator):
             normalize_loss=self.normalize_loss,
         )
         self._train_padded(
-            model, xs, self._numbered(ys), checks.example_weights(sample_weight, len(xs))
+            model, xs, self._numbered(ys), validation.example_weights(sample_weight, len(xs))
         )
         return self
 
@@ -142,7 +144,7 @@ class ChainSVM(Estimator):
         model = self._model(size)
         params = jax.device_put(self.params_ | {"weights": np.eye(size, dtype=weights.dtype)})
         for number, x in enumerate(xs):
-            with checks.naming_example(number):
+            with validation.naming_example(number):
                 x = np.zeros((0, width)) if isinstance(x, list) and not x else x
                 rows = features.matrix(x, width, item="position")
                 length = rows.shape[0]
@@ -187,8 +189,10 @@ def _sequences(xs: Any) -> list[Any]:
 
 
 def _width(x: Any) -> int:
-    with checks.naming_example(0):
-        shape = x.shape if scipy.sparse.issparse(x) else checks.real_array("the features", x).shape
+    with validation.naming_example(0):
+        shape = (
+            x.shape if scipy.sparse.issparse(x) else validation.real_array("the features", x).shape
+        )
         if len(shape) != 2:
             raise ValueError(f"the features have shape {shape}, but need (positions, features)")
     return int(shape[1])
@@ -199,7 +203,7 @@ def _labels(ys: Any) -> list[list[Hashable]]:
         raise TypeError(f"y is {ys!r}, but must hold the labels of each sequence")
     sequences = []
     for number, y in enumerate(ys):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             if not isinstance(y, Iterable):
                 raise TypeError(f"y has the one label {y!r}, but needs one for each position")
             sequences.append(y.tolist() if hasattr(y, "tolist") else list(y))

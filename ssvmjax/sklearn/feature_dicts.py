@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from ssvmjax import checks
+from ssvmjax.utils import validation
 
 
 def are_named(xs: list[Any]) -> bool:
@@ -30,7 +30,7 @@ def matrices(
     """Each sequence as ``(tokens, features)``. New names join `vocabulary` or are left out."""
     sequences = []
     for number, x in enumerate(xs):
-        with checks.naming_example(number):
+        with validation.naming_example(number):
             sequences.append(_entries(x, vocabulary, grow))
     if not vocabulary:
         raise ValueError("no token has any feature")

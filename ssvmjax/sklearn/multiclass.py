@@ -11,10 +11,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ssvmjax import checks, features, models, surrogates
-from ssvmjax.contract import Model
+from ssvmjax import models
+from ssvmjax.core import features, surrogates
+from ssvmjax.core.model import Model
 from ssvmjax.sklearn import padding
 from ssvmjax.sklearn.base import Estimator
+from ssvmjax.utils import validation
 
 
 class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
@@ -66,7 +68,9 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         table = features.matrix(table, self.n_features_in_, item="example")
         if scipy.sparse.issparse(table) and self.n_features_in_ <= padding.NARROWEST_TABLE:
             table = table.toarray()  # no larger once it is padded, and quicker
-        rows, weights = _distinct(table, labels, checks.example_weights(sample_weight, len(labels)))
+        rows, weights = _distinct(
+            table, labels, validation.example_weights(sample_weight, len(labels))
+        )
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
         self._train_padded(model, table[rows], labels[rows], weights)
         return self

@@ -12,8 +12,8 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import batching
-from ssvmjax.contract import Stack
+from ssvmjax.core.model import Stack
+from ssvmjax.packing import pack as batching
 
 # A padded problem of more values than this takes longer to solve than to compile.
 _MOST_VALUES = 1 << 21

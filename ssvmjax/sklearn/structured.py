@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from ssvmjax import batching, checks, evaluation, surrogates, trees
-from ssvmjax.contract import Model
-from ssvmjax.data import Data, per_example
-from ssvmjax.host_calls import guarded
+from ssvmjax import prediction
+from ssvmjax.core import surrogates
+from ssvmjax.core.model import Model
+from ssvmjax.packing import pack as batching
+from ssvmjax.packing.data import Data, per_example
 from ssvmjax.sklearn.base import Estimator
-from ssvmjax.trees import Tree
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.callbacks import guarded
+from ssvmjax.utils.trees import Tree
 
 
 class StructuredSVM(Estimator):
@@ -63,14 +66,14 @@ class StructuredSVM(Estimator):
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
         size = batching.count("y", batching.require_outputs(y))
         self._train(
-            self.model_, X, y, checks.example_weights(sample_weight, size) if size else None
+            self.model_, X, y, validation.example_weights(sample_weight, size) if size else None
         )
         return self
 
     def predict(self, X: Any) -> Any:
         """The best output for each input, as `ssvmjax.predict` gives it."""
         check_is_fitted(self)
-        return evaluation.predict(self.model_, self.params_, X)
+        return prediction.predict(self.model_, self.params_, X)
 
     def score(self, X: Any, y: Any) -> float:
         """Minus the mean of the model's own loss over the predictions, so that higher is better."""

@@ -6,10 +6,11 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, shards
-from ssvmjax.data import Data, mesh_of, specs
-from ssvmjax.solvers import passes
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.packing import sharding
+from ssvmjax.packing.data import Data, mesh_of, specs
+from ssvmjax.solvers.common import sweep
+from ssvmjax.utils import validation
+from ssvmjax.utils.trees import Scalar, Tree
 
 State = TypeVar("State")
 
@@ -84,7 +85,7 @@ class Solver(abc.ABC, Generic[State]):
 
     def _batch(self, data: Data) -> int:
         """How many examples a step of `run_pass` takes on each device."""
-        return self.batch_size or passes.default_batch(data)
+        return self.batch_size or sweep.default_batch(data)
 
     def _visit(
         self, state: State, data: Data, key: jax.Array, wanted: Any = None, repeats: int = 1
@@ -95,24 +96,24 @@ class Solver(abc.ABC, Generic[State]):
             def step(state: State, indices: jax.Array, bucket: int) -> State:
                 return self.step(state, data, indices, bucket=bucket)[0]
 
-            return passes.visit(step, state, data, key, wanted, self._batch(data), repeats)
+            return sweep.visit(step, state, data, key, wanted, self._batch(data), repeats)
 
         if (mesh := mesh_of(data)) is None:
             return in_share(state, data, key, wanted)
-        held = jax.tree.map(lambda _: shards.COPIED, state)
-        held = held._replace(**dict.fromkeys(self._split, shards.SPLIT))
-        passing = (held, specs(data), shards.COPIED, shards.SPLIT)
-        result: State = shards.run(mesh, in_share, passing, held, state, data, key, wanted)
+        held = jax.tree.map(lambda _: sharding.COPIED, state)
+        held = held._replace(**dict.fromkeys(self._split, sharding.SPLIT))
+        passing = (held, specs(data), sharding.COPIED, sharding.SPLIT)
+        result: State = sharding.run(mesh, in_share, passing, held, state, data, key, wanted)
         return result
 
 
 def checked_batch_size(batch_size: int | None) -> int | None:
     """A solver's `batch_size` argument: None, or a positive integer."""
-    return None if batch_size is None else checks.integer("batch_size", batch_size)
+    return None if batch_size is None else validation.integer("batch_size", batch_size)
 
 
 def checked_lam(lam: Scalar, data: Data) -> jax.Array:
     """`lam` in the data's float type; refused unless positive, wherever its value is known."""
     if not isinstance(lam, jax.core.Tracer):
-        lam = checks.regularization(lam, data.dtype)
+        lam = validation.regularization(lam, data.dtype)
     return jnp.asarray(lam, data.dtype)

@@ -7,16 +7,19 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import checks, kernels, layout, shards, signs, trees
-from ssvmjax.contract import Model
-from ssvmjax.data import Data, fits_kernel, mesh_of
-from ssvmjax.solvers import batch as batches
-from ssvmjax.solvers import cache, proximal, sampling
+from ssvmjax.core import nonnegative
+from ssvmjax.core.model import Model
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing import sharding
+from ssvmjax.packing.data import Data, fits_kernel, mesh_of
+from ssvmjax.solvers.acceleration import oracle_cache, proximal, schedule
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
-from ssvmjax.solvers.blocks import Blocks, DualPoint, at_truth, rebuild
-from ssvmjax.solvers.step_sizes import line_search, step_sizes
-from ssvmjax.solvers.updates import combine
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.solvers.common import minibatch as batches
+from ssvmjax.solvers.common.dual import Blocks, DualPoint, at_truth, rebuild
+from ssvmjax.solvers.common.line_search import line_search, step_sizes
+from ssvmjax.solvers.common.weights import combine
+from ssvmjax.utils import trees, validation, xla
+from ssvmjax.utils.trees import Scalar, Tree
 
 _WARM_KAPPA = 3.0  # in units of lam: how firmly a guess holds the first pass
 _SETTLED = 0.01  # an example is settled when its gap is below this share of the mean gap
@@ -51,7 +54,7 @@ class BCFWState(NamedTuple):
     bound: DualPoint
     dual: jax.Array
     proximal: proximal.Proximal | None
-    cache: cache.Cache | None
+    cache: oracle_cache.Cache | None
 
 
 @jax.tree_util.register_static
@@ -89,7 +92,7 @@ class BCFW(Solver[BCFWState]):
         exact = batch.used
         if state.cache is not None:
             # This leaves the answer above unused, so it is never computed.
-            corner, kept, hit = cache.consult(
+            corner, kept, hit = oracle_cache.consult(
                 data.model, corner.scores, batch, old, kept, state.cache.mean_gap
             )
             corners = batches.replaced(state.cache.corners, bucket, batch, kept)
@@ -101,9 +104,9 @@ class BCFW(Solver[BCFWState]):
         scale = data.size * (state.lam + (state.proximal.kappa if state.proximal else 0))
         gamma = step_sizes(scale * gap, directions, batch, state.w)
         update = combine(batch, gamma / scale, directions).of_all_devices()
-        if shards.inside():
+        if sharding.inside():
             # Each device's steps would be best alone. Together they may overshoot.
-            slope = shards.total(jnp.sum(gamma * gap)) / scale
+            slope = sharding.total(jnp.sum(gamma * gap)) / scale
             shared = line_search(slope, update.squared_norm(state.w))
             gamma, update = shared * gamma, update.scaled(shared)
 
@@ -119,7 +122,7 @@ class BCFW(Solver[BCFWState]):
 
     def end_pass(self, state: BCFWState, data: Data) -> BCFWState:
         point, gap = rebuild(state.blocks, data, state.lam), _mean_gap(state)
-        weights: BCFWState = kernels.fused(
+        weights: BCFWState = xla.fused(
             lambda v: _after_pass(v[0], v[1], v[2], data.model),
             (state._replace(blocks=(), cache=None), point, gap),
             wanted=fits_kernel(data) and trees.n_bytes(state.w) <= _TINY_BYTES,
@@ -173,10 +176,10 @@ class BCFW(Solver[BCFWState]):
 
         def one_round(number: jax.Array, state: BCFWState) -> BCFWState:
             gaps = jnp.maximum(jnp.concatenate([blocks.gap for blocks in state.blocks]), 0)
-            wanted = jnp.split(sampling.draw(gaps, state.passes, number, draws), ends[:-1])
+            wanted = jnp.split(schedule.draw(gaps, state.passes, number, draws), ends[:-1])
             return self._visit(state, data, jax.random.fold_in(orders, number), wanted, repeats)
 
-        result: BCFWState = jax.lax.fori_loop(0, sampling.ROUNDS, one_round, state)
+        result: BCFWState = jax.lax.fori_loop(0, schedule.ROUNDS, one_round, state)
         return result
 
     def _start(
@@ -193,7 +196,7 @@ class BCFW(Solver[BCFWState]):
             centre = w if guess is None else layout.store(layout.sparse_names(data), guess)
             term = proximal.start(trees.cast(centre, data.dtype), kappa)
             w = proximal.weights(term, point.w, lam)
-        kept = cache.empty(blocks, self.cache_size) if self.cache_size else None
+        kept = oracle_cache.empty(blocks, self.cache_size) if self.cache_size else None
         dual = point.value(lam, data.model)
         return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, kept)
 
@@ -203,7 +206,7 @@ def _after_pass(state: BCFWState, point: DualPoint, gap: jax.Array, model: Model
     state = state._replace(passes=state.passes + 1)
     if state.proximal is None:
         return state._replace(w=point.w, bound=point, dual=point.value(state.lam, model))
-    average = signs.clip(model, _average(state))
+    average = nonnegative.clip(model, _average(state))
     term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
     bound = state.bound.best_mixture(point, state.lam, model)
     return state._replace(
@@ -273,5 +276,5 @@ def bcfw(
         bool(accelerate),
         bool(average),
         bool(gap_sampling),
-        checks.integer("cache_size", cache_size, least=0),
+        validation.integer("cache_size", cache_size, least=0),
     )

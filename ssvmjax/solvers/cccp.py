@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from ssvmjax import checks
 from ssvmjax.solvers.base import Solver
 from ssvmjax.solvers.bcfw import bcfw
+from ssvmjax.utils import validation
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,4 +41,4 @@ def cccp(
     solver = bcfw() if solver is None else solver
     if not isinstance(solver, Solver):
         raise TypeError(f"solver must be a solver, such as ssvmjax.solvers.bcfw(), not {solver!r}")
-    return CCCP(solver, checks.integer("restarts", restarts, least=0), initial_latent)
+    return CCCP(solver, validation.integer("restarts", restarts, least=0), initial_latent)

@@ -11,14 +11,16 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from ssvmjax import checks, layout, signs, trees
-from ssvmjax.contract import Model
-from ssvmjax.data import Data
-from ssvmjax.solvers import simplex
+from ssvmjax.core import nonnegative
+from ssvmjax.core.model import Model
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import checked_lam
-from ssvmjax.solvers.blocks import DualPoint, corner, stored_guess
+from ssvmjax.solvers.common import simplex_qp
+from ssvmjax.solvers.common.dual import DualPoint, corner, stored_guess
 from ssvmjax.solvers.frank_wolfe import BatchSolver
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import Scalar, Tree
 
 _NEWTON_STEPS = 4
 
@@ -131,18 +133,18 @@ def _corrected(state: CuttingPlaneState, bundle: Bundle, model: Model) -> Cuttin
 
     def solved(alpha: jax.Array, w: jax.Array, gram: jax.Array) -> jax.Array:
         # Taken from the planes, not from their Gram matrix, the gradient loses half as many digits.
-        return simplex.maximize(alpha, bundle.loss - bundle.psi @ w, gram / lam)
+        return simplex_qp.maximize(alpha, bundle.loss - bundle.psi @ w, gram / lam)
 
     def newton_step(_: jax.Array, alpha: jax.Array) -> jax.Array:
         # The dual is quadratic for as long as the same weights are clipped.
         here = point(alpha)
-        raw, w = (ravel_pytree(v)[0] for v in (here.w, signs.clip(model, here.w)))
+        raw, w = (ravel_pytree(v)[0] for v in (here.w, nonnegative.clip(model, here.w)))
         free = jnp.where((raw == w)[None, :], bundle.psi, 0)
         target = solved(alpha, w, free @ free.T)
         step = here.best_step(point(target), lam, model)
         return (1 - step) * alpha + step * target
 
-    if signs.mask(model) is None:
+    if nonnegative.mask(model) is None:
         alpha = solved(bundle.alpha, bundle.alpha @ bundle.psi / lam, bundle.gram)
     else:
         alpha = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, bundle.alpha)
@@ -160,4 +162,4 @@ def cutting_plane(*, max_planes: int = 64) -> CuttingPlane:
             the place of the one that has been idle longest. If all are in use, two are merged,
             which slows convergence but never lowers the dual.
     """
-    return CuttingPlane(checks.integer("max_planes", max_planes, least=2))
+    return CuttingPlane(validation.integer("max_planes", max_planes, least=2))

@@ -6,11 +6,12 @@ from typing import NamedTuple, NoReturn
 
 import jax
 
-from ssvmjax import layout, trees
-from ssvmjax.data import Data
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import Solver, State, checked_lam
-from ssvmjax.solvers.blocks import DualPoint, corner, origin, stored_guess
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.solvers.common.dual import DualPoint, corner, origin, stored_guess
+from ssvmjax.utils import trees
+from ssvmjax.utils.trees import Scalar, Tree
 
 
 class BatchSolver(Solver[State]):

@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import checks, layout, signs, trees
-from ssvmjax.data import Data
+from ssvmjax.core import nonnegative
+from ssvmjax.core.surrogates import SoftmaxMargin
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import checked_lam
-from ssvmjax.solvers.blocks import DualPoint, corner, origin, stored_guess
+from ssvmjax.solvers.common.dual import DualPoint, corner, origin, stored_guess
 from ssvmjax.solvers.frank_wolfe import BatchSolver
-from ssvmjax.surrogates import SoftmaxMargin
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import Scalar, Tree
 
 _SUFFICIENT = 1e-4  # Armijo's share of the decrease that the slope promises
 _NOISE = 100  # in epsilons of the objective: a rise this small may be rounding error
@@ -55,7 +57,7 @@ class LBFGS(BatchSolver[LBFGSState]):
                 "lbfgs needs a smooth objective, and would stall at the kinks of this one. Use "
                 "surrogate='crf' or 'softmax_margin', or ssvmjax.solvers.bcfw()"
             )
-        signs.refuse(data.model, "lbfgs")
+        nonnegative.refuse(data.model, "lbfgs")
         w, lam = stored_guess(data, params), checked_lam(lam, data)
         memory = _in_dtype(optax.scale_by_lbfgs(self.memory_size).init(w), data)
         value, slope = jnp.full_like(lam, jnp.inf), jnp.zeros_like(lam)
@@ -114,4 +116,4 @@ def lbfgs(*, memory_size: int = 10) -> LBFGS:
     Args:
         memory_size: how many past steps estimate the curvature. Each keeps two sets of weights.
     """
-    return LBFGS(checks.integer("memory_size", memory_size))
+    return LBFGS(validation.integer("memory_size", memory_size))

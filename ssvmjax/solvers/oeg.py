@@ -11,15 +11,17 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import layout, signs, trees
-from ssvmjax.contract import AdditiveLoss, Marginals, zero_params
-from ssvmjax.data import Data, per_example
-from ssvmjax.solvers import batch as batches
+from ssvmjax.core import nonnegative
+from ssvmjax.core.model import AdditiveLoss, Marginals, zero_params
+from ssvmjax.core.surrogates import SoftmaxMargin, Surrogate
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing.data import Data, per_example
 from ssvmjax.solvers.base import Solver, StepInfo, checked_lam
-from ssvmjax.solvers.blocks import DualPoint, rebuild
-from ssvmjax.solvers.updates import combine
-from ssvmjax.surrogates import SoftmaxMargin, Surrogate
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.solvers.common import minibatch as batches
+from ssvmjax.solvers.common.dual import DualPoint, rebuild
+from ssvmjax.solvers.common.weights import combine
+from ssvmjax.utils import trees
+from ssvmjax.utils.trees import Scalar, Tree
 
 _FIRST_PEAK = 12.0  # at first, each part that has a cost lowers an output's log-probability by this
 _FIRST_RATE, _GROWTH, _RATE_RANGE = 64.0, 1.2, (1e-10, 1e3)
@@ -188,7 +190,7 @@ def _search(
 
 
 def _checked(model: Any) -> Any:
-    signs.refuse(model, "oeg")
+    nonnegative.refuse(model, "oeg")
     if isinstance(model, Marginals) and isinstance(model, AdditiveLoss):
         return model
     reason = f"{type(model).__name__} does not offer both `marginals` and `costs`"

@@ -6,14 +6,15 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ssvmjax import layout, trees
-from ssvmjax.data import Data
-from ssvmjax.solvers import batch as batches
+from ssvmjax.core.surrogates import Surrogate
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size
-from ssvmjax.solvers.blocks import stored_guess
-from ssvmjax.solvers.updates import combine
-from ssvmjax.surrogates import Surrogate
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.solvers.common import minibatch as batches
+from ssvmjax.solvers.common.dual import stored_guess
+from ssvmjax.solvers.common.weights import combine
+from ssvmjax.utils import trees
+from ssvmjax.utils.trees import Scalar, Tree
 
 
 class PerceptronState(NamedTuple):

@@ -7,15 +7,18 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from ssvmjax import layout, shards, signs, trees
-from ssvmjax.contract import zero_params
-from ssvmjax.data import Data
-from ssvmjax.objectives import hinge
-from ssvmjax.solvers import batch as batches
+from ssvmjax.core import nonnegative
+from ssvmjax.core.hinge import hinge
+from ssvmjax.core.model import zero_params
+from ssvmjax.packing import param_layout as layout
+from ssvmjax.packing import sharding
+from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
-from ssvmjax.solvers.blocks import stored_guess
-from ssvmjax.solvers.updates import combine
-from ssvmjax.trees import Scalar, Tree
+from ssvmjax.solvers.common import minibatch as batches
+from ssvmjax.solvers.common.dual import stored_guess
+from ssvmjax.solvers.common.weights import combine
+from ssvmjax.utils import trees
+from ssvmjax.utils.trees import Scalar, Tree
 
 
 class ClassicalState(NamedTuple):
@@ -137,26 +140,26 @@ class Optax(Solver[OptaxState]):
         model = data.model
         batch = batches.select(data, batches.which_bucket(data, bucket), indices, local=False)
         # A short batch takes a short step, so that every example counts the same.
-        size = max(len(batch.indices), min(self._batch(data), data.size // shards.count()))
+        size = max(len(batch.indices), min(self._batch(data), data.size // sharding.count()))
 
         def objective(w: Tree) -> tuple[jax.Array, jax.Array]:
             hinges = batches.each(
                 lambda x, y: hinge(model, model.scores(w, x), x, y), batch.x, batch.y
             )
             terms = batch.weight * hinges + batch.used * state.lam / 2 * trees.dot(w, w)
-            return jnp.sum(terms) / (size * shards.count()), hinges
+            return jnp.sum(terms) / (size * sharding.count()), hinges
 
         (value, hinges), grad = jax.value_and_grad(objective, has_aux=True)(state.w)
-        value, grad = shards.total((value, grad))
+        value, grad = sharding.total((value, grad))
         updates, optimizer = optax.with_extra_args_support(self.optimizer).update(
             grad,
             state.optimizer,
             state.w,
             value=value,
             grad=grad,
-            value_fn=shards.summed(lambda w: objective(signs.clip(model, w))[0]),
+            value_fn=sharding.summed(lambda w: objective(nonnegative.clip(model, w))[0]),
         )
-        w = signs.clip(model, optax.apply_updates(state.w, updates))
+        w = nonnegative.clip(model, optax.apply_updates(state.w, updates))
         average = optax.incremental_update(
             w, state.average, 2 / (state.steps + 2).astype(data.dtype)
         )

@@ -1,0 +1,1 @@
+"""Whole data sets: checked, padded, placed on devices and looped over."""

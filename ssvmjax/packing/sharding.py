@@ -1,0 +1,84 @@
+"""Working on examples that are split over devices, from within compiled code.
+
+Data is split if its arrays lie on a mesh with the axis below. Only loops over examples enter
+`jax.shard_map`; all else is ordinary code on weights, of which each device has a copy. Outside
+such a loop, each function here does what one device would.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.sharding import NamedSharding, PartitionSpec
+
+from ssvmjax.utils import trees
+from ssvmjax.utils.trees import Tree
+
+AXIS = "ssvmjax_examples"
+SPLIT, COPIED = PartitionSpec(AXIS), PartitionSpec()
+
+
+def inside() -> bool:
+    """Whether the code that is being traced sees one device's share of the examples."""
+    return AXIS in jax.sharding.get_abstract_mesh().manual_axes
+
+
+def mesh_of(array: Any) -> Any:
+    """The mesh that `array` is split over; None if there is none, or it is a share already."""
+    mesh = jax.typeof(array).sharding.mesh
+    return mesh if AXIS in mesh.axis_names and not inside() else None
+
+
+def run(mesh: Any, function: Callable[..., Tree], specs: Tree, result: Tree, *args: Tree) -> Tree:
+    """``function(*args)`` on each device's share. The specs say what is split and what copied."""
+    if mesh is None:
+        return function(*args)
+    # Checked, a transpose would silently sum over devices, and users' decoders would have to
+    # mark each loop carry. Unchecked, every sum over devices is one that is written out.
+    mapped = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=result, check_vma=False)
+    return mapped(*args)
+
+
+def split(mesh: Any, tree: Tree) -> Tree:
+    """New arrays with an entry for each example, made where those examples are."""
+    return (
+        tree if mesh is None else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, SPLIT))
+    )
+
+
+def count() -> int:
+    """How many devices share the work."""
+    return int(jax.lax.axis_size(AXIS)) if inside() else 1
+
+
+def number() -> Any:
+    """Which of them this is."""
+    return jax.lax.axis_index(AXIS) if inside() else 0
+
+
+def total(tree: Tree) -> Tree:
+    """The sum over devices."""
+    return jax.lax.psum(tree, AXIS) if inside() else tree
+
+
+def summed(function: Callable[[Tree], jax.Array]) -> Callable[[Tree], jax.Array]:
+    """The sum of a scalar function over devices, whose gradient is the sum of theirs."""
+    if not inside():
+        return function
+
+    def with_gradient(w: Tree) -> Tree:
+        return total(jax.value_and_grad(function)(w))
+
+    whole = jax.custom_vjp(lambda w: total(function(w)))
+    whole.defvjp(with_gradient, lambda grad, cotangent: (trees.scale(cotangent, grad),))
+    return whole
+
+
+def most(value: jax.Array) -> Any:
+    """The maximum over devices."""
+    return jax.lax.pmax(value, AXIS) if inside() else value
+
+
+def joined(tree: Tree) -> Tree:
+    """All devices' arrays, end to end."""
+    return jax.lax.all_gather(tree, AXIS, tiled=True) if inside() else tree

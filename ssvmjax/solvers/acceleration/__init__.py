@@ -1,0 +1,1 @@
+"""What BCFW may add to the published algorithm. None of it touches the certificate."""

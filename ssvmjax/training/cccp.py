@@ -1,0 +1,267 @@
+"""The concave-convex procedure: the host loop that trains a latent model with any solver."""
+
+import dataclasses
+import functools
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ssvmjax.core.latent import Latent, with_latent
+from ssvmjax.core.model import Model, zero_params
+from ssvmjax.packing.data import Data
+from ssvmjax.solvers import Solver
+from ssvmjax.solvers.cccp import CCCP, cccp
+from ssvmjax.training import cccp_state, loop
+from ssvmjax.training.cccp_state import CCCPState
+from ssvmjax.training.checkpoint import Checkpoint
+from ssvmjax.training.result import ConvergenceWarning, Record, Result, Round
+from ssvmjax.training.stopping import Stop, Stopping
+from ssvmjax.training.warm_start import WarmStart
+from ssvmjax.utils.callbacks import guarded
+from ssvmjax.utils.trees import Tree
+
+# While `h` still moves much, an exact solution is wasted. So a round has a loose tolerance and
+# few passes, until it gains less than that tolerance.
+_FIRST_TOLERANCE, _TIGHTENING = 0.1, 3
+_FIRST_PASSES = 10
+_ROUNDING = 8  # in epsilons
+
+_COLLAPSED = (
+    "The weights collapsed to w = 0, where every latent value ties: nothing was learnt. Start "
+    "from better weights (warm_start) or latent values, make restarts (ssvmjax.solvers.cccp), "
+    "or lower lam."
+)
+
+
+class _Point(NamedTuple):
+    """Where a start stands after a round. `stop` is set after its last."""
+
+    params: Tree
+    objective: float
+    state: CCCPState
+    passes: int = 0
+    changed: int = 0
+    stop: Stop | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Schedule:
+    """The next round of a start: its number, its limits, and a bound that holds for it."""
+
+    number: int
+    tolerance: float
+    budget: int
+    left: int
+    bound: float
+
+
+def choose(model: Model, solver: Any) -> tuple[Callable[..., tuple[Result, Stop]], Any]:
+    """The loop that trains this model, called as `loop.solve` is, and the solver to give it."""
+    if isinstance(model, Latent):
+        options = solver if isinstance(solver, CCCP) else cccp(solver)
+        return functools.partial(_solve, options), options.solver
+    if isinstance(solver, CCCP):
+        raise TypeError(f"cccp is for latent models, but {type(model).__name__} has no `complete`")
+    return loop.solve, solver
+
+
+def _round(
+    solver: Solver[Any],
+    data: Data,
+    lam: float,
+    stopping: Stopping,
+    key: jax.Array,
+    last: _Point,
+    plan: _Schedule,
+    checkpoint: Checkpoint,
+) -> tuple[_Point, _Schedule]:
+    """One round. It never raises the objective, since the solver returns its best point."""
+    tol, rounding = stopping.tol or 0.0, _ROUNDING * float(np.finfo(data.dtype).eps)
+    tolerance, budget = plan.tolerance, plan.budget
+    limits = dataclasses.replace(
+        stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
+    )
+    result, stop = loop.solve(
+        solver,
+        with_latent(data, last.state.latent),
+        lam,
+        limits,
+        jax.random.fold_in(key, plan.number),
+        WarmStart(last.params, last.state.inner, plan.bound),
+        lambda *_: None,
+        checkpoint,
+    )
+    params, left = result.params, plan.left - result.passes
+    state, changed = cccp_state.recompleted(
+        data, params, CCCPState(last.state.latent, result.state)
+    )
+    objective = _objective(data, lam, params, state) if changed else result.primal
+    settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
+
+    solved = stop in (Stop.CONVERGED, Stop.STALLED)
+    final: Stop | None = stop
+    if stop is Stop.MAX_PASSES or (solved and not (settled and tolerance <= tol)):
+        final = None if left else Stop.MAX_PASSES
+    if settled:
+        tolerance = max(tol, tolerance / _TIGHTENING if tolerance > rounding else 0)
+        budget *= 2
+    bound = 0.0 if changed else result.dual or 0.0
+    point = _Point(params, objective, state, result.passes, changed, final)
+    return point, _Schedule(plan.number + 1, tolerance, budget, left, bound)
+
+
+@dataclasses.dataclass
+class _Search:
+    """All starts so far, between two rounds. `last` is None until this start has had one."""
+
+    plan: _Schedule
+    best: _Point
+    last: _Point | None = None
+    start: int = 0
+    best_start: int = 0
+    history: list[Round] = dataclasses.field(default_factory=list)
+    endings: dict[int, Stop | None] = dataclasses.field(default_factory=dict)
+    improved: bool = False  # whether `best` comes from a round
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        points = {"last": self.last, "best": self.best if self.improved else None}
+        about = {
+            "plan": self.plan,
+            "start": self.start,
+            "best_start": self.best_start,
+            "history": self.history[:],
+            "endings": [(start, stop and stop.name) for start, stop in self.endings.items()],
+            "objectives": {name: point.objective for name, point in points.items() if point},
+        }
+        checkpoint.forget("passes")
+        checkpoint.keep("rounds", about, {n: (p.params, p.state) for n, p in points.items() if p})
+
+    def resume(self, checkpoint: Checkpoint, form: Callable[[], CCCPState]) -> None:
+        def like(about: Any) -> Tree:
+            return dict.fromkeys(about["objectives"], (self.best.params, form()))
+
+        if not (found := checkpoint.resume("rounds", like)):
+            return
+        about, arrays = found
+        points = {n: _Point(arrays[n][0], v, arrays[n][1]) for n, v in about["objectives"].items()}
+        self.last, self.best = points.get("last"), points.get("best", self.best)
+        self.plan, self.improved = _Schedule(**about["plan"]), "best" in points
+        self.start, self.best_start = about["start"], about["best_start"]
+        self.history = [Round(**record) for record in about["history"]]
+        self.endings = {start: name and Stop[name] for start, name in about["endings"]}
+
+
+def _objective(data: Data, lam: float, params: Tree, state: CCCPState) -> float:
+    """The convex objective, which is the latent one wherever `state` completes `params`."""
+    problem = with_latent(data, state.latent)
+    return float(guarded(loop.compiled_primal, params, problem, data.dtype.type(lam)))
+
+
+def _solve(
+    options: CCCP,
+    solver: Solver[Any],
+    data: Data,
+    lam: float,
+    stopping: Stopping,
+    key: jax.Array,
+    warm: WarmStart,
+    callback: loop.Callback,
+    checkpoint: Checkpoint,
+) -> tuple[Result, Stop]:
+    began, zeros = time.perf_counter(), zero_params(data.model, data.dtype)
+    keys = list(jax.random.split(key, 1 + options.restarts))
+    guess, state = cccp_state.first_start(options, data, lam, keys[0], warm)
+    at_zero = _objective(data, lam, zeros, state)
+    best = _Point(zeros, at_zero, state)
+    if guess is not None:
+        explaining = cccp_state.recompleted(data, guess, state)[0]
+        if (objective := _objective(data, lam, guess, explaining)) < at_zero:
+            best = _Point(guess, objective, explaining)
+
+    tolerance = max(stopping.tol or 0.0, _FIRST_TOLERANCE)
+    first_plan = _Schedule(0, tolerance, _FIRST_PASSES, stopping.max_passes, 0.0)
+    search, abort = _Search(first_plan, best), None
+    search.resume(checkpoint, lambda: cccp_state.form(solver, data, lam, state.latent))
+    history = search.history
+    began -= history[-1].seconds if history else 0
+    try:
+        while stopping.max_passes and search.start < len(keys) and not abort:
+            start, last = search.start, search.last
+            if last is None:
+                if start:
+                    guess, state = None, cccp_state.random_start(solver, data, lam, keys[start])
+                params = zeros if guess is None else guess
+                last = _Point(params, _objective(data, lam, params, state), state)
+            search.keep(checkpoint)
+            point, search.plan = _round(
+                solver, data, lam, stopping, keys[start], last, search.plan, checkpoint
+            )
+            if point.objective <= search.best.objective:
+                search.best, search.best_start, search.improved = point, start, True
+            search.last, search.endings[start] = point, point.stop
+            history.append(_record(history, start, point, search.best, began))
+            if point.stop is Stop.INTERRUPTED:
+                raise KeyboardInterrupt
+            if point.stop:
+                search.start, search.last, search.plan = start + 1, None, first_plan
+            abort = Stop.CALLBACK if callback(history[-1], search.best.params) else None
+    except KeyboardInterrupt:
+        abort = Stop.INTERRUPTED
+
+    best = search.best
+    stop = abort or search.endings.get(search.best_start) or Stop.MAX_PASSES
+    passes = history[-1].passes if history else 0
+    gain = at_zero - best.objective
+    collapsed = (
+        stop in (Stop.CONVERGED, Stop.STALLED, Stop.MAX_PASSES)
+        and passes > 0
+        and gain < _ROUNDING * float(np.finfo(data.dtype).eps) * at_zero
+    )
+    result = Result(
+        passes=passes,
+        primal=best.objective,
+        dual=None,
+        seconds=time.perf_counter() - began,
+        params=best.params,
+        lam=lam,
+        converged=stop is Stop.CONVERGED and not collapsed,
+        certificate=None,
+        interrupted=stop is Stop.INTERRUPTED,
+        status=_COLLAPSED if collapsed else _explain(stop, stopping, len(history), passes),
+        history=tuple(history),
+        state=best.state,
+    )
+    if collapsed and not stopping.fell_short(stop):
+        warnings.warn(result.status, ConvergenceWarning, stacklevel=3)
+    return result, stop
+
+
+def _record(history: list[Round], start: int, point: _Point, best: _Point, began: float) -> Round:
+    return Round(
+        passes=(history[-1].passes if history else 0) + point.passes,
+        primal=best.objective,
+        dual=None,
+        seconds=time.perf_counter() - began,
+        start=start,
+        objective=point.objective,
+        changed=point.changed,
+    )
+
+
+def _explain(stop: Stop, stopping: Stopping, rounds: int, passes: int) -> str:
+    after = f"after {rounds} round{'s' * (rounds != 1)} and {passes} pass{'es' * (passes != 1)}"
+    if stop is Stop.CONVERGED:
+        return (
+            f"Converged {after} to a local optimum: a further round would lower the objective by "
+            f"about tol={stopping.tol:g} of it, or less."
+        )
+    if stop is Stop.MAX_PASSES and stopping.tol is not None:
+        return (
+            f"Did not converge to tol={stopping.tol:g} {after}. Raise max_passes, or continue "
+            "with warm_start=result. A solver that has no dual never converges: give it tol=None."
+        )
+    return stopping.explain(stop, Record(passes=passes, primal=0, dual=None, seconds=0))

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 
 from ssvmjax.decoders.argmax import argmax
-from ssvmjax.utils import xla
 
 MOST_UNROLLED = 32
 
@@ -53,9 +52,9 @@ def viterbi(
         label = argmax(best + jnp.where(position < last, transitions.T[label], 0))
         return label, label
 
-    best = xla.scan(forward, jnp.zeros_like(unary[0]), _centred(unary), last + 1, False)
+    _, best = jax.lax.scan(forward, jnp.zeros_like(unary[0]), _centred(unary))
     start = jnp.zeros_like(unary[0, 0], jnp.int32)
-    path = xla.scan(backward, start, (positions, best), last + 1, True)
+    _, path = jax.lax.scan(backward, start, (positions, best), reverse=True)
     path = jnp.where(jnp.max(best[last]) > -jnp.inf, path, -1)
     return jnp.where(positions <= last, path, 0)
 
@@ -94,17 +93,6 @@ def _centred(scores: jax.Array) -> jax.Array:
 
 def max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
     """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
-    if len(best) > MOST_UNROLLED and xla.active():
-
-        def through(k: jax.Array, arriving: jax.Array) -> jax.Array:
-            return jnp.maximum(arriving, xla.row(best, k) + xla.row(transitions, k))
-
-        return jnp.asarray(jax.lax.fori_loop(1, len(best), through, best[0] + transitions[0]))
     if len(best) > MOST_UNROLLED:
         return jnp.max(best[:, None] + transitions, axis=0)
-    # A choice is one instruction in a kernel, where a maximum that passes NaN on is four.
-    larger = (lambda a, b: jnp.where(b > a, b, a)) if xla.active() else jax.lax.max
-    arriving: jax.Array = functools.reduce(
-        larger, [best[k] + transitions[k] for k in range(len(best))]
-    )
-    return arriving
+    return functools.reduce(jax.lax.max, [best[k] + transitions[k] for k in range(len(best))])

@@ -5,14 +5,14 @@ import typing
 
 from ssvmjax import datasets, decoders, io, latent, metrics, models, solvers
 from ssvmjax.checking import check_model
-from ssvmjax.confidences import predict_marginals
-from ssvmjax.core.hinge import hinge, primal
+from ssvmjax.core.hinge import hinge
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Model, joint_feature
 from ssvmjax.core.surrogates import surrogate_loss
 from ssvmjax.packing.data import Data
+from ssvmjax.packing.objective import primal
 from ssvmjax.packing.pack import pack
-from ssvmjax.prediction import objective, predict
+from ssvmjax.prediction import objective, predict, predict_marginals
 from ssvmjax.saving import load, save
 from ssvmjax.training.fit import fit
 from ssvmjax.training.path import fit_path

@@ -1,6 +1,5 @@
 """Finding the faults in a user's model that would void a certificate."""
 
-import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,16 +7,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax import Array
 
 from ssvmjax.core import nonnegative
 from ssvmjax.core.hinge import hinge
-from ssvmjax.core.latent import Completed, convex
-from ssvmjax.core.model import AdditiveLoss, Model, Ragged, exactness, zero_params
-from ssvmjax.packing import fingerprint as freshness
-from ssvmjax.packing import mesh as meshes
-from ssvmjax.packing import pack as batching
-from ssvmjax.packing.data import Data, per_example
-from ssvmjax.utils import callbacks, trees, validation
+from ssvmjax.core.latent import Completed
+from ssvmjax.core.model import (
+    AdditiveLoss,
+    Input,
+    Model,
+    Output,
+    Parts,
+    Ragged,
+    Scores,
+    exactness,
+    is_built_in,
+    offers,
+    zero_params,
+)
+from ssvmjax.core.ragged import pad_arrays
+from ssvmjax.packing.completion import convex
+from ssvmjax.packing.data import Data
+from ssvmjax.packing.fingerprint import read_code
+from ssvmjax.packing.loops import per_example
+from ssvmjax.packing.mesh import all_rows
+from ssvmjax.packing.pack import example_weights, pad, prepare, require_outputs
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.compiling import code_version, host_jit
 from ssvmjax.utils.trees import Tree
 
 _ROUNDING = 1000  # in units of the float type's epsilon
@@ -25,15 +41,18 @@ _SEARCH_TURNS = 12
 _PADDING_TRIALS = 16
 
 # For each fault: its message, and for each example whether it is there and the value to quote.
-_Findings = list[tuple[jax.Array, jax.Array]]
+_Findings = list[tuple[Array, Array]]
 
-_SCREENED = (
-    "the scores, the parts of the true output or its loss are not finite",
-    "the loss at the truth is {:g}, but must be 0",
+_NOT_LINEAR = (
     "the scores at init() reach {:g}, but must be 0: they must be linear in the parameters, "
     "with no constant term",
     "the scores are not linear in the parameters: those of a mixture of two parameter sets are "
     "{:g} away from the mixture of their scores",
+)
+_SCREENED = (
+    "the scores, the parts of the true output or its loss are not finite",
+    "the loss at the truth is {:g}, but must be 0",
+    *_NOT_LINEAR,
     "the decoder cannot give the true output, or is not exact: at some scores, its output "
     "scores {:g} less than the truth",
 )
@@ -45,6 +64,8 @@ _COMPARED = (
     "the loss at a latent value from complete() is {:g}, but must be 0",
     "complete() is not exact: another latent value beats its score by {:g}",
 )
+
+_convex = host_jit(convex)
 
 
 def check_model(
@@ -71,34 +92,41 @@ def check_model(
             latent model they are pairs ``(y, h)``.
         trials: how many random parameter sets to try on each example.
         seed: seeds those parameters.
+
+    >>> import ssvmjax
+    >>> ssvmjax.check_model(ssvmjax.models.binary(n_features=1), [[-1.0], [2.0]], [0, 1], trials=4)
     """
     trials = validation.integer("trials", trials, least=2)
     key = jax.random.key(validation.integer("seed", seed, least=0))
-    prepared = batching.prepare(model, xs, batching.require_outputs(ys))
-    data = callbacks.guarded(convex, jax.device_put(batching.on_host(model, prepared)))
-    screen(data, linear=True)
-    for bucket in data.buckets:
-        for row, number in enumerate(bucket.ids.tolist()):
-            x, y = jax.tree.map(lambda leaf, row=row: leaf[row], (bucket.x, bucket.y))
-            with validation.naming_example(number):
-                rivals = _stacked([] if outputs is None else outputs(xs[number]), y)
-                findings = callbacks.guarded(
-                    _compare, data._replace(buckets=()), x, y, rivals, key, trials
-                )
-                for message, (failed, value) in zip(_COMPARED, findings, strict=True):
-                    if failed:
-                        raise ValueError(message.format(float(value)))
-                if isinstance(model, Ragged) and not freshness.is_built_in(model):
-                    padded = x, y[0] if isinstance(data.model, Completed) else y
-                    _check_padding(model, prepared[number], padded, key)
+    keys = jax.random.split(key, trials)
+    examples = prepare(model, xs, require_outputs(ys))
+    packed = pad(model, examples, example_weights(examples, None), bucket=True)
+    with code_version(read_code(packed).digest):
+        data = _convex(packed)
+        screen(data, linear=True)
+        unpadded = {}
+        if offers(model, Ragged) and not is_built_in(model):
+            unpadded = {n: group[row] for group in examples for row, n in enumerate(group.ids)}
+        for bucket in data.buckets:
+            for row, number in enumerate(bucket.ids.tolist()):
+                x, y = jax.tree.map(lambda leaf, row=row: leaf[row], (bucket.x, bucket.y))
+                with validation.naming_example(number):
+                    rivals = _stack_outputs([] if outputs is None else outputs(xs[number]), y)
+                    findings = _compare(data._replace(buckets=()), x, y, rivals, keys)
+                    for message, (failed, value) in zip(_COMPARED, findings, strict=True):
+                        if failed:
+                            raise ValueError(message.format(float(value)))
+                    if number in unpadded:
+                        y = y[0] if isinstance(data.model, Completed) else y
+                        _check_padding(model, unpadded[number], (x, y), key)
 
 
-def _check_padding(model: Model, alone: Tree, padded: Tree, key: jax.Array) -> None:
+def _check_padding(model: Model, alone: Tree, padded: Tree, key: Array) -> None:
     shapes = [jax.tree.map(np.shape, tuple(example)) for example in (alone, padded)]
     if exactness(model) == "approximate" or shapes[0] == shapes[1]:
         return
     alone = trees.cast_like(tuple(alone), padded)
-    before, after = (callbacks.guarded(_hinges, model, *v, key) for v in (alone, padded))
+    before, after = (_hinges(model, *v, key) for v in (alone, padded))
     change = float(np.abs(after - before).max())
     if not change <= _ROUNDING * np.finfo(before.dtype).eps * (1 + before.max()):
         raise ValueError(
@@ -107,12 +135,12 @@ def _check_padding(model: Model, alone: Tree, padded: Tree, key: jax.Array) -> N
         )
 
 
-@jax.jit
-def _hinges(model: Model, x: Tree, y: Tree, key: jax.Array) -> jax.Array:
+@host_jit
+def _hinges(model: Model, x: Input, y: Output, key: Array) -> Array:
     """The example's hinge at several random parameters."""
     zeros = zero_params(model, trees.float_dtype(x))
 
-    def one(key: jax.Array) -> jax.Array:
+    def one(key: Array) -> Array:
         params = nonnegative.reflect(model, optax.tree.random_like(key, zeros))
         return hinge(model, model.scores(params, x), x, y)
 
@@ -123,26 +151,24 @@ def screen(data: Data, *, linear: bool) -> None:
     """The checks that are cheap enough to run on every example before training."""
     if linear and any(np.any(leaf) for leaf in jax.tree.leaves(data.model.init())):
         raise ValueError("init() must return zeros")
-    found = zip(
-        [b.ids for b in data.buckets], callbacks.guarded(_screen, data, linear), strict=True
-    )
-    ids, findings = jax.tree.map(lambda *v: np.concatenate([*map(meshes.all_rows, v)]), *found)
+    found = zip([b.ids for b in data.buckets], _screen(data), strict=True)
+    ids, findings = jax.tree.map(lambda *v: np.concatenate([*map(all_rows, v)]), *found)
     ids = np.maximum(ids, ~ids)
     for message, (failed, value) in zip(_SCREENED, findings, strict=True):
-        if failed.any():
+        if failed.any() and (linear or message not in _NOT_LINEAR):
             row = np.flatnonzero(failed)[ids[failed].argmin()]
             raise ValueError(f"example {ids[row]}: {message.format(value[row])}")
 
 
-@functools.partial(jax.jit, static_argnames="linear")
+@host_jit
 @trees.full_precision
-def _screen(data: Data, linear: bool) -> list[_Findings]:
+def _screen(data: Data) -> list[_Findings]:
     data = convex(data)
     model, zeros = data.model, zero_params(data.model, data.dtype)
     u, v = (optax.tree.random_like(jax.random.key(seed), zeros) for seed in (0, 1))
     mixture, slack = trees.add_scale(u, -2.5, v), _ROUNDING * jnp.finfo(data.dtype).eps
 
-    def one(x: Tree, y: Tree) -> _Findings:
+    def one(x: Input, y: Output) -> _Findings:
         at_zero, at_u, at_v, at_mixture = (model.scores(w, x) for w in (zeros, u, v, mixture))
         truth, loss = _parts_like(model.parts(x, y), at_zero), model.loss(x, y, y)
         if jnp.shape(loss):
@@ -154,15 +180,15 @@ def _screen(data: Data, linear: bool) -> list[_Findings]:
         return [
             (~jnp.isfinite(_largest((at_zero, truth, loss))), loss),
             (jnp.abs(loss) > slack / 100, loss),
-            (linear & (_largest(at_zero) > 0), _largest(at_zero)),
-            (linear & ~(bend <= slack * (1 + _largest((at_u, at_v)))), bend),
+            (_largest(at_zero) > 0, _largest(at_zero)),
+            (~(bend <= slack * (1 + _largest((at_u, at_v)))), bend),
             (shortfall > 0, shortfall),
         ]
 
     return per_example(one, data)
 
 
-def _shortfall(model: Model, x: Tree, truth: Tree, slack: Any) -> jax.Array:
+def _shortfall(model: Model, x: Input, truth: Tree, slack: Any) -> Array:
     """By how much the truth beats the decoder, at scores that a perceptron seeks; else 0."""
 
     def seek(carry: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -175,17 +201,17 @@ def _shortfall(model: Model, x: Tree, truth: Tree, slack: Any) -> jax.Array:
         return turn + 1, trees.add(scores, missed), jnp.where(beaten, lead, 0), done
 
     start = (0, truth, jnp.zeros_like(trees.dot(truth, truth)), False)
-    lead: jax.Array = jax.lax.while_loop(lambda c: (c[0] < _SEARCH_TURNS) & ~c[3], seek, start)[2]
+    lead: Array = jax.lax.while_loop(lambda c: (c[0] < _SEARCH_TURNS) & ~c[3], seek, start)[2]
     return lead
 
 
-@functools.partial(jax.jit, static_argnames="trials")
+@host_jit
 @trees.full_precision
-def _compare(data: Data, x: Tree, y: Tree, rivals: Tree, key: jax.Array, trials: int) -> _Findings:
+def _compare(data: Data, x: Input, y: Output, rivals: Output, keys: Array) -> _Findings:
     model, dtype = data.model, trees.float_dtype(x)
     zeros = zero_params(model, dtype)
 
-    def random_scores(key: jax.Array, size: jax.Array) -> Tree:
+    def random_scores(key: Array, size: Array) -> Tree:
         params = nonnegative.reflect(model, optax.tree.random_like(key, zeros))
         scores = model.scores(params, x)
         opposite = model.scores(nonnegative.clip(model, trees.scale(-1, params)), x)
@@ -196,19 +222,19 @@ def _compare(data: Data, x: Tree, y: Tree, rivals: Tree, key: jax.Array, trials:
         return trees.scale(size * unit.astype(dtype), scores)
 
     # From all-tied scores, where the loss alone decides, to scores that dwarf it.
-    sizes = jnp.append(jnp.zeros(1, dtype), jnp.logspace(-1, 2, trials - 1, dtype=dtype))
-    scores = jax.vmap(random_scores)(jax.random.split(key, trials), sizes)
+    sizes = jnp.append(jnp.zeros(1, dtype), jnp.logspace(-1, 2, len(keys) - 1, dtype=dtype))
+    scores = jax.vmap(random_scores)(keys, sizes)
 
-    def described(output: Tree) -> tuple[jax.Array, jax.Array]:
+    def describe(output: Output) -> tuple[Array, Array]:
         return _flat(model.parts(x, output), dtype), jnp.asarray(model.loss(x, y, output), dtype)
 
-    def answered(scores: Tree) -> tuple[jax.Array, jax.Array]:
+    def ask_oracle(scores: Scores) -> tuple[Array, Array]:
         parts, loss = model.oracle(scores, x, y)
         return _flat(_parts_like(parts, scores), dtype), jnp.asarray(loss, dtype)
 
-    decoded = jax.vmap(lambda s: described(model.decode(s, x)))(scores)
-    parts, losses = map(jnp.concatenate, zip(decoded, jax.vmap(described)(rivals), strict=True))
-    oracle_parts, oracle_losses = jax.vmap(answered)(scores)
+    decoded = jax.vmap(lambda s: describe(model.decode(s, x)))(scores)
+    parts, losses = map(jnp.concatenate, zip(decoded, jax.vmap(describe)(rivals), strict=True))
+    oracle_parts, oracle_losses = jax.vmap(ask_oracle)(scores)
 
     flat = jax.vmap(lambda s: _flat(s, dtype))(scores)
     plain, augmented = flat @ parts.T, flat @ oracle_parts.T + oracle_losses[None, :]
@@ -217,7 +243,7 @@ def _compare(data: Data, x: Tree, y: Tree, rivals: Tree, key: jax.Array, trials:
     slack = _ROUNDING * jnp.finfo(dtype).eps * magnitude
     lost = best - jnp.diagonal(augmented), plain.max(axis=1) - jnp.diagonal(plain)
     mismatch = jnp.zeros((), dtype)
-    if isinstance(model, AdditiveLoss):
+    if offers(model, AdditiveLoss):
         costs, constant = model.costs(x, y)
         mismatch = _largest(parts @ _flat(costs, dtype) + constant - losses)
     kind, (stray, shortfall) = exactness(model), _completion_faults(model, scores, x, y, rivals)
@@ -232,47 +258,47 @@ def _compare(data: Data, x: Tree, y: Tree, rivals: Tree, key: jax.Array, trials:
 
 
 def _completion_faults(
-    model: Model, scores: Tree, x: Tree, truth: Tree, rivals: Tree
-) -> tuple[jax.Array, jax.Array]:
+    model: Model, scores: Scores, x: Input, truth: Tree, rivals: Output
+) -> tuple[Array, Array]:
     """The largest loss of a completion, and by how much another beats it at each of the scores."""
     if not isinstance(model, Completed):
         return jnp.zeros(()), jnp.zeros(())
     dtype, y = trees.float_dtype(scores), truth[0]
 
-    def described(output: Tree) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def describe(output: Output) -> tuple[Array, Array, Array]:
         loss = model.loss(x, truth, output)
         same = jnp.array(jax.tree.leaves(jax.tree.map(jnp.array_equal, output[0], y))).all()
         return _flat(model.parts(x, output), dtype), loss, same & (loss == 0)
 
-    found = jax.vmap(lambda s: described((y, model.model.complete(s, x, y))))(scores)
-    parts, _, explains = map(jnp.concatenate, zip(found, jax.vmap(described)(rivals), strict=True))
+    found = jax.vmap(lambda s: describe((y, model.model.complete(s, x, y))))(scores)
+    parts, _, explains = map(jnp.concatenate, zip(found, jax.vmap(describe)(rivals), strict=True))
     values = jax.vmap(lambda s: _flat(s, dtype))(scores) @ parts.T
     best = jnp.where(explains[None, :], values, -jnp.inf).max(axis=1)
     return _largest(found[1]), best - jnp.diagonal(values)
 
 
-def _stacked(outputs: Iterable[Any], y_true: Tree) -> Tree:
+def _stack_outputs(outputs: Iterable[Any], y_true: Output) -> Tree:
     """The truth and the other outputs, each padded like the truth, on a first axis."""
 
-    def stack(like: jax.Array, *others: Any) -> Any:
+    def stack(like: Array, *others: Any) -> Any:
         arrays = [np.asarray(leaf, like.dtype) for leaf in (like, *others)]
-        return batching.stack_padded(arrays, list(like.shape))
+        return pad_arrays(arrays, like.shape)
 
     return jax.tree.map(stack, y_true, *outputs)
 
 
-def _parts_like(parts: Tree, scores: Tree) -> Tree:
+def _parts_like(parts: Parts, scores: Scores) -> Tree:
     found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (parts, scores))
     if found != wanted:
         raise ValueError(f"the parts have shape {found}, but the scores have shape {wanted}")
     return trees.cast_like(parts, scores)
 
 
-def _flat(tree: Tree, dtype: Any) -> jax.Array:
+def _flat(tree: Tree, dtype: trees.DType) -> Array:
     return jnp.concatenate([jnp.ravel(leaf).astype(dtype) for leaf in jax.tree.leaves(tree)])
 
 
-def _largest(tree: Tree) -> jax.Array:
+def _largest(tree: Tree) -> Array:
     """The largest magnitude in the tree, or infinity if it holds a NaN."""
     values = jnp.abs(_flat(tree, trees.float_dtype(tree)))
     return jnp.max(jnp.where(jnp.isnan(values), jnp.inf, values), initial=0)

@@ -7,15 +7,14 @@ single number. Under `jax.jit`, use the model's `decode`, `decode_augmented` and
 from typing import Any
 
 from ssvmjax import prediction
-from ssvmjax.core.latent import Latent, LatentModel
-from ssvmjax.core.model import Model
-from ssvmjax.packing import pack as batching
-from ssvmjax.utils.trees import Tree
+from ssvmjax.core.latent import Latent, is_latent
+from ssvmjax.core.model import Input, Model, Output, Params, Scores, decode_with_costs
+from ssvmjax.packing.pack import require_outputs
 
 __all__ = ["complete", "most_violated", "predict"]
 
 
-def predict(model: Model, params: Tree, xs: Any) -> tuple[Any, Any]:
+def predict(model: Model, params: Params, xs: Any) -> tuple[Any, Any]:
     """``(ys, hs)``: the best output of each input, and the latent value behind it.
 
     >>> import numpy as np, ssvmjax
@@ -25,36 +24,52 @@ def predict(model: Model, params: Tree, xs: Any) -> tuple[Any, Any]:
     >>> clusters.tolist(), parents.tolist()
     ([0, 1, 0], [-1, -1, 0])
     """
-    return _split(prediction.infer(_required(model), params, xs))
+    return _split(prediction.infer(_require_latent(model), params, xs))
 
 
-def most_violated(model: Model, params: Tree, xs: Any, ys: Any) -> tuple[Any, Any]:
-    """``(ys, hs)`` with the highest score plus loss: loss-augmented decoding."""
-    ys = batching.require_outputs(ys)
-    return _split(prediction.infer(_required(model), params, xs, ys, _augmented))
+def most_violated(model: Model, params: Params, xs: Any, ys: Any) -> tuple[Any, Any]:
+    """``(ys, hs)`` that maximise ``loss(y_true, y, h) + score(y, h)`` (Yu and Joachims 2009).
+
+    >>> import numpy as np, ssvmjax
+    >>> model, params = ssvmjax.models.coreference(n_features=1), {"weights": np.zeros(1)}
+    >>> ssvmjax.latent.most_violated(model, params, [np.ones((2, 2, 1))], [[0, 0]])[0][0].tolist()
+    [0, 1]
+    """
+    ys = require_outputs(ys)
+    return _split(prediction.infer(_require_latent(model), params, xs, ys, _decode_augmented))
 
 
-def complete(model: Model, params: Tree, xs: Any, ys: Any) -> Any:
-    """The latent value that best explains each true output."""
-    ys = batching.require_outputs(ys)
-    return _split(prediction.infer(_required(model), params, xs, ys, _completion))[1]
+def complete(model: Model, params: Params, xs: Any, ys: Any) -> Any:
+    """``argmax_h score(y_true, h)``: the latent value that best explains each true output.
+
+    >>> import numpy as np, ssvmjax
+    >>> model, params = ssvmjax.models.coreference(n_features=1), {"weights": np.ones(1)}
+    >>> ssvmjax.latent.complete(model, params, [np.ones((2, 2, 1))], [[0, 0]])[0].tolist()
+    [-1, 0]
+    """
+    ys = require_outputs(ys)
+    return _split(prediction.infer(_require_latent(model), params, xs, ys, _complete))[1]
 
 
-def _required(model: Model) -> Model:
-    if not isinstance(model, Latent):
+def _require_latent(model: Model) -> Model:
+    if not is_latent(model):
         raise TypeError(f"{type(model).__name__} is not a latent model: it has no `complete`")
     return model
 
 
-def _augmented(model: Any, scores: Tree, x: Tree, y_true: Tree) -> Tree:
-    method = getattr(type(model), "decode_augmented", LatentModel.decode_augmented)
-    return method(model, scores, x, y_true)
+def _decode_augmented(
+    model: Any, scores: Scores, x: Input, y_true: Output
+) -> tuple[Output, Latent]:
+    if hasattr(model, "decode_augmented"):
+        return model.decode_augmented(scores, x, y_true)  # type: ignore[no-any-return]
+    y, h = decode_with_costs(model, scores, x, y_true, instead="decode_augmented")
+    return y, h
 
 
-def _completion(model: Any, scores: Tree, x: Tree, y_true: Tree) -> Tree:
+def _complete(model: Any, scores: Scores, x: Input, y_true: Output) -> tuple[Output, Latent]:
     return y_true, model.complete(scores, x, y_true)
 
 
 def _split(outputs: list[Any]) -> tuple[Any, Any]:
-    ys, hs = (prediction.gathered(list(values)) for values in zip(*outputs, strict=True))
+    ys, hs = (prediction.stack_if_scalar(list(values)) for values in zip(*outputs, strict=True))
     return ys, hs

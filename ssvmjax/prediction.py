@@ -1,28 +1,43 @@
-"""`predict` and `objective`: trained parameters applied to a user's examples."""
+"""Trained parameters applied to a user's examples. The engine is chosen here, once a call."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ssvmjax.core import surrogates
-from ssvmjax.core.latent import Latent
-from ssvmjax.core.model import Model, Ragged, Tabular
-from ssvmjax.packing import pack as batching
-from ssvmjax.packing import param_layout as layout
-from ssvmjax.packing.data import Data, per_example
-from ssvmjax.training.loop import compiled_primal
-from ssvmjax.utils import trees, validation, xla
-from ssvmjax.utils.callbacks import guarded
+from ssvmjax.core.latent import is_latent
+from ssvmjax.core.model import (
+    Input,
+    Marginals,
+    Model,
+    Output,
+    Params,
+    Ragged,
+    Scores,
+    offers,
+    param_shapes,
+    require_model,
+)
+from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.native import inference
+from ssvmjax.native.library import find_obstacle
+from ssvmjax.packing import pack
+from ssvmjax.packing.fingerprint import Task, read_code
+from ssvmjax.packing.objective import compiled_primal
+from ssvmjax.packing.serving import Chunk, run_task
+from ssvmjax.utils import validation
+from ssvmjax.utils.compiling import code_version, host_jit
 from ssvmjax.utils.trees import Tree
 
 
-def predict(model: Model, params: Tree, xs: Any) -> Any:
-    """The best output for each input.
+def predict(model: Model, params: Params, xs: Any) -> Any:
+    """The best output for each input: ``argmax_y <params, Phi(x, y)>``.
+
+    Shapes are rounded up to a few sizes, so calls with other numbers and sizes of examples soon
+    compile nothing new. It is safe to call from several threads.
 
     Args:
         model: the model that `params` belongs to.
@@ -33,54 +48,62 @@ def predict(model: Model, params: Tree, xs: Any) -> Any:
         A list with one unpadded NumPy output for each example, or one array if each output is
         a label or a row of labels. A latent model's `h` is left out; `ssvmjax.latent.predict`
         gives it.
+
+    >>> import ssvmjax
+    >>> model = ssvmjax.models.binary(n_features=1, bias=False)
+    >>> ssvmjax.predict(model, {"weights": [2.0]}, [[-1.0], [3.0]]).tolist()
+    [0, 1]
     """
     outputs = infer(model, params, xs)
-    return gathered([y for y, _ in outputs]) if isinstance(model, Latent) else outputs
+    return stack_if_scalar([y for y, _ in outputs]) if is_latent(model) else outputs
 
 
-def infer(
-    model: Model, params: Tree, xs: Any, ys: Any = None, task: Callable[..., Tree] | None = None
-) -> Any:
-    """Each example's unpadded output from ``task(model, scores, x, y)``, or else from `decode`."""
-    examples = batching.prepare(model, xs, ys)
-    data, stacks, order = decoded(model, params, examples, task)
-    if isinstance(model, Tabular) and not isinstance(model, Latent):
-        table = np.concatenate(stacks)[order]
-        if len(failed := np.argwhere(table < 0)):  # a decoder's sign that its own sums overflowed
-            raise ValueError(f"example {failed[0, 0]}: the scores overflow {data.dtype.name}")
-        return table
-    outputs: list[Any] = [None] * data.size
-    unpad = model.unpad if isinstance(model, Ragged) else None
-    for bucket, ys in zip(data.buckets, stacks, strict=True):
-        leaves, structure = jax.tree.flatten(ys)
-        for row, number in enumerate(bucket.ids.tolist()):
-            y = jax.tree.unflatten(structure, [leaf[row].copy() for leaf in leaves])
-            with validation.naming_example(number):
-                outputs[number] = unpad(examples[number][0], y) if unpad else y
-    return gathered(outputs)
+def predict_marginals(model: Model, params: Params, xs: Any) -> Any:
+    """The expected parts of each input, when an output has probability ``exp(score) / Z``.
 
+    These are the model's own probabilities if it was trained with ``surrogate="crf"`` (Lafferty,
+    McCallum and Pereira 2001). After any other training they rank the predictions by confidence,
+    but are not calibrated. The arguments are those of `predict`.
 
-def decoded(
-    model: Model, params: Tree, examples: batching.Examples, task: Callable[..., Tree] | None
-) -> tuple[Data, list[Tree], Any]:
-    """The packed examples, each bucket's outputs, and the order that undoes the bucketing."""
-    data = batching.on_host(model, examples)
-    stacks = jax.device_get(guarded(_decode, batching.checked_params(data, params), data, task))
-    order = np.argsort(np.concatenate([bucket.ids for bucket in data.buckets]))
-    finite = np.concatenate([finite for _, finite in stacks])[order]
-    if not finite.all():
-        raise ValueError(f"example {np.argmin(finite)}: the scores overflow {data.dtype.name}")
-    return data, [outputs for outputs, _ in stacks], order
+    Returns:
+        For each example, NumPy arrays shaped like its scores. A chain gives a list of
+        ``{"unary": (T, K), "transitions": (K, K)}``: the probability of each label at each
+        position, and the expected count of each transition. A multiclass model gives one
+        ``(examples, K)`` array, and a binary one the ``(examples,)`` probabilities of label 1.
 
+    >>> import ssvmjax
+    >>> model = ssvmjax.models.multiclass(n_classes=2, n_features=1)
+    >>> ssvmjax.predict_marginals(model, model.init(), [[3.0]]).tolist()
+    [[0.5, 0.5]]
+    """
+    require_model(model)
+    if not offers(model, Marginals):
+        raise TypeError(
+            f"{type(model).__name__} cannot sum over its outputs (it has no `marginals`), "
+            "so it gives no probabilities. Use ssvmjax.predict"
+        )
+    examples = pack.prepare(model, xs, None)
+    chunks = _run_checked(model, params, examples, _marginals)
+    log_partition = _join([chunk._replace(results=chunk.results[0]) for chunk in chunks])
+    if not np.isfinite(log_partition).all():
+        raise ValueError(
+            f"example {np.argmin(np.isfinite(log_partition))}: the constraints allow no output, "
+            f"or the sum of the scores overflows {log_partition.dtype.name}"
+        )
+    chunks = [chunk._replace(results=chunk.results[1]) for chunk in chunks]
+    if _takes_table(model):
+        return _join(chunks)
 
-def gathered(outputs: list[Any]) -> Any:
-    """The outputs as one array if each is a single number, and else as they are."""
-    return np.array(outputs) if all(np.isscalar(y) for y in outputs) else outputs
+    def unpad(x: Input, parts: Tree) -> Tree:
+        shapes = _scores.eval_shape(model, param_shapes(model), x)
+        return jax.tree.map(lambda leaf, like: leaf[(*map(slice, like.shape), ...)], parts, shapes)
+
+    return _split(chunks, unpad)
 
 
 def objective(
     model: Model,
-    params: Tree,
+    params: Params,
     xs: Any,
     ys: Any,
     *,
@@ -91,30 +114,102 @@ def objective(
     """``lam/2 |params|^2 + (1/n) sum_i sample_weight_i hinge_i``: what `fit` minimises.
 
     The arguments are those of `fit`. For a version that works under `jax.jit`, see `primal`.
+
+    Returns:
+        The objective, as a Python float.
+
+    >>> import ssvmjax
+    >>> model = ssvmjax.models.binary(n_features=1, bias=False)
+    >>> ssvmjax.objective(model, {"weights": [0.5]}, [[1.0]], [1], lam=2.0)
+    0.75
     """
-    data = batching.pack(
-        model, xs, ys, surrogate=surrogate, sample_weight=sample_weight, bucket=True
+    examples = pack.prepare(model, xs, pack.require_outputs(ys))
+    weights = pack.example_weights(examples, sample_weight)
+    lam = validation.regularization(lam, weights.dtype)
+    params, model = (
+        pack.check_params(model, params, weights.dtype),
+        surrogates.wrap(model, surrogate),
     )
-    strength = data.dtype.type(validation.regularization(lam, data.dtype))
-    value = float(guarded(compiled_primal, batching.checked_params(data, params), data, strength))
+    if find_obstacle(model, examples) is None:
+        value = inference.objective(model, params, examples, weights, lam)
+    else:
+        data = pack.pad(model, examples, weights, bucket=True)
+        with code_version(read_code(data).digest):
+            value = float(compiled_primal(params, data, data.dtype.type(lam)))
     if not math.isfinite(value):
-        raise ValueError(f"the objective overflows {data.dtype.name}; scale the features down")
+        raise ValueError(f"the objective overflows {weights.dtype.name}; scale the features down")
     return value
 
 
-@trees.full_precision
-def _decode_all(params: Tree, data: Data, task: Any) -> list[tuple[Tree, jax.Array]]:
-    """Each example's best output, and whether its scores were finite."""
-    names = layout.sparse_names(data)
-    stored = layout.store(names, params)
-
-    def one(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
-        scores = data.model.scores(layout.restore(names, stored), x)
-        finite = jnp.array([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(scores)])
-        output = task(data.model, scores, x, y) if task else data.model.decode(scores, x)
-        return output, finite.all()
-
-    return per_example(one, data)
+def infer(model: Model, params: Params, xs: Any, ys: Any = None, task: Task | None = None) -> Any:
+    """Each example's unpadded output from ``task(model, scores, x, y)``, or else from `decode`."""
+    examples = pack.prepare(model, xs, ys)
+    if task is None and find_obstacle(model, examples) is None:
+        params = pack.check_params(model, params, pack.float_dtype(examples))
+        return inference.predict(model, params, examples)  # type: ignore[arg-type]
+    chunks = _run_checked(model, params, examples, task or _decode)
+    if _takes_table(model) and not is_latent(model):
+        return _join(chunks)
+    return stack_if_scalar(_split(chunks, model.unpad if offers(model, Ragged) else lambda _, y: y))
 
 
-_decode = xla.jit(_decode_all, static_argnums=2)
+def mean_loss(model: Model, params: Params, xs: Any, ys: Any) -> float:
+    """The mean of the model's own loss over its predictions."""
+    examples = pack.prepare(model, xs, pack.require_outputs(ys))
+    return float(_join(_run_checked(model, params, examples, _loss)).mean(dtype=np.float64))
+
+
+def stack_if_scalar(outputs: list[Any]) -> Any:
+    """The outputs as one array if each is a single number, and else as they are."""
+    return np.array(outputs) if all(np.isscalar(y) for y in outputs) else outputs
+
+
+def _run_checked(
+    model: Model, params: Params, examples: list[RaggedExamples], task: Task
+) -> list[Chunk]:
+    dtype = pack.float_dtype(examples)
+    chunks = list(run_task(model, pack.check_params(model, params, dtype), examples, task))
+    overflowed = _join([chunk._replace(results=chunk.overflowed) for chunk in chunks])
+    if overflowed.any():
+        raise ValueError(f"example {np.argmax(overflowed)}: the scores overflow {dtype.name}")
+    return chunks
+
+
+def _join(chunks: list[Chunk]) -> Tree:
+    """Results of one shape, stacked in the order of the examples."""
+    order = np.argsort(np.concatenate([chunk.group.ids[chunk.rows] for chunk in chunks]))
+    return jax.tree.map(lambda *v: np.concatenate(v)[order], *(chunk.results for chunk in chunks))
+
+
+def _split(chunks: list[Chunk], unpad: Any) -> list[Any]:
+    """``unpad(x, result)`` of each example, in their order."""
+    outputs = {}
+    for group, rows, results, _ in chunks:
+        leaves, structure = jax.tree.flatten(results)
+        for place, (row, number) in enumerate(zip(rows, group.ids[rows].tolist(), strict=True)):
+            with validation.naming_example(number):
+                result = jax.tree.unflatten(structure, [leaf[place].copy() for leaf in leaves])
+                outputs[number] = unpad(group[row].x, result)
+    return [outputs[number] for number in range(len(outputs))]
+
+
+def _takes_table(model: Model) -> bool:
+    return pack.is_paddable(model) and not offers(model, Ragged)
+
+
+def _decode(model: Model, scores: Scores, x: Input, _: None) -> Output:
+    return model.decode(scores, x)
+
+
+def _loss(model: Model, scores: Scores, x: Input, y_true: Output) -> Tree:
+    return model.loss(x, y_true, model.decode(scores, x))
+
+
+def _marginals(model: Marginals, scores: Scores, x: Input, _: None) -> Tree:
+    return model.marginals(scores, x)
+
+
+@host_jit
+def _scores(model: Model, params: Params, x: Input) -> Scores:
+    """Under `jit` so that examples of one shape are traced once."""
+    return model.scores(params, x)

@@ -4,15 +4,14 @@ import dataclasses
 import json
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax import models
-from ssvmjax.core.model import Model, require_model
+from ssvmjax.core.model import BUILT_IN, Model, is_built_in, param_shapes, require_model
 from ssvmjax.utils import archive, validation
 from ssvmjax.utils.trees import Tree
 
@@ -34,13 +33,13 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
     described = None
     if model is not None:
         require_model(model)
-        if built_in_classes().get(type(model).__name__) is type(model):
+        if is_built_in(model):
             described, params = _described(model), validation.real_tree("params", params)
     arrays = {
         name: validation.real_array(name, leaf) for name, leaf in _named_leaves(params).items()
     }
     if model is not None:
-        _require_shapes(arrays, jax.eval_shape(model.init), "params has", "the model needs")
+        _require_shapes(arrays, param_shapes(model), "params has", "the model needs")
         for name, array in arrays.items():
             if found := validation.first_unusable(array, np.float64):
                 raise ValueError(f"{name}{list(found[0])} is {found[1]}, so nothing was saved")
@@ -75,29 +74,13 @@ def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree
                 "If a newer version wrote it, upgrade ssvmjax"
             ) from error
         with archive.reporting_damage(path):
-            _require_shapes(arrays, jax.eval_shape(model.init), "it has", "its model needs")
+            _require_shapes(arrays, param_shapes(model), "it has", "its model needs")
     if like is not None:
         if isinstance(like, Model) or hasattr(like, "decode"):
             raise TypeError("like is a model, but must be parameters, such as model.init()")
         _require_shapes(arrays, like, f"{path} has", "like has")
         params = jax.tree.map_with_path(lambda keys, _: arrays[_name(keys)], like)
     return model, params
-
-
-def built_in_classes() -> dict[str, type]:
-    """The only classes that a file can name. A user's subclass of one is not among them."""
-
-    def below(base: Any) -> Iterator[type]:
-        for kind in base.__subclasses__():
-            yield from (kind, *below(kind))
-
-    return {
-        kind.__name__: kind
-        for kind in below(Model)
-        if kind.__module__.startswith(f"{models.__name__}.")
-        and dataclasses.is_dataclass(kind)
-        and getattr(kind, "_built_in", False)
-    }
 
 
 def _described(model: Any) -> Any:
@@ -109,10 +92,10 @@ def _described(model: Any) -> Any:
 
 
 def _rebuilt(described: Mapping[str, Any]) -> Any:
-    name, classes = described["class"], built_in_classes()
-    if name not in classes:
+    name = described["class"]
+    if name not in BUILT_IN:
         raise ValueError(f"there is no {name!r}")
-    return _typed(described["fields"], classes[name], name)
+    return _typed(described["fields"], BUILT_IN[name], name)
 
 
 def _typed(value: Any, kind: Any, name: str) -> Any:

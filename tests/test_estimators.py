@@ -1,4 +1,4 @@
-"""The scikit-learn estimators. Most fits here pad to a shape that an earlier one compiled."""
+"""The scikit-learn estimators."""
 
 import pickle
 import re
@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ssvmjax
 from ssvmjax.io import read_svmlight
-from ssvmjax.sklearn import ChainSVM, MulticlassSVM, StructuredSVM, feature_dicts, padding
+from ssvmjax.sklearn import ChainSVM, MulticlassSVM, StructuredSVM, feature_dicts
 
 LEXICON = {"B-NP": ["the", "a"], "I-NP": ["cat", "dog", "runs"], "O": ["runs", "sleeps", "and"]}
 
@@ -49,7 +49,7 @@ def test_scikit_learns_checks(estimator, check):
 
 
 @pytest.mark.parametrize("sparse", [False, True], ids=["dense", "sparse"])
-def test_padding_keeps_the_objective_that_liblinear_solves(sparse):
+def test_the_objective_is_the_one_that_liblinear_solves(sparse):
     x, y = load_iris(return_X_y=True)
     x, weights = StandardScaler().fit_transform(x), np.arange(150) % 4
     x = np.pad(x, [(0, 0), (40 * sparse, 0)])
@@ -81,18 +81,6 @@ def test_folds_and_values_of_lam_share_compiled_code(tagger, compilations):
     search = GridSearchCV(pipeline, {"chainsvm__lam": [1, 0.1]}, cv=3, scoring=scorer)
     assert search.fit(*sentences(50, seed=1)).best_score_ == 1
     assert compilations == []
-
-
-def test_a_large_problem_is_left_as_it_is(monkeypatch):
-    model, weights = ssvmjax.models.multiclass(2, 40), np.ones(300)
-
-    def shape():
-        wider, _, ys, _ = padding.padded(model, np.ones((300, 40)), np.zeros(300), weights)
-        return len(ys), wider.n_features
-
-    assert shape() == (512, 64)
-    monkeypatch.setattr(padding, "_MOST_VALUES", 512 * 64 - 1)
-    assert shape() == (300, 40)
 
 
 def test_a_chain_agrees_with_the_library_on_its_own_data():

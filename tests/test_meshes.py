@@ -18,7 +18,7 @@ import ssvmjax
 from examples.own_latent_model import Bags
 from ssvmjax import solvers
 from ssvmjax.packing import mesh as meshes
-from ssvmjax.training import loop
+from ssvmjax.training import engine
 from tests import mesh_worker, reference
 from tests.cases.latent import D, bags
 from tests.test_solvers import problem
@@ -68,11 +68,11 @@ def test_subgradient_descent_reaches_the_optimum(mesh, optimizer):
 def test_devices_that_all_step_the_same_way_do_not_lower_the_dual(mesh):
     case, xs, ys = problem("chain", 30)
     model, xs, ys = case.model, [xs[1]] * 4, [ys[1]] * 4
-    data = meshes.place(jax.device_get(ssvmjax.pack(model, xs, ys)), meshes.checked(mesh))
+    data = meshes.place(jax.device_get(ssvmjax.pack(model, xs, ys)), meshes.check_mesh(mesh))
     solver = solvers.bcfw(accelerate=False)
     state, duals = jax.jit(solver.init)(data, LAM), [0.0]
     for _ in range(10):
-        state, _, dual, _ = loop._advance(solver, state, data, jax.random.key(0))
+        state, _, dual, _ = engine._advance(solver, state, data, jax.random.key(0))
         duals.append(float(dual))
     assert np.diff(duals).min() > -1e-6
     assert 0 < duals[-1] <= reference.optimum(case, xs, ys, LAM) * (1 + 1e-5)
@@ -91,9 +91,9 @@ def test_a_step_sends_touched_rows_and_never_examples(mesh):
     n, width = 212, 5003
     x = scipy.sparse.eye_array(5, width, format="csr")
     packed = ssvmjax.pack(ssvmjax.models.chain(7, width), [x] * n, [np.arange(5)] * n)
-    data, solver = meshes.place(jax.device_get(packed), meshes.checked(mesh)), solvers.bcfw()
+    data, solver = meshes.place(jax.device_get(packed), meshes.check_mesh(mesh)), solvers.bcfw()
     state = jax.jit(solver.init)(data, LAM)
-    text = loop._advance.lower(solver, state, data, jax.random.key(0)).compile().as_text()
+    text = engine._advance.lower(solver, state, data, jax.random.key(0)).compile().as_text()
     sent = re.findall(r"= (.*) all-(?:gather|reduce|to-all)\(", text)
     assert not [shapes for shapes in sent if f"[{n}" in shapes]
     assert any(",5,7]" in shapes for shapes in sent)

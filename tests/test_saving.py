@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import ssvmjax
-from ssvmjax import models, saving
+from ssvmjax import models
+from ssvmjax.core import model as core_model
 from ssvmjax.utils import archive
 from tests import reference
 from tests.cases import collect
@@ -38,7 +39,7 @@ FIELDS = {
     "PrecisionAtK": "n_features k",
     "Relevance": "n_features",
 }
-CLASSES = saving.built_in_classes()
+CLASSES = core_model.BUILT_IN
 BUILT_IN = [
     *(
         c.model

@@ -212,7 +212,7 @@ def test_gap_sampling_follows_the_gaps_and_refreshes_them_all():
     gaps = np.repeat(np.array([0, 1, 3], np.float32), [1001, 4000, 4000])
     rounds = jax.jit(jax.vmap(schedule.draw, (None, None, 0, None)))
     refresh, sampled = (
-        rounds(gaps, p, np.arange(schedule.ROUNDS), KEY).sum(axis=0) for p in (0, 1)
+        rounds(gaps, p, np.arange(schedule.SAMPLING_ROUNDS), KEY).sum(axis=0) for p in (0, 1)
     )
     assert (refresh == 1).all()
     assert (sampled.sum(), sampled[gaps == 0].sum()) == (len(gaps), 0)

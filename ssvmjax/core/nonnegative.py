@@ -14,40 +14,41 @@ import numpy as np
 from ssvmjax.utils.trees import Tree
 
 
-def mask(model: Any) -> Tree | None:
+def mask(model: object) -> Tree | None:
     """Which of the model's weights must not be negative; None if it has no such rule."""
-    return model.nonnegative() if callable(getattr(model, "nonnegative", None)) else None
+    method = getattr(model, "nonnegative", None)
+    return method() if callable(method) else None
 
 
-def clip(model: Any, w: Tree) -> Tree:
+def clip(model: object, w: Tree) -> Tree:
     """The nearest allowed weights. They may be stored or local, if their mask is one boolean."""
-    if (wanted := mask(model)) is None:
+    if (constrained := mask(model)) is None:
         return w
-    if jax.tree.structure(wanted) != jax.tree.structure(w):  # type: ignore[operator]
+    if jax.tree.structure(constrained) != jax.tree.structure(w):  # type: ignore[operator]
         raise ValueError(
-            f"nonnegative() returns {jax.tree.structure(wanted)}, but the parameters are "
+            f"nonnegative() returns {jax.tree.structure(constrained)}, but the parameters are "
             f"{jax.tree.structure(w)}"
         )
 
-    def one(kept: Any, leaf: jax.Array) -> jax.Array:
-        if np.shape(kept) not in ((), leaf.shape):
+    def clip_leaf(is_constrained: Any, leaf: jax.Array) -> jax.Array:
+        if np.shape(is_constrained) not in ((), leaf.shape):
             raise ValueError(
-                f"nonnegative() has a mask of shape {np.shape(kept)} for weights of shape "
-                f"{leaf.shape}. It needs their shape, or one boolean"
+                f"nonnegative() has a mask of shape {np.shape(is_constrained)} for weights of "
+                f"shape {leaf.shape}. It needs their shape, or one boolean"
             )
-        return jnp.where(jnp.asarray(kept, bool) & (leaf < 0), 0, leaf)
+        return jnp.where(jnp.asarray(is_constrained, bool) & (leaf < 0), 0, leaf)
 
-    return jax.tree.map(one, wanted, w)
+    return jax.tree.map(clip_leaf, constrained, w)
 
 
-def reflect(model: Any, w: Tree) -> Tree:
+def reflect(model: object, w: Tree) -> Tree:
     """Allowed weights of the same sizes, for turning random weights into usable ones."""
     if mask(model) is None:
         return w
     return jax.tree.map(lambda clipped, leaf: 2 * clipped - leaf, clip(model, w), w)
 
 
-def check(model: Any, params: Tree, name: str) -> None:
+def check(model: object, params: Tree, name: str) -> None:
     """Refuse, on the host, parameters that have a negative weight where none may be."""
     if mask(model) is None:
         return
@@ -61,7 +62,7 @@ def check(model: Any, params: Tree, name: str) -> None:
             )
 
 
-def refuse(model: Any, solver: str) -> None:
+def refuse(model: object, solver: str) -> None:
     """For a solver that cannot keep the rule."""
     if mask(model) is not None:
         raise TypeError(

@@ -1,141 +1,282 @@
-"""Many small examples laid end to end, so that they are checked and padded in a few NumPy calls."""
+"""Prepared examples laid end to end, so that they are checked and padded in a few NumPy calls."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from ssvmjax.core import features
-from ssvmjax.core.features import Sparse
-from ssvmjax.core.model import Stack
-from ssvmjax.utils import memory
+from ssvmjax.core.features import Matrix, Sparse
+from ssvmjax.core.model import Input, Output
+from ssvmjax.utils import memory, validation
 
-# Rows as wide as the widest may take this many times the room of their entries.
-_MOST_PADDING = 8
+Integers: TypeAlias = NDArray[Any]  # of an integer type
+
+
+class Example(NamedTuple):
+    """One prepared example, or a stack of padded ones. `y` is None at prediction."""
+
+    x: Input
+    y: Output
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """One leaf of every example.
+    """One array of every example.
 
     Attributes:
-        values: the examples' arrays, joined along their first axis.
-        starts: where each example begins in them, and then where the last one ends.
-        widths: how much of the second axis each example uses, if that varies.
+        values: the arrays end to end, with the axes whose sizes vary merged into the first.
+        sizes: ``(examples, varying axes)`` each example's size on those axes.
     """
 
     values: NDArray[Any]
-    starts: NDArray[Any]
-    widths: NDArray[Any] | None = None
+    sizes: Integers
 
-    def __getitem__(self, number: int) -> NDArray[Any]:
-        return self.values[self.starts[number] : self.starts[number + 1]]
+    @classmethod
+    def join(cls, arrays: Sequence[Any]) -> "Column":
+        """The column of some arrays of one rank."""
+        shapes = np.array([np.shape(array) for array in arrays], np.int64)
+        varying = np.flatnonzero(np.ptp(shapes, axis=0))
+        if not len(varying):
+            return cls.from_table(np.array(arrays))
+        sizes, fixed = shapes[:, : varying[-1] + 1], shapes[0, varying[-1] + 1 :]
+        pairs = zip(arrays, sizes.prod(axis=1), strict=True)
+        return cls(np.concatenate([np.reshape(v, (size, *fixed)) for v, size in pairs]), sizes)
 
-    def shapes(self) -> NDArray[np.int64]:
+    @classmethod
+    def from_table(cls, table: NDArray[Any]) -> "Column":
+        """The column of an array that has a row for each example."""
+        return cls(table, np.zeros((len(table), 0), np.int64))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
+        return self.values.dtype
+
+    @functools.cached_property
+    def starts(self) -> Integers:
+        """Where each example begins in `values`, and then where the last one ends."""
+        return offsets(self.sizes.prod(axis=1))
+
+    def __getitem__(self, row: int) -> Any:
+        values = self.values[self.starts[row] : self.starts[row + 1]]
+        return values.reshape((*self.sizes[row], *values.shape[1:]))[()]
+
+    def shapes(self) -> Integers:
         """``(examples, rank)`` the shape of each example's array."""
-        shapes = np.tile(np.array(self.values.shape, np.int64), (len(self.starts) - 1, 1))
-        shapes[:, 0] = np.diff(self.starts)
-        if self.widths is not None:
-            shapes[:, 1] = self.widths
-        return np.maximum(shapes, 1)
+        fixed = np.array(self.values.shape[1:], np.int64)
+        return np.hstack([self.sizes, np.tile(fixed, (len(self.sizes), 1))])
 
-    def stacked(self, members: NDArray[np.intp]) -> NDArray[Any]:
-        """The arrays of some examples, in rising order, padded with zeros to one shape."""
-        shape, lengths = self.shapes()[members].max(axis=0).tolist(), np.diff(self.starts)
-        stack = memory.padded_zeros(len(members), shape, self.values.dtype)
-        values = self.values[(slice(None), *map(slice, shape[1:]))]
-        if len(members) < len(lengths):
-            values = values[np.repeat(np.isin(np.arange(len(lengths)), members), lengths)]
-        stack[np.arange(shape[0]) < lengths[members, None]] = values
+    def largest_shape(self, rows: Integers) -> tuple[int, ...]:
+        """The least shape that holds the array of each of these examples."""
+        return (*self.sizes[rows].max(axis=0).tolist(), *self.values.shape[1:])
+
+    def pad(self, rows: Integers, shape: Sequence[int]) -> NDArray[Any]:
+        """Some examples' arrays, in rising order, padded with zeros to `shape`.
+
+        `shape` starts with the number of examples, which may be more than there are `rows`.
+        """
+        sizes, values, varying = self.sizes[rows], self.values, self.sizes.shape[1]
+        if len(rows) < len(self.sizes):
+            values = values[_ranges(self.starts[rows], sizes.prod(axis=1))]
+        if not varying and values.shape == tuple(shape):
+            return values
+        is_real = np.ones((len(rows), *shape[1 : 1 + varying]), bool)
+        for axis, places in enumerate(np.indices(is_real.shape[1:], sparse=True)):
+            is_real &= places < sizes[:, axis].reshape(-1, *[1] * varying)
+        stack = memory.padded_zeros(shape[0], list(shape[1:]), values.dtype)
+        used: Any = (slice(len(rows)), ..., *map(slice, values.shape[1:]))
+        stack[used][is_real] = values
         return stack
 
 
-class Joined(Sequence[Any]):
-    """Prepared examples, held as one tree. A leaf is a `Column`, or has a row an example."""
+@dataclasses.dataclass(frozen=True)
+class SparseRows:
+    """The sparse features of every example, as one CSR matrix.
 
-    def __init__(self, size: int, x: Any, y: Any) -> None:
-        self._size, (self._leaves, self._structure) = size, jax.tree.flatten(Stack(x, y))
+    Attributes:
+        table: the rows of all the examples.
+        lengths: how many rows each example has; None if each is one bare row.
+    """
+
+    table: Matrix
+    lengths: Integers | None = None
+
+    @classmethod
+    def join(cls, matrices: Sequence[Matrix], dtype: DTypeLike | None = None) -> "SparseRows":
+        """CSR matrices, one below another. `scipy.sparse.vstack` is ten times slower at many."""
+        pointers = [matrix.indptr for matrix in matrices]
+        lengths, joined = np.array([len(v) for v in pointers]) - 1, np.concatenate(pointers)
+        ends = np.cumsum(lengths + 1) - 1
+        pairs = list(zip(matrices, joined[ends].tolist(), strict=True))
+        values = np.concatenate([matrix.data[:size] for matrix, size in pairs], dtype=dtype)
+        indices = np.concatenate([matrix.indices[:size] for matrix, size in pairs])
+        starts = offsets(np.delete(np.diff(joined), ends[:-1]))
+        starts = starts.astype(scipy.sparse.get_index_dtype(maxval=len(values)))
+        shape = lengths.sum(), matrices[0].shape[1]
+        return cls(scipy.sparse.csr_array((values, indices, starts), shape), lengths)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the values."""
+        dtype: np.dtype[Any] = self.table.dtype
+        return dtype
+
+    def to_columns(self, *, local: bool) -> Sparse:
+        """Each example's `Sparse` arrays, as columns. `local` adds the distinct columns in use."""
+        table, counts = self.table, np.diff(self.table.indptr)
+        lengths = np.ones_like(counts) if self.lengths is None else self.lengths
+        first_rows = offsets(lengths)
+        widths = np.maximum(np.maximum.reduceat(counts, first_rows[:-1]), 1)
+        sizes = np.stack([widths] if self.lengths is None else [lengths, widths], axis=1)
+        indices, columns = table.indices[: table.nnz], None
+        if local:
+            indices, distinct, n_distinct = _renumber(table, table.indptr[first_rows])
+            room = np.maximum(n_distinct, 1)
+            columns = Column(_spread(distinct, n_distinct, room), room[:, None])
+        room = np.repeat(widths, lengths)
+        entries = indices.astype(np.int32, copy=False), table.data[: table.nnz]
+        return Sparse(*(Column(_spread(v, counts, room), sizes) for v in entries), columns)  # type: ignore[call-arg]
+
+
+@dataclasses.dataclass(frozen=True)
+class RaggedExamples:
+    """Prepared examples of one form.
+
+    Attributes:
+        ids: each one's number in the data set as it was given.
+        x: their inputs. A leaf is a `Column`, `SparseRows`, or an array with a row an example.
+        y: their true outputs, likewise, or None.
+    """
+
+    ids: Integers
+    x: Input
+    y: Output
 
     def __len__(self) -> int:
-        return self._size
+        return len(self.ids)
 
-    def __getitem__(self, number: Any) -> Any:
-        return jax.tree.unflatten(self._structure, [leaf[number] for leaf in self._leaves])
+    def __getitem__(self, row: int) -> Example:
+        leaves, structure = self._flat
+        example: Example = structure.unflatten([leaf[row] for leaf in leaves])
+        return example
 
-    def shapes(self) -> list[NDArray[np.int64]]:
-        """What `bucketing.plan` takes."""
-        return [leaf.shapes() for leaf in self._leaves if isinstance(leaf, Column)]
+    @functools.cached_property
+    def _flat(self) -> tuple[list[Any], Any]:
+        return jax.tree.flatten(Example(self.x, self.y))
 
-    def stacked(self, members: NDArray[np.intp]) -> Any:
-        """Some of the examples as a `Stack`."""
-        return jax.tree.unflatten(
-            self._structure,
-            [v.stacked(members) if isinstance(v, Column) else v[members] for v in self._leaves],
+    def arrays(self) -> list[NDArray[Any]]:
+        """All that the examples consist of, for a digest."""
+        arrays = [self.ids]
+        for leaf in self._flat[0]:
+            if isinstance(leaf, SparseRows):
+                arrays += [leaf.table.data, leaf.table.indices, leaf.table.indptr, leaf.lengths]  # type: ignore[list-item]
+            else:
+                arrays += [leaf.values, leaf.sizes] if isinstance(leaf, Column) else [leaf]
+        return arrays
+
+    def with_sparse_columns(self) -> "RaggedExamples":
+        """The examples with `SparseRows` in the form that JAX takes, as padding needs them."""
+
+        def expand(leaf: Any) -> Any:
+            is_sparse = isinstance(leaf, SparseRows)
+            return leaf.to_columns(local=self.y is not None) if is_sparse else leaf
+
+        return dataclasses.replace(self, x=jax.tree.map(expand, self.x))
+
+    def shapes(self) -> list[Integers]:
+        """``(examples, rank)`` the shapes of each `Column`."""
+        return [leaf.shapes() for leaf in self._flat[0] if isinstance(leaf, Column)]
+
+    def columns(self) -> Example:
+        """The examples with a `Column` at every leaf."""
+        leaves, structure = self._flat
+        columns = [v if isinstance(v, Column) else Column.from_table(v) for v in leaves]
+        example: Example = structure.unflatten(columns)
+        return example
+
+
+def prepare_each(
+    prepare: Callable[[Any, Any], tuple[Input, Output]], xs: Any, ys: Any | None, *, paddable: bool
+) -> list[RaggedExamples]:
+    """Prepare the examples one by one. Join those of one rank if `paddable`, else of one shape."""
+
+    def form(leaf: Any) -> object:
+        if scipy.sparse.issparse(leaf):
+            return "sparse"
+        return np.ndim(leaf) if paddable else np.shape(leaf)
+
+    def join(arrays: Sequence[Any]) -> Column | SparseRows:
+        return (SparseRows if scipy.sparse.issparse(arrays[0]) else Column).join(arrays)
+
+    forms = defaultdict(list)
+    for number, (x, y) in enumerate(zip(xs, itertools.repeat(None) if ys is None else ys)):  # noqa: B905
+        with validation.naming_example(number):
+            if ys is not None and y is None:
+                raise ValueError("the true output is None")
+            leaves, structure = jax.tree.flatten(prepare(x, y))
+        forms[structure, tuple(map(form, leaves))].append((number, *leaves))
+    groups = []
+    for (structure, _), members in forms.items():
+        ids, *columns = zip(*members, strict=True)
+        groups.append(
+            RaggedExamples(np.array(ids), *jax.tree.unflatten(structure, map(join, columns)))
         )
+    return groups
 
 
-def matrices(xs: Any, n_features: int, *, local: bool) -> tuple[Any, NDArray[np.intp]] | None:
-    """Feature matrices as columns, and where each starts; None unless they are alike and not empty.
+def pad_arrays(arrays: Sequence[NDArray[Any]], shape: Sequence[int]) -> NDArray[Any]:
+    """The arrays on a new first axis, each padded with zeros to `shape`."""
+    return Column.join(arrays).pad(np.arange(len(arrays)), (len(arrays), *shape))
 
-    They are what `features.matrix` and `features.sparse_rows` would make of each.
+
+def sparse_rows(matrix: Matrix, *, local: bool) -> Sparse:
+    """One example's CSR matrix as ``(rows, S)`` arrays; `local` adds its distinct columns."""
+    columns = SparseRows(matrix, np.array(matrix.shape[:1])).to_columns(local=local)
+    rows: Sparse = jax.tree.map(lambda column: column[0], columns)
+    return rows
+
+
+def offsets(counts: Integers) -> Integers:
+    """Where each of some runs starts if they lie end to end, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+def _ranges(starts: Integers, counts: Integers) -> Integers:
+    """``range(start, start + count)`` of each pair, end to end."""
+    return np.repeat(starts - offsets(counts)[:-1], counts) + np.arange(counts.sum())
+
+
+def _spread(values: NDArray[Any], counts: Integers, room: Integers) -> NDArray[Any]:
+    """Runs of `counts` values, each followed by as many zeros as fill its `room`."""
+    if np.array_equal(counts, room):
+        return values
+    spread = memory.padded_zeros(int(room.sum()), [], values.dtype)
+    spread[_ranges(offsets(room)[:-1], counts)] = values
+    return spread
+
+
+def _renumber(table: Matrix, starts: Integers) -> tuple[Integers, Integers, Integers]:
+    """Number the columns of a CSR matrix afresh within each run of entries that `starts` marks.
+
+    Returns:
+        Each entry's new number, the distinct columns of all the runs, and how many each run has.
     """
-    first = xs[0]
-    sparse = scipy.sparse.issparse(first) and first.format == "csr"
-    if not sparse and type(first) is not np.ndarray:
-        return None
-    wanted = type(first), first.dtype, (n_features,)
-    if any((type(x), getattr(x, "dtype", None), np.shape(x)[1:]) != wanted for x in xs):
-        return None
-    starts = np.cumsum([0, *(x.shape[0] for x in xs)])
-    if not np.diff(starts).all():
-        return None
-    if not sparse:
-        table = features.matrix(np.concatenate(xs), n_features, item="position")
-        return Column(table, starts), starts
-
-    table = features.matrix(scipy.sparse.vstack(xs, format="csr"), n_features, item="position")
-    counts = np.diff(table.indptr)
-    width = max(1, counts.max())
-    if len(counts) * width > _MOST_PADDING * (table.nnz + len(counts)):
-        return None
-    entries, stored = (
-        _entries(table, table.indptr[starts], local),
-        np.arange(width) < counts[:, None],
-    )
-
-    def as_rows(flat: NDArray[Any]) -> Column:
-        rows = np.zeros(stored.shape, flat.dtype)
-        rows[stored] = flat
-        return Column(rows, starts, np.maximum.reduceat(counts, starts[:-1]))
-
-    return Sparse(as_rows(entries.indices), as_rows(entries.values), entries.columns), starts
-
-
-def sparse_table(table: Any, *, local: bool) -> Sparse:
-    """The rows of a CSR matrix as the inputs of as many examples."""
-    indices, values, columns = _entries(table, table.indptr, local)
-    return Sparse(Column(indices, table.indptr), Column(values, table.indptr), columns)
-
-
-def _entries(table: Any, starts: NDArray[Any], local: bool) -> Sparse:
-    """A CSR matrix's entries; if `local`, re-indexed within each run that `starts` marks."""
-    indices, values = table.indices[: table.nnz], table.data[: table.nnz]
-    if not local:
-        return Sparse(indices, values)
     # With a row for each run, SciPy sorts each run's columns and carries their places along.
     places = np.arange(table.nnz, dtype=table.indptr.dtype)
-    runs = scipy.sparse.csr_array(
-        (places, indices.copy(), starts), (len(starts) - 1, table.shape[1])
-    )
+    shape = len(starts) - 1, table.shape[1]
+    runs = scipy.sparse.csr_array((places, table.indices[: table.nnz].copy(), starts), shape)
     runs.sort_indices()
-    new = np.ones(table.nnz + 1, bool)
-    np.not_equal(runs.indices[1:], runs.indices[:-1], out=new[1:-1])
-    new[starts] = True
-    rank = np.cumsum(new, dtype=places.dtype) - 1
-    local_indices = np.empty(table.nnz, np.int32)
-    local_indices[runs.data] = rank[:-1] - np.repeat(rank[starts[:-1]], np.diff(starts))
-    return Sparse(local_indices, values, Column(runs.indices[new[:-1]], rank[starts]))
+    is_new = np.ones(table.nnz + 1, bool)
+    np.not_equal(runs.indices[1:], runs.indices[:-1], out=is_new[1:-1])
+    is_new[starts] = True
+    rank = np.cumsum(is_new, dtype=places.dtype) - 1
+    numbers = np.empty(table.nnz, np.int32)
+    numbers[runs.data] = rank[:-1] - np.repeat(rank[starts[:-1]], np.diff(starts))
+    return numbers, runs.indices[is_new[:-1]], np.diff(rank[starts])

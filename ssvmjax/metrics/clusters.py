@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
-from ssvmjax.models.mention_pairs import cluster_numbers
 from ssvmjax.utils import validation
 
 
@@ -107,9 +106,9 @@ def _overlap(y_true: Any, y_pred: Any) -> _Overlap:
     if keyed != isinstance(y_pred, Mapping):
         raise TypeError("one side is a dict of mentions and the other is not")
     true, predicted = (
-        dict(zip(side, cluster_numbers(list(side.values())), strict=True))
+        dict(zip(side, validation.cluster_numbers(list(side.values())), strict=True))
         if keyed
-        else dict(enumerate(cluster_numbers(side)))
+        else dict(enumerate(validation.cluster_numbers(side)))
         for side in (y_true, y_pred)
     )
     if not keyed and len(true) != len(predicted):

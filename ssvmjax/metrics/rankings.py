@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax.models.queries import checked_grades
 from ssvmjax.utils import validation
 
 
@@ -93,7 +92,9 @@ def _ranked(
         with validation.naming_example(number):
             if np.ndim(true) != 1 or len(true) == 0:
                 raise ValueError(f"the grades have shape {np.shape(true)}, not one for a document")
-            grades, scores = (checked_grades(side, len(true)) for side in (true, predicted))
+            grades, scores = (
+                validation.checked_grades(side, len(true)) for side in (true, predicted)
+            )
         levels = np.unique(scores, return_inverse=True)[1]
         order = np.argsort(-levels)
         yield grades[order].astype(np.float64), levels.max() - levels[order]

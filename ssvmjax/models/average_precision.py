@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
+from ssvmjax.core.model import built_in
 from ssvmjax.decoders import most_violated_ranking
 from ssvmjax.models.queries import (
     Query,
@@ -22,7 +23,7 @@ from ssvmjax.models.queries import (
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class AveragePrecision(QueryModel):
     """The model that `average_precision` builds.

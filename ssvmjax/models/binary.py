@@ -8,11 +8,12 @@ import jax.numpy as jnp
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
+from ssvmjax.core.model import built_in
 from ssvmjax.models.classifier import Classifier
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Binary(Classifier):
     """The model that `binary` builds. Its one part, "the label is 1", has a scalar score."""

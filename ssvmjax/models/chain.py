@@ -11,12 +11,14 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Model, built_in
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
-from ssvmjax.models import hamming as losses
+from ssvmjax.models import hamming, sequences
 from ssvmjax.models.constraints import Constraints
-from ssvmjax.utils import trees, validation, xla
+from ssvmjax.utils import trees, validation
+
+NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
 
 
 class Tokens(NamedTuple):
@@ -44,7 +46,7 @@ def _length(x: Tokens, padded: int) -> Any:
     return padded if x.length is None else x.length
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Chain(Model):
     """The model that `chain` builds.
@@ -60,17 +62,20 @@ class Chain(Model):
     label_weights: tuple[float, ...] | None
     constraints: Constraints
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
     def init(self) -> dict[str, jax.Array]:
         k = self.n_labels
         params = {"weights": jnp.zeros((k, self.n_features)), "transitions": jnp.zeros((k, k))}
-        terms = ["bias"] * self.bias + ["first", "last"] * self.boundary
-        return params | {term: jnp.zeros(k) for term in terms}
+        if self.bias:
+            params["bias"] = jnp.zeros(k)
+        if self.boundary:
+            params["first"], params["last"] = jnp.zeros(k), jnp.zeros(k)
+        return params
 
     def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
         x = _tokens(x)
-        unary = features.linear(params["weights"], x.features, x.length)
+        unary = features.linear(params["weights"], x.features)
         if self.bias:
             unary += params["bias"][None, :]
         if self.boundary:
@@ -83,16 +88,16 @@ class Chain(Model):
         x, y, k = _tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
         real = jnp.arange(len(y)) < _length(x, len(y))
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
-        pairs = xla.add_at(
-            jnp.zeros(k * k, unary.dtype), y[:-1] * k + y[1:], real[1:].astype(unary.dtype)
+        pairs = (
+            jnp.zeros(k * k, unary.dtype).at[y[:-1] * k + y[1:]].add(real[1:].astype(unary.dtype))
         )
         return {"unary": unary, "transitions": pairs.reshape(k, k)}
 
     def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return losses.hamming(y_true, y, self._loss_weights(_tokens(x), y_true))
+        return hamming.loss(y_true, y, self._loss_weights(_tokens(x), y_true))
 
     def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-        unary = losses.hamming_costs(y_true, self.n_labels, self._loss_weights(_tokens(x), y_true))
+        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(_tokens(x), y_true))
         transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
         return {"unary": unary, "transitions": transitions}, jnp.zeros((), unary.dtype)
 
@@ -123,11 +128,30 @@ class Chain(Model):
         return paths, paths[:, 0] >= 0
 
     def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Tokens]:
-        x = _tokens(x)
-        columns, local = features.localize(x.features)
-        return columns, x._replace(features=local)
+        return features.localize_field(_tokens(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
+        x, y = self._check(x, y)
+        if scipy.sparse.issparse(x.features):
+            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
+        return x, y
+
+    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+        if not sequences.are_plain(xs, ys, self.n_features):
+            return ragged.prepare_each(self._check, xs, ys, paddable=True)
+        rows, lengths, labels, is_faulty = sequences.join(xs, ys, self.constraints)
+        for number in np.flatnonzero(is_faulty).tolist():
+            with validation.naming_example(number):
+                self._check(xs[number], None if ys is None else ys[number])
+        return [ragged.RaggedExamples(np.arange(len(lengths)), Tokens(rows, lengths), labels)]
+
+    def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        if y[0] < 0:
+            raise ValueError(NO_LABELLING)
+        return y[: x.length]
+
+    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
+        """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
         x = _tokens(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]
@@ -146,29 +170,7 @@ class Chain(Model):
             y = self._labels(y, size, length, "labels", least=0)
             self.constraints.check(y, fixed)
         rows = rows if length == size else rows[:length]
-        if scipy.sparse.issparse(rows):
-            rows = features.sparse_rows(rows, local=y is not None)
         return Tokens(rows, np.int32(length), weights, fixed), y
-
-    def _prepare_all(self, xs: Any, ys: Any | None) -> ragged.Joined | None:
-        """`prepare` for all the examples at once, if they are bare matrices of one kind."""
-        if not (found := ragged.matrices(xs, self.n_features, local=ys is not None)):
-            return None
-        rows, starts = found
-        lengths, labels = np.diff(starts).astype(np.int32), None
-        if ys is not None:
-            if [len(y) for y in ys] != lengths.tolist():
-                return None
-            flat = validation.labels(np.concatenate(ys), self.n_labels, item="position")
-            labels = ragged.Column(flat, starts)
-            for number in range(len(lengths)):
-                self.constraints.check(labels[number], None)
-        return ragged.Joined(len(lengths), Tokens(rows, lengths), labels)
-
-    def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        if y[0] < 0:
-            raise ValueError("the fixed labels and the forbidden transitions leave no labelling")
-        return y[: x.length]
 
     def _lattice(self, scores: Mapping[str, jax.Array], x: Any) -> dict[str, Any]:
         """The arguments that every decoder of a chain takes."""
@@ -191,7 +193,7 @@ class Chain(Model):
 
     def _loss_weights(self, x: Tokens, y_true: jax.Array) -> jax.Array:
         """``(T,)`` the cost of a wrong label at each position, zero on padding."""
-        return losses.hamming_weights(
+        return hamming.weights(
             y_true,
             _length(x, len(y_true)),
             trees.float_dtype(x.features),

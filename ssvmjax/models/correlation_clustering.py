@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from numpy.typing import NDArray
 
-from ssvmjax.core.model import Exactness
+from ssvmjax.core.model import Exactness, built_in
 from ssvmjax.decoders.forest import same_group
 from ssvmjax.decoders.greedy_clusters import greedy_clusters
 from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class CorrelationClustering(PairModel):
     """The model that `correlation_clustering` builds. Its parts are the pairs within clusters."""

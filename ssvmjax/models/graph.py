@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
+from ssvmjax.core.model import built_in
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import require_forest
-from ssvmjax.models import hamming as losses
+from ssvmjax.models import hamming
 from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class MarkovNetwork(Pairwise, NodeModel):
     """The model that `graph` builds.
@@ -68,7 +69,7 @@ class MarkovNetwork(Pairwise, NodeModel):
         return {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)}
 
     def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-        unary = losses.hamming_costs(y_true, self.n_labels, self._loss_weights(x, y_true))
+        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
         pairwise = jnp.zeros((self.n_edge_features, self.n_labels, self.n_labels), unary.dtype)
         return {"unary": unary, "pairwise": pairwise}, jnp.zeros((), unary.dtype)
 

@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
+from ssvmjax.core.model import built_in
 from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
 from ssvmjax.models.nodes import NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class GraphCut(NodeModel):
     """The model that `graph_cut` builds.

@@ -1,4 +1,4 @@
-"""Task losses: what a wrong output costs. Shapes: T positions, K labels."""
+"""The weighted Hamming loss. Shapes: T positions, K labels."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 
 
-def hamming(y_true: jax.Array, y: jax.Array, weights: jax.Array) -> jax.Array:
+def loss(y_true: jax.Array, y: jax.Array, weights: jax.Array) -> jax.Array:
     """The sum of the ``(T,)`` weights over the positions where the labels differ."""
     return jnp.sum(jnp.where(y_true != y, weights, 0))
 
 
-def hamming_costs(y_true: jax.Array, n_labels: int, weights: jax.Array) -> jax.Array:
-    """``(T, K)``: what each label at each position adds to `hamming`."""
+def costs(y_true: jax.Array, n_labels: int, weights: jax.Array) -> jax.Array:
+    """``(T, K)``: what each label at each position adds to `loss`."""
     return jnp.where(y_true[:, None] != jnp.arange(n_labels)[None, :], weights[:, None], 0)
 
 
-def hamming_weights(
+def weights(
     y_true: jax.Array,
     length: Any,
     dtype: Any,

@@ -11,8 +11,8 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from ssvmjax import decoders
-from ssvmjax.core import features
-from ssvmjax.core.model import Model
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Model, built_in
 from ssvmjax.utils import trees, validation
 
 
@@ -54,7 +54,7 @@ def _made(x: Links, y: jax.Array) -> jax.Array:
     return real & (jnp.asarray(y)[:, None] == jnp.arange(real.shape[1])[None, :])
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Matching(Model):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
@@ -64,7 +64,7 @@ class Matching(Model):
     missed_link_cost: float
     wrong_link_cost: float
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
     def init(self) -> dict[str, jax.Array]:
         params = {"weights": jnp.zeros(self.n_features)}
@@ -105,7 +105,7 @@ class Matching(Model):
             weights = validation.weights("loss_weights", x.loss_weights, given)[:rows, :columns]
             weights = _grid(weights.ravel().astype(table.dtype), rows, columns)
         if scipy.sparse.issparse(table):
-            indices, values, used = features.sparse_rows(table, local=y is not None)
+            indices, values, used = ragged.sparse_rows(table, local=y is not None)
             table = features.Sparse(
                 _grid(indices, rows, columns), _grid(values, rows, columns), used
             )

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax.core import features
+from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Model
 from ssvmjax.decoders.forest import real_pairs
 from ssvmjax.utils import validation
@@ -45,7 +45,7 @@ class PairModel(Model):
 
     n_features: int
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
     def init(self) -> dict[str, jax.Array]:
         return {"weights": jnp.zeros(self.n_features)}
@@ -70,10 +70,10 @@ class PairModel(Model):
         rows = np.arange(table.shape[0])
         if _is_sparse(table):
             table, rows = _distinct_rows(table)
-            table = features.sparse_rows(table, local=y is not None)
+            table = ragged.sparse_rows(table, local=y is not None)
         places = np.zeros((size, size), np.int32)
         places[i, j] = places[j, i] = rows
-        clusters = None if y is None else cluster_numbers(y)
+        clusters = None if y is None else validation.cluster_numbers(y)
         if clusters is not None and len(clusters) != size:
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
@@ -114,16 +114,3 @@ def _distinct_rows(table: Any) -> tuple[Any, NDArray[np.intp]]:
     if (table[first[rows]] != table).nnz:
         return table, np.arange(table.shape[0])
     return table[first], rows
-
-
-def cluster_numbers(y: Any) -> NDArray[np.int32]:
-    """Cluster ids of any kind as integers from 0, in the order of their first mentions."""
-    ids = np.asarray(y, object)
-    if ids.ndim != 1:
-        raise ValueError(f"the cluster ids have shape {ids.shape}, but need one for each mention")
-    numbers: dict[Any, int] = {}
-    for mention, name in enumerate(ids):
-        if name is None or name != name:
-            raise ValueError(f"mention {mention} has the cluster id {name}")
-        numbers.setdefault(name, len(numbers))
-    return np.array([numbers[name] for name in ids], np.int32)

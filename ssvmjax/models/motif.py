@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
+from ssvmjax.core.model import built_in
 from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
@@ -39,7 +40,7 @@ class Strands(NamedTuple):
     length: Any
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Motif(LatentModel):
     """The model that `motif` builds. Its ``(S, N)`` parts say where the motif is, if anywhere."""
@@ -48,7 +49,7 @@ class Motif(LatentModel):
     kmer_length: int
     both_strands: bool
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"bases": 0, "kmers": 0}
 
     def init(self) -> dict[str, jax.Array]:
         return {"motif": jnp.zeros((self.width, 4)), "background": jnp.zeros(4**self.kmer_length)}

@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
+from ssvmjax.core.model import built_in
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.models.classifier import Classifier
 from ssvmjax.utils import trees, validation
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Multiclass(Classifier):
     """The model that `multiclass` builds. Scores and parts have shape ``(K,)``."""

@@ -17,20 +17,20 @@ from scipy.sparse import csgraph
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
-from ssvmjax.core.model import Exactness, Model, Stack
-from ssvmjax.core.ragged import Joined
+from ssvmjax.core.model import Exactness, Model, built_in
+from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import first_loop, node_pairs
 from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
-from ssvmjax.models import hamming as losses
-from ssvmjax.models.binary import binary
+from ssvmjax.models import hamming
+from ssvmjax.models.classifier import prepare_table
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class MultiLabel(Pairwise, Model):
     """The model that `multilabel` builds.
@@ -45,7 +45,7 @@ class MultiLabel(Pairwise, Model):
     iterations: int
     bias: bool
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"x": -1, "y": -1}
 
     @property
     def exactness(self) -> Exactness:
@@ -70,7 +70,7 @@ class MultiLabel(Pairwise, Model):
         return {"unary": y.astype(dtype), "pairwise": pairs.reshape(-1, 2, 2)}
 
     def loss(self, x: Features, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return losses.hamming(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+        return hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
 
     def costs(self, x: Features, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
         truth = self.parts(x, y_true)
@@ -98,9 +98,9 @@ class MultiLabel(Pairwise, Model):
     def localize(self, x: Features) -> tuple[Mapping[str, jax.Array], Features]:
         return features.localize(x)
 
-    def prepare_table(self, xs: Any, ys: Any | None) -> Stack | Joined:
+    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
         sets = None if ys is None else _indicators(ys, self.n_labels)
-        return binary(self.n_features).with_outputs(xs, sets)
+        return prepare_table(xs, self.n_features, sets)
 
     def _problem(self, scores: Mapping[str, jax.Array]) -> tuple[jax.Array, Any, jax.Array]:
         """The arguments of a decoder."""

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax.core import features
+from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Model
 from ssvmjax.decoders.edges import node_pairs
-from ssvmjax.models import hamming as losses
+from ssvmjax.models import hamming
 from ssvmjax.utils import trees, validation
 
 
@@ -98,11 +98,11 @@ class NodeModel(Model):
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
 
     def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
         # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
-        loss = losses.hamming(y_true, y, self._loss_weights(x, y_true))
+        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
         return jnp.where(y[0] < 0, jnp.nan, loss)
 
     def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Graph]:
@@ -129,7 +129,7 @@ class NodeModel(Model):
         counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
         rows = rows if size == padded else rows[:size]
         if scipy.sparse.issparse(rows):
-            rows = features.sparse_rows(rows, local=y is not None)
+            rows = ragged.sparse_rows(rows, local=y is not None)
         if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
             edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
         return Graph(rows, edges, edge_rows, weights, *counts), y
@@ -163,7 +163,7 @@ class NodeModel(Model):
 
     def _loss_weights(self, x: Any, y_true: jax.Array) -> jax.Array:
         x = as_graph(x)
-        return losses.hamming_weights(
+        return hamming.weights(
             y_true,
             len(y_true) if x.n_nodes is None else x.n_nodes,
             trees.float_dtype(x.features),

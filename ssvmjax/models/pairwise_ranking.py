@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.core import features
-from ssvmjax.models.queries import Query, QueryModel, best_first, checked_grades, grades_of
+from ssvmjax.core.model import built_in
+from ssvmjax.models.queries import Query, QueryModel, best_first, grades_of
 from ssvmjax.utils import trees, validation
 
 
@@ -28,7 +29,7 @@ class Ranking(NamedTuple):
     swapped: Any
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class PairwiseRanking(QueryModel):
     """The model that `pairwise_ranking` builds. A document's part is half its net wins."""
@@ -82,7 +83,7 @@ def _pairs(y: Any, size: int) -> NDArray[np.int32]:
     if given.size == 0:
         return np.zeros((0, 2), np.int32)
     if given.ndim != 2 or given.shape[1] != 2:
-        grades = checked_grades(given, size)
+        grades = validation.checked_grades(given, size)
         return np.argwhere(grades[:, None] > grades[None, :]).astype(np.int32)
     usable = np.isin(given, np.arange(size)).all(axis=1) & (given[:, 0] != given[:, 1])
     if not usable.all():

@@ -12,14 +12,15 @@ import jax.numpy as jnp
 from numpy.typing import NDArray
 
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.models import hamming as losses
+from ssvmjax.core.model import built_in
+from ssvmjax.models import hamming
 from ssvmjax.models.queries import Query, QueryModel, best_first, grades_of, real_documents
 from ssvmjax.utils import trees, validation
 
 _Output: TypeAlias = tuple[jax.Array, jax.Array]  # the (N,) grades, and the top documents
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class Relevance(QueryModel):
     """A binary SVM on each document, in which every query has the same weight."""
@@ -36,7 +37,7 @@ class Relevance(QueryModel):
         return jnp.where(y > 0, self._shares(x, len(y)), 0)
 
     def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return losses.hamming(y_true > 0, y > 0, self._shares(x, len(y)))
+        return hamming.loss(y_true > 0, y > 0, self._shares(x, len(y)))
 
     def costs(self, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
         truth = self.parts(x, y_true)
@@ -53,7 +54,7 @@ class Relevance(QueryModel):
         return real / jnp.sum(real)
 
 
-@jax.tree_util.register_static
+@built_in
 @dataclasses.dataclass(frozen=True)
 class PrecisionAtK(QueryModel, LatentModel):
     """The model that `precision_at_k` builds. Each of the top k documents is 1/k of a part."""

@@ -10,9 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
-from ssvmjax.core import features
+from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Model
 from ssvmjax.utils import validation
 
@@ -60,22 +59,12 @@ def grades_of(x: Any, order: jax.Array) -> jax.Array:
     return jnp.zeros_like(order).at[order].set(above - jnp.arange(len(order), dtype=jnp.int32))
 
 
-def checked_grades(y: Any, size: int) -> NDArray[Any]:
-    """`y` as a finite number for each of `size` documents."""
-    grades = validation.real_array("the grades", y)
-    if grades.shape != (size,):
-        raise ValueError(f"the query has {size} documents but grades of shape {grades.shape}")
-    if found := validation.first_unusable(grades, np.float64):
-        raise ValueError(f"the grade of document {found[0][0]} is {found[1]}")
-    return grades
-
-
 class QueryModel(Model):
     """A model that gives each document of a query the score ``weights . features``."""
 
     n_features: int
 
-    _built_in: ClassVar[bool] = True
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "pairs": -1}
 
     def init(self) -> dict[str, jax.Array]:
         return {"weights": jnp.zeros(self.n_features)}
@@ -89,7 +78,9 @@ class QueryModel(Model):
     def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
         """The query, and whether each document is relevant, which a grade above 0 means."""
         query = self._query(x, training=y is not None)
-        return query, None if y is None else (checked_grades(y, query.length) > 0).astype(np.int32)
+        return query, None if y is None else (
+            validation.checked_grades(y, query.length) > 0
+        ).astype(np.int32)
 
     def _query(self, x: Any, *, training: bool) -> Query:
         rows = features.matrix(x, self.n_features, item="document")
@@ -97,5 +88,5 @@ class QueryModel(Model):
         if size == 0:
             raise ValueError("the query has no documents, but needs at least one")
         if scipy.sparse.issparse(rows):
-            rows = features.sparse_rows(rows, local=training)
+            rows = ragged.sparse_rows(rows, local=training)
         return Query(rows, np.int32(size))

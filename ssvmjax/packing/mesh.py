@@ -11,13 +11,13 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
 from numpy.typing import NDArray
 
-from ssvmjax.core.model import Ragged, Tabular
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Bucket, Data
+from ssvmjax.packing.pack import is_paddable
 from ssvmjax.utils.trees import Tree
 
 
-def checked(mesh: Any) -> Mesh | None:
+def check_mesh(mesh: Any) -> Mesh | None:
     """A user's mesh as one axis of devices, process by process."""
     if mesh is None:
         return None
@@ -37,7 +37,7 @@ def spans_processes(mesh: Mesh | None) -> bool:
     return mesh is not None and mesh.is_multi_process
 
 
-def context(mesh: Mesh | None) -> Any:
+def suspend_current_mesh(mesh: Mesh | None) -> Any:
     """Set aside a mesh that the user has made current, since its axes are not ours."""
     return contextlib.nullcontext() if mesh is None else jax.set_mesh(None)
 
@@ -75,29 +75,32 @@ def failing_together(mesh: Mesh | None) -> Iterator[None]:
 
 def place(data: Data, mesh: Mesh | None) -> Data:
     """Packed examples on the default device, or else each device's share of them on that device."""
-    if mesh is None or isinstance(data.buckets[0].weight, jax.Array):
-        placed: Data = data if mesh else jax.device_put(data)
+    if mesh is None:
+        placed: Data = jax.device_put(data)
         return placed
     sizes = from_each_process(mesh, data.size)
     first = int(sizes[: jax.process_index()].sum()) if spans_processes(mesh) else 0
     local = len(mesh.local_devices)
-    buckets = [_alike(data, b, mesh) if spans_processes(mesh) else b for b in data.buckets]
+    buckets = [
+        _pad_like_other_processes(data, b, mesh) if spans_processes(mesh) else b
+        for b in data.buckets
+    ]
     shares = [int(from_each_process(mesh, -(-b.size // local)).max()) for b in buckets]
     # Solvers divide by the number of rows, so the weights make up for the fillers among them.
     stretch = sum(shares) * mesh.size / int(sizes.sum())
 
-    def filled(bucket: Bucket, share: int) -> Any:
+    def fill_up(bucket: Bucket, share: int) -> Any:
         rows = np.arange(share * local)
         real, source = rows < bucket.size, rows % bucket.size
         ids = bucket.ids[source] + first
         weight = (bucket.weight[source] * real * np.float64(stretch)).astype(data.dtype)
         x, y = jax.tree.map(lambda leaf: leaf[source], (bucket.x, bucket.y))
-        return split(mesh, Bucket(x, y, weight, np.where(real, ids, ~ids)))  # type: ignore[arg-type]
+        return split_rows(mesh, Bucket(x, y, weight, np.where(real, ids, ~ids)))  # type: ignore[arg-type]
 
-    return Data(jax.device_get(data.model), tuple(map(filled, buckets, shares)))
+    return Data(jax.device_get(data.model), tuple(map(fill_up, buckets, shares)))
 
 
-def split(mesh: Mesh, rows: Tree) -> Tree:
+def split_rows(mesh: Mesh, rows: Tree) -> Tree:
     """This process's rows of some arrays, as its part of arrays that are split over the mesh."""
     by_row = NamedSharding(mesh, sharding.SPLIT)
 
@@ -108,7 +111,7 @@ def split(mesh: Mesh, rows: Tree) -> Tree:
     return jax.tree.map(one, rows)
 
 
-def holding(array: Any) -> Mesh | None:
+def mesh_holding(array: Any) -> Mesh | None:
     """The mesh that `place` put this array on, if it did."""
     mesh = getattr(getattr(array, "sharding", None), "mesh", None)
     return mesh if isinstance(mesh, Mesh) and sharding.AXIS in mesh.axis_names else None
@@ -116,7 +119,7 @@ def holding(array: Any) -> Mesh | None:
 
 def own_rows(array: Any) -> NDArray[Any]:
     """The rows of a placed array that this process holds."""
-    if not spans_processes(holding(array)):
+    if not spans_processes(mesh_holding(array)):
         return np.asarray(array)
     pieces = sorted(array.addressable_shards, key=lambda piece: piece.index[0].start)
     return np.concatenate([piece.data for piece in pieces])
@@ -124,21 +127,21 @@ def own_rows(array: Any) -> NDArray[Any]:
 
 def all_rows(array: Any) -> NDArray[Any]:
     """A small placed array, whole, in every process."""
-    if not spans_processes(holding(array)):
+    if not spans_processes(mesh_holding(array)):
         return np.asarray(array)
     return np.asarray(multihost_utils.process_allgather(array, tiled=True))
 
 
-def _alike(data: Data, bucket: Bucket, mesh: Mesh) -> Bucket:
+def _pad_like_other_processes(data: Data, bucket: Bucket, mesh: Mesh) -> Bucket:
     """This process's one bucket, padded to the largest shape that any process has."""
     leaves, structure = jax.tree.flatten(bucket)
-    paddable = isinstance(getattr(data.model, "model", data.model), Ragged | Tabular)
+    paddable = is_paddable(data.model)
     forms = [(v.dtype.name, v.ndim if paddable else v.shape[1:]) for v in leaves]
     require_same(mesh, "the form of their examples", (structure, forms))
 
-    def padded(leaf: NDArray[Any]) -> NDArray[Any]:
+    def pad(leaf: NDArray[Any]) -> NDArray[Any]:
         growth = from_each_process(mesh, leaf.shape).max(axis=0) - leaf.shape
         return np.pad(leaf, [(0, 0), *((0, more) for more in growth[1:])])
 
-    result: Bucket = jax.tree.unflatten(structure, [padded(leaf) for leaf in leaves])
+    result: Bucket = jax.tree.unflatten(structure, [pad(leaf) for leaf in leaves])
     return result

@@ -1,9 +1,7 @@
 """From what users hold to checked, padded and bucketed arrays."""
 
-import contextlib
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,24 +9,25 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core import nonnegative, surrogates
-from ssvmjax.core.model import Model, Ragged, Stack, Tabular, require_model
-from ssvmjax.core.ragged import Joined
+from ssvmjax.core import nonnegative, ragged, surrogates
+from ssvmjax.core.model import (
+    Model,
+    Params,
+    Ragged,
+    is_built_in,
+    offers,
+    param_shapes,
+    require_model,
+    unwrap,
+)
+from ssvmjax.core.ragged import Example, Integers, RaggedExamples
 from ssvmjax.packing import bucketing
-from ssvmjax.packing import fingerprint as freshness
 from ssvmjax.packing.data import Bucket, Data
-from ssvmjax.utils import memory, trees, validation
+from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Tree
 
 # Each shape is compiled apart, at about a second each.
 _MOST_SHAPES = 64
-
-Examples = Stack | Sequence[tuple[Tree, Tree]]
-
-
-class _Group(NamedTuple):
-    ids: NDArray[np.intp]
-    stack: Stack
 
 
 def pack(
@@ -50,11 +49,19 @@ def pack(
         sample_weight: a non-negative weight for each example.
         bucket: split the examples by size, as `fit` does, to save padding. By default all are
             padded to one shape and stay in order, so that an index is an example's number.
+
+    Returns:
+        A `Data`, which is a pytree of the model and the padded arrays.
+
+    >>> import numpy as np, ssvmjax
+    >>> xs, ys = [np.ones((2, 1)), np.ones((3, 1))], [[0, 1], [1, 1, 0]]
+    >>> ssvmjax.pack(ssvmjax.models.chain(2, 1), xs, ys).buckets[0].y.tolist()
+    [[0, 1, 0], [1, 1, 0]]
     """
     examples = prepare(model, xs, require_outputs(ys))
-    data = surrogates.attach(padded(model, examples, sample_weight, bucket), surrogate)
-    freshness.refresh(data)
-    return jax.device_put(data)  # type: ignore[no-any-return]
+    weights = example_weights(examples, sample_weight)
+    data: Data = jax.device_put(pad(surrogates.wrap(model, surrogate), examples, weights, bucket))
+    return data
 
 
 def require_outputs(ys: Any) -> Any:
@@ -64,171 +71,99 @@ def require_outputs(ys: Any) -> Any:
     return ys
 
 
-def prepare(model: Model, xs: Any, ys: Any | None) -> Examples:
-    """Check the examples and convert them to NumPy arrays. `ys` is None at prediction."""
+def prepare(model: Model, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    """Check the examples, and join those of each form. `ys` is None at prediction.
+
+    A built-in model may do it all at once, in ``prepare_all(xs, ys)``. One that has no `unpad`
+    beside that takes a table, with an example in each row.
+    """
     require_model(model)
-    if isinstance(xs, Stack):
-        return xs  # the estimators prepare and pad their own
-    if hasattr(model, "prepare") and not isinstance(model, Ragged):
+    if hasattr(model, "prepare") and not offers(model, Ragged):
         raise TypeError(f"{type(model).__name__} defines `prepare`, so it needs `unpad` too")
-    xs, ys = _plain(xs), _plain(ys)
+    xs, ys = _to_numpy(xs), _to_numpy(ys)
     size = count("xs", xs)
     if size == 0:
         raise ValueError("there are no examples: xs is empty")
-    if isinstance(model, Ragged) and getattr(xs, "ndim", None) == 2:
+    if offers(model, Ragged) and getattr(xs, "ndim", None) == 2:
         _refuse_flat(model, xs)
     if ys is not None and count("ys", ys) != size:
         raise ValueError(f"there are {size} inputs but {count('ys', ys)} outputs")
-    if isinstance(model, Tabular):
-        return model.prepare_table(xs, ys)
-    if prepare_all := vars(type(model)).get("_prepare_all"):  # an heir may have its own `prepare`
-        # The quick way names no example, so a fault is left for the loop below to find again.
-        with contextlib.suppress(ValueError, TypeError):
-            if together := prepare_all(model, xs, ys):
-                return together  # type: ignore[no-any-return]
-    examples = []
-    for number, (x, y) in enumerate(zip(xs, [None] * size if ys is None else ys, strict=True)):
-        with validation.naming_example(number):
-            if ys is not None and y is None:
-                raise ValueError("the true output is None")
-            example = model.prepare(x, y) if isinstance(model, Ragged) else (x, y)
-            examples.append(example if freshness.is_built_in(model) else _as_arrays(*example))
-    return examples
+    if _prepares_all(model):
+        return model.prepare_all(xs, ys)  # type: ignore[attr-defined,no-any-return]
+
+    def prepare_one(x: Any, y: Any) -> tuple[Tree, Tree]:
+        x, y = model.prepare(x, y) if offers(model, Ragged) else (x, y)
+        if is_built_in(model):
+            return x, y
+        return validation.real_tree("x", x), validation.real_tree("y", y)
+
+    return ragged.prepare_each(prepare_one, xs, ys, paddable=is_paddable(model))
 
 
-def on_host(model: Model, examples: Examples) -> Data:
-    """Prepared examples as a `Data` of NumPy arrays, with no stale code left for the model."""
-    data = padded(model, examples, None, bucket=True)
-    freshness.refresh(data)
-    return data
+def is_paddable(model: Model) -> bool:
+    """Whether the model lets its examples be padded with zeros."""
+    return offers(unwrap(model), Ragged) or _prepares_all(unwrap(model))
 
 
-def padded(model: Model, examples: Examples, sample_weight: ArrayLike | None, bucket: bool) -> Data:
-    """`on_host` with options, for a caller that runs `freshness.refresh` itself."""
-    if isinstance(examples, Stack):
-        groups = [_Group(np.arange(len(jax.tree.leaves(examples)[0])), examples)]
-    elif isinstance(examples, Joined):
-        plan = bucketing.plan(examples.shapes()) if bucket else [np.arange(len(examples))]
-        groups = [_Group(members, examples.stacked(members)) for members in plan]
-    else:
-        groups = _pad(examples, paddable=isinstance(model, Ragged | Tabular), bucket=bucket)
-    size = sum(len(group.ids) for group in groups)
-    dtype = trees.float_dtype([group.stack.x for group in groups])
-    weights = validation.example_weights(sample_weight, size)
+def float_dtype(examples: list[RaggedExamples]) -> np.dtype[Any]:
+    """The float type to work in."""
+    return trees.float_dtype([group.x for group in examples])
+
+
+def example_weights(
+    examples: list[RaggedExamples], sample_weight: ArrayLike | None
+) -> NDArray[Any]:
+    """A checked weight for each example, in the float type to work in."""
+    weights = validation.example_weights(sample_weight, sum(map(len, examples)))
+    return weights.astype(float_dtype(examples))
+
+
+def pad(model: Model, examples: list[RaggedExamples], weights: NDArray[Any], bucket: bool) -> Data:
+    """Pad prepared examples into buckets of NumPy arrays."""
     buckets = []
-    for group in groups:
-        x, y = _converted(group, dtype)
-        weight, ids = weights[group.ids].astype(dtype), group.ids.astype(np.int32)
-        buckets.append(Bucket(x, y, weight, ids))  # type: ignore[arg-type]
+    for group, rows in plan_buckets(examples, bucket):
+        x, y = stack(group, rows, largest_shapes(group, rows), len(rows), weights.dtype)
+        ids = group.ids[rows].astype(np.int32)
+        buckets.append(Bucket(x, y, weights[ids], ids))  # type: ignore[arg-type]
     return Data(model, tuple(buckets))
 
 
-def checked_params(data: Data, params: Tree, name: str = "params") -> Tree:
-    """Parameters on the device in the data's float type, if they are finite and fit the model."""
-    wanted = jax.eval_shape(lambda model: model.init(), data.model)
-    structure: Any = jax.tree.structure(wanted)
-    try:
-        leaves = structure.flatten_up_to(params)
-    except (ValueError, TypeError) as error:
-        found = f"keys {sorted(params)}" if isinstance(params, dict) else type(params).__name__
-        shapes = jax.tree.map(lambda leaf: leaf.shape, wanted)
-        raise ValueError(f"{name} has {found}, but the model needs {shapes}") from error
-    arrays = []
-    for (path, twin), leaf in zip(jax.tree.leaves_with_path(wanted), leaves, strict=True):
-        label = name + jax.tree_util.keystr(path)
-        array = validation.real_array(label, leaf)
-        if array.shape != twin.shape:
-            raise ValueError(f"{label} has shape {array.shape}, but the model needs {twin.shape}")
-        if unusable := validation.first_unusable(array, data.dtype):
-            raise ValueError(f"{label}{list(unusable[0])} is {unusable[1]}")
-        arrays.append(array.astype(data.dtype, copy=False))
-    nonnegative.check(data.model, structure.unflatten(arrays), name)
-    return jax.device_put(structure.unflatten(arrays))
-
-
-def _plain(values: Any) -> Any:
-    """A JAX or pandas container as a NumPy one, and an array of objects as a list."""
-    if isinstance(values, jax.Array | np.matrix) or hasattr(values, "to_numpy"):
-        values = np.asarray(values)
-    return list(values) if getattr(values, "dtype", None) == np.dtype(object) else values
-
-
-def _as_arrays(x: Any, y: Any) -> tuple[Tree, Tree]:
-    return validation.real_tree("x", x), validation.real_tree("y", y)
-
-
-def count(name: str, values: Any) -> int:
-    """How many examples a list, an array or a sparse matrix holds."""
-    if getattr(values, "shape", ()):
-        return int(values.shape[0])
-    if not isinstance(values, Sequence) or isinstance(values, str):
-        raise TypeError(
-            f"{name} must be a list or an array of examples, not {type(values).__name__}"
+def plan_buckets(
+    examples: list[RaggedExamples], bucket: bool
+) -> list[tuple[RaggedExamples, Integers]]:
+    """The examples that are to be padded together: each is some rows of a group."""
+    groups = [group.with_sparse_columns() for group in examples]
+    if len(groups) > (_MOST_SHAPES if bucket else 1):
+        first, second = (
+            (group.ids[0], jax.tree.map(np.shape, tuple(group[0]))) for group in groups[:2]
         )
-    return len(values)
-
-
-def _refuse_flat(model: Ragged, xs: Any) -> None:
-    """Say so if one matrix was given where a list of them is needed."""
-    try:
-        # A row of a SciPy matrix stays a matrix, and would pass for a sequence of one.
-        model.prepare(xs.tocsr()[[0]].toarray()[0] if scipy.sparse.issparse(xs) else xs[0], None)
-    except (ValueError, TypeError) as error:
+        advice = "Pad them yourself, or let the model pad (`prepare`)"
         raise ValueError(
-            f"xs is one array of shape {xs.shape}, so each row was read as an example, and then "
-            f"{error}. Pass a list with one array for each example"
-        ) from error
-
-
-def _pad(examples: Sequence[tuple[Tree, Tree]], *, paddable: bool, bucket: bool) -> list[_Group]:
-    """Stack examples that have one structure, padding them with zeros if the model allows it."""
-    flat = [jax.tree.flatten(example) for example in examples]
-    kinds = defaultdict(list)
-    for number, (leaves, structure) in enumerate(flat):
-        form = tuple(np.ndim(leaf) if paddable else np.shape(leaf) for leaf in leaves)
-        kinds[structure, form].append(number)
-    if len(kinds) > (_MOST_SHAPES if bucket else 1):
-        first, second = (numbers[0] for numbers in list(kinds.values())[:2])
-        forms = [jax.tree.map(np.shape, examples[number]) for number in (first, second)]
-        raise ValueError(
-            f"the examples come in {len(kinds)} forms that cannot be padded to one another: "
-            f"example {first} has shapes {forms[0]} and example {second} has {forms[1]}. "
-            + (
-                "Pad them yourself, or let the model pad (`prepare`)"
-                if bucket
-                else "Use bucket=True"
-            )
+            f"the examples come in {len(groups)} forms that cannot be padded to one another: "
+            f"example {first[0]} has shapes {first[1]} and example {second[0]} has {second[1]}. "
+            + (advice if bucket else "Use bucket=True")
         )
-    groups = []
-    for (structure, _), numbers in kinds.items():
-        columns = list(zip(*(flat[number][0] for number in numbers), strict=True))
-        shapes = [np.array([np.shape(leaf) for leaf in column], np.int64) for column in columns]
-        for members in bucketing.plan(shapes) if bucket else [np.arange(len(numbers))]:
-            stacks = [
-                stack_padded(
-                    [column[member] for member in members], shape[members].max(axis=0).tolist()
-                )
-                for column, shape in zip(columns, shapes, strict=True)
-            ]
-            groups.append(
-                _Group(np.array(numbers)[members], Stack(*jax.tree.unflatten(structure, stacks)))
-            )
-    return groups
+    plan = []
+    for group in groups:
+        shapes = group.shapes()
+        cuts = bucketing.plan(shapes) if bucket and shapes else [np.arange(len(group))]
+        plan += [(group, rows) for rows in cuts]
+    return plan
 
 
-def stack_padded(arrays: list[Any], shape: list[int]) -> NDArray[Any]:
-    """The arrays on a new first axis, each padded with zeros to `shape`."""
-    if not shape:
-        return np.array(arrays)
-    dtype = np.result_type(*{array.dtype for array in arrays})
-    stack = memory.padded_zeros(len(arrays), shape, dtype)
-    for row, array in zip(stack, arrays, strict=True):
-        row[tuple(map(slice, array.shape))] = array
-    return stack
+def largest_shapes(group: RaggedExamples, rows: Integers) -> list[tuple[int, ...]]:
+    """For each leaf, the least shape that holds it in all of these examples."""
+    return [column.largest_shape(rows) for column in jax.tree.leaves(group.columns())]
 
 
-def _converted(group: _Group, dtype: np.dtype[Any]) -> Stack:
-    """The group's arrays in the device's types, refusing a value that those cannot hold."""
+def stack(
+    group: RaggedExamples,
+    rows: Integers,
+    shapes: Sequence[tuple[int, ...]],
+    size: int,
+    dtype: np.dtype[Any],
+) -> Example:
+    """Some examples in arrays of `size` rows, of the device's types, which must hold each value."""
 
     def convert(path: Any, leaf: NDArray[Any]) -> NDArray[Any]:
         found = None
@@ -242,8 +177,73 @@ def _converted(group: _Group, dtype: np.dtype[Any]) -> Stack:
         if found:
             (row, *place), problem = found
             name = jax.tree_util.keystr(path).lstrip(".") + (str(place) if place else "")
-            raise ValueError(f"example {group.ids[row]}: {name} is {problem}")
+            raise ValueError(f"example {group.ids[rows[row]]}: {name} is {problem}")
         return leaf.astype(target, copy=False)
 
-    stack: Stack = jax.tree.map_with_path(convert, group.stack)
-    return stack
+    columns, structure = jax.tree.flatten(group.columns())
+    leaves = [v.pad(rows, (size, *shape)) for v, shape in zip(columns, shapes, strict=True)]
+    stacked: Example = jax.tree.map_with_path(convert, jax.tree.unflatten(structure, leaves))
+    return stacked
+
+
+def check_params(model: Model, params: Any, dtype: np.dtype[Any], name: str = "params") -> Params:
+    """The parameters as NumPy arrays of a float type, if they are finite and fit the model."""
+    expected = param_shapes(model)
+    structure: Any = jax.tree.structure(expected)
+    try:
+        leaves = structure.flatten_up_to(params)
+    except (ValueError, TypeError) as error:
+        found = f"keys {sorted(params)}" if isinstance(params, dict) else type(params).__name__
+        shapes = jax.tree.map(lambda leaf: leaf.shape, expected)
+        raise ValueError(f"{name} has {found}, but the model needs {shapes}") from error
+    arrays = []
+    for (path, twin), leaf in zip(jax.tree.leaves_with_path(expected), leaves, strict=True):
+        label = name + jax.tree_util.keystr(path)
+        array = validation.real_array(label, leaf)
+        if array.shape != twin.shape:
+            raise ValueError(f"{label} has shape {array.shape}, but the model needs {twin.shape}")
+        if unusable := validation.first_unusable(array, dtype):
+            raise ValueError(f"{label}{list(unusable[0])} is {unusable[1]}")
+        arrays.append(array.astype(dtype, copy=False))
+    nonnegative.check(model, structure.unflatten(arrays), name)
+    return structure.unflatten(arrays)
+
+
+def count(name: str, values: Any) -> int:
+    """How many examples a list, an array or a sparse matrix holds."""
+    if getattr(values, "shape", ()):
+        return int(values.shape[0])
+    if not isinstance(values, Sequence) or isinstance(values, str):
+        raise TypeError(
+            f"{name} must be a list or an array of examples, not {type(values).__name__}"
+        )
+    return len(values)
+
+
+def _prepares_all(model: Model) -> bool:
+    """Whether the model has a `prepare_all` that no subclass has outdated by its own `prepare`."""
+    for cls in type(model).__mro__:
+        if "prepare_all" in vars(cls):
+            return True
+        if "prepare" in vars(cls):
+            break
+    return False
+
+
+def _to_numpy(values: Any) -> Any:
+    """A JAX or pandas container as a NumPy one, and an array of objects as a list."""
+    if isinstance(values, jax.Array | np.matrix) or hasattr(values, "to_numpy"):
+        values = np.asarray(values)
+    return list(values) if getattr(values, "dtype", None) == np.dtype(object) else values
+
+
+def _refuse_flat(model: Ragged, xs: Any) -> None:
+    """Say so if one matrix was given where a list of them is needed."""
+    try:
+        # A row of a SciPy matrix stays a matrix, and would pass for a sequence of one.
+        model.prepare(xs.tocsr()[[0]].toarray()[0] if scipy.sparse.issparse(xs) else xs[0], None)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"xs is one array of shape {xs.shape}, so each row was read as an example, and then "
+            f"{error}. Pass a list with one array for each example"
+        ) from error

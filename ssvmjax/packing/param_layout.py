@@ -1,77 +1,105 @@
-"""How solvers hold parameters, so that a sparse step costs only its non-zeros.
+"""How solvers hold parameters, so that a sparse step costs only its non-zeros."""
 
-A parameter that `Local.localize` names is *stored* with its last axis first, which makes each of
-its columns one contiguous row. Every other parameter is stored as it is.
-"""
-
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, PyTree
 
 from ssvmjax.core import nonnegative
 from ssvmjax.core.features import Sparse
-from ssvmjax.core.model import Local, Model
+from ssvmjax.core.model import Columns, Input, Model, Params, Parts, Scores, localize, zero_params
 from ssvmjax.packing.data import Data
-from ssvmjax.utils import trees, xla
-from ssvmjax.utils.trees import Tree
+from ssvmjax.utils import trees
 
-Rows: TypeAlias = Mapping[str, jax.Array]
-
-
-def localize(model: Model, x: Tree) -> tuple[Rows, Tree]:
-    """The stored rows that `x` touches, and `x` re-indexed; no rows means all of them."""
-    return model.localize(x) if isinstance(model, Local) else ({}, x)
+Weights: TypeAlias = PyTree[Float[Array, "..."]]  # parameters in the stored layout
 
 
-def sparse_names(data: Data) -> frozenset[str]:
-    """The names of the parameters that are stored with their last axis first."""
+@dataclasses.dataclass(frozen=True)
+class WeightSpace:
+    """The weights as solvers hold them: their stored layout, and which values are allowed.
 
-    def named(model: Model, x: Tree) -> Rows:
-        # Inputs that are only decoded list no columns, but gain as much by the layout.
-        x = jax.tree.map(with_columns, x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
-        return dict(localize(model, x)[0])
+    A parameter that `Local.localize` names is stored with its last axis first, which makes each
+    of its columns one contiguous row. Every other parameter is stored as it is. ``WeightSpace()``
+    does for free weights that are never scored.
+    """
 
+    model: Any = None
+    dtype: trees.DType = float
+    sparse: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, data: Data) -> "WeightSpace":
+        """The space of the weights that are trained on, or applied to, this data."""
+        name_columns = jax.vmap(_name_columns, (None, 0))
+        found = (jax.eval_shape(name_columns, data.model, bucket.x) for bucket in data.buckets)
+        sparse = frozenset().union(*found)
+        if sparse and (mask := nonnegative.mask(data.model)) is not None:
+            for name in sorted(name for name in sparse if jnp.ndim(mask[name])):
+                raise ValueError(f"{name!r} is sparse, so nonnegative() must give it one boolean")
+        return cls(data.model, data.dtype, sparse)
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether some weights must not be negative."""
+        return nonnegative.mask(self.model) is not None
+
+    def from_params(self, params: Params | None) -> Weights:
+        """A model's parameters as weights; None gives zeros."""
+        params = zero_params(self.model, self.dtype) if params is None else params
+        return self._move_axes(trees.cast(params, self.dtype), -1, 0)
+
+    def to_params(self, w: Weights) -> Params:
+        """The nearest allowed weights, as parameters of the model."""
+        return self._move_axes(self.project(w), 0, -1)
+
+    def project(self, w: Weights) -> Weights:
+        """The nearest allowed weights."""
+        return nonnegative.clip(self.model, w)
+
+    def squared_norm(self, w: Weights) -> Float[Array, ""]:
+        """``|project(w)|^2``, which is what the dual objective subtracts."""
+        w = self.project(w)
+        return trees.dot(w, w)
+
+    def scores(self, w: Weights, x: Input) -> Scores:
+        """The model's scores. Under `jit`, the change of layout costs nothing."""
+        return self.model.scores(self._move_axes(w, 0, -1), x)
+
+    def transpose(self, columns: Columns, x: Input, parts: Parts) -> Weights:
+        """The joint feature of some parts, at the `columns` that `x` is re-indexed to."""
+        zeros = self.gather(self.from_params(None), columns)
+        return jax.vjp(lambda w: self.scores(w, x), zeros)[1](parts)[0]
+
+    def gather(self, w: Weights, columns: Columns) -> Weights:
+        """The weights, with the sparse ones cut down to these columns."""
+        return w | {name: w[name][index] for name, index in columns.items()} if columns else w
+
+    def add(self, w: Weights, columns: Columns, update: Weights, factor: trees.Scalar) -> Weights:
+        """``w + factor * update``, for an update shaped like ``gather(w, columns)``."""
+        if not columns:
+            return trees.add_scale(w, factor, update)
+        return {
+            name: leaf.at[columns[name]].add(factor * update[name])
+            if name in columns
+            else trees.add_scale(leaf, factor, update[name])
+            for name, leaf in w.items()
+        }
+
+    def _move_axes(self, tree: Params, source: int, target: int) -> Params:
+        if not self.sparse:
+            return tree
+        return tree | {name: jnp.moveaxis(tree[name], source, target) for name in self.sparse}
+
+
+def _name_columns(model: Model, x: Input) -> Mapping[str, Array]:
+    # Inputs that are only decoded list no columns, but gain as much by the layout.
     def with_columns(leaf: Any) -> Any:
-        bare = isinstance(leaf, Sparse) and leaf.columns is None
-        return leaf._replace(columns=jnp.zeros(1, jnp.int32)) if bare else leaf
+        is_bare = isinstance(leaf, Sparse) and leaf.columns is None
+        return leaf._replace(columns=jnp.zeros(1, jnp.int32)) if is_bare else leaf
 
-    rows = jax.vmap(named, (None, 0))
-    names = frozenset().union(*(jax.eval_shape(rows, data.model, b.x) for b in data.buckets))
-    if names and (mask := nonnegative.mask(data.model)) is not None:
-        for name in sorted(name for name in names if jnp.ndim(mask[name])):
-            raise ValueError(f"{name!r} is sparse, so nonnegative() must give it one boolean")
-    return names
-
-
-def store(names: frozenset[str], params: Tree) -> Tree:
-    """Parameters in the stored layout."""
-    return params | {n: jnp.moveaxis(params[n], -1, 0) for n in names} if names else params
-
-
-def restore(names: frozenset[str], stored: Tree) -> Tree:
-    """Stored parameters in the model's own layout. Inside `jit`, the transposes cancel."""
-    return stored | {n: jnp.moveaxis(stored[n], 0, -1) for n in names} if names else stored
-
-
-def released(data: Data, stored: Tree) -> Tree:
-    """A solver's weights as parameters of the model."""
-    return restore(sparse_names(data), nonnegative.clip(data.model, stored))
-
-
-def gather(stored: Tree, rows: Rows) -> Tree:
-    """The named rows of the stored parameters."""
-    return stored | {n: stored[n][index] for n, index in rows.items()} if rows else stored
-
-
-def scatter_add(stored: Tree, rows: Rows, update: Tree, factor: Any = 1) -> Tree:
-    """Add a multiple of an update, shaped like ``gather(stored, rows)``, to stored parameters."""
-    if not rows:
-        return trees.add_scale(stored, factor, update)
-    return {
-        n: xla.add_at(leaf, rows[n], update[n], factor)
-        if n in rows
-        else trees.add_scale(leaf, factor, update[n])
-        for n, leaf in stored.items()
-    }
+    x = jax.tree.map(with_columns, x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
+    return dict(localize(model, x)[0])

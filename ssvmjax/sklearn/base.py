@@ -11,8 +11,7 @@ from sklearn.utils import check_random_state
 
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn import padding
-from ssvmjax.training import fit as training
+from ssvmjax.training.fit import fit
 from ssvmjax.utils import validation
 
 
@@ -45,7 +44,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        result = training.fit(
+        result = fit(
             model,
             xs,
             ys,
@@ -64,8 +63,3 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.params_ = jax.tree.map(np.array, result.params)
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
-
-    def _train_padded(self, model: Any, xs: Any, ys: Any, weights: NDArray[np.float64]) -> None:
-        """`_train` in a shape that other fits share, for a model with ``"weights"`` ``(K, D)``."""
-        self._train(*padding.padded(model, xs, ys, weights))
-        self.params_["weights"] = self.params_["weights"][:, : model.n_features].copy()

@@ -2,25 +2,20 @@
 
 # ruff: noqa: N803
 import contextlib
-import functools
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
-import jax
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ssvmjax import metrics, models
-from ssvmjax.core import features, surrogates
+from ssvmjax import metrics, models, prediction
+from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn import feature_dicts, padding
+from ssvmjax.sklearn import feature_dicts
 from ssvmjax.sklearn.base import Estimator
 from ssvmjax.utils import validation
-from ssvmjax.utils.trees import Tree
-
-_SHORTEST = 32  # at prediction, sequences up to this long share one compiled shape
 
 
 class ChainSVM(Estimator):
@@ -89,93 +84,65 @@ class ChainSVM(Estimator):
             boundary=self.boundary,
             normalize_loss=self.normalize_loss,
         )
-        self._train_padded(
+        self._train(
             model, xs, self._numbered(ys), validation.example_weights(sample_weight, len(xs))
         )
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:
         """The best labels of each sequence."""
-        return [self.classes_[path].tolist() for path in self._inferred(X, _path)]
+        return [
+            self.classes_[path].tolist()
+            for path in self._infer(X, prediction.predict, np.zeros(0, int))
+        ]
 
     def predict_marginals(self, X: Any) -> list[list[dict[Any, float]]]:
         """The probability of each label at each position; calibrated only if trained as a CRF."""
         return [
-            [dict(zip(self.classes_.tolist(), row, strict=True)) for row in table.tolist()]
-            for table in self._inferred(X, _marginals)
+            [dict(zip(self.classes_.tolist(), row, strict=True)) for row in parts["unary"].tolist()]
+            for parts in self._infer(X, prediction.predict_marginals, {"unary": np.zeros(0)})
         ]
 
     def score(self, X: Any, y: Any) -> float:
         """The token accuracy. A label that training did not see counts as an error."""
-        paths = list(self._inferred(X, _path))
+        paths = self._infer(X, prediction.predict, np.zeros(0, int))
         return metrics.token_accuracy(self._numbered(_labels(y)), paths)
 
     @property
     def model_(self) -> Model:
         """The `ssvmjax.models.chain` that `params_` belongs to."""
         check_is_fitted(self)
-        return self._model(self.params_["weights"].shape[1])
+        return models.chain(
+            *self.params_["weights"].shape,
+            bias="bias" in self.params_,
+            boundary="first" in self.params_,
+            normalize_loss=self.normalize_loss,
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
 
-    def _model(self, n_features: int) -> Model:
-        terms = {"bias": "bias" in self.params_, "boundary": "first" in self.params_}
-        size, normalize = len(self.classes_), self.normalize_loss
-        return models.chain(size, n_features, normalize_loss=normalize, **terms)  # type: ignore[arg-type]
-
     def _numbered(self, ys: list[list[Hashable]]) -> list[NDArray[np.int32]]:
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         return [np.array([numbers.get(label, -1) for label in y], np.int32) for y in ys]
 
-    def _inferred(self, X: Any, task: Callable[..., jax.Array]) -> Iterator[NDArray[Any]]:
-        """`task` of each sequence.
-
-        The features are weighted on the host, so that only a new power of two of the length
-        compiles, and tagging one sentence at a time is as quick as tagging many.
-        """
-        check_is_fitted(self)
-        xs, weights = _sequences(X), self.params_["weights"]
+    def _infer(self, X: Any, function: Callable[..., Any], if_empty: Any) -> list[Any]:
+        """``function(model, params, xs)``, with `if_empty` for each sequence that has no token."""
+        model, xs = self.model_, _sequences(X)
         if self.vocabulary_ is not None:
             xs = feature_dicts.matrices(xs, self.vocabulary_, grow=False)
-        size, width = weights.shape
-        model = self._model(size)
-        params = jax.device_put(self.params_ | {"weights": np.eye(size, dtype=weights.dtype)})
-        for number, x in enumerate(xs):
-            with validation.naming_example(number):
-                x = np.zeros((0, width)) if isinstance(x, list) and not x else x
-                rows = features.matrix(x, width, item="position")
-                length = rows.shape[0]
-                unary = np.zeros((padding.rounded(length, _SHORTEST), size), weights.dtype)
-                with np.errstate(over="ignore", invalid="ignore"):
-                    unary[:length] = _weighted(rows, weights)
-                    if not np.isfinite(np.abs(unary).sum()):
-                        raise ValueError(f"the scores overflow {unary.dtype.name}")
-            tokens = models.Tokens(unary, np.int32(max(length, 1)))
-            yield np.asarray(_apply(task, model, params, tokens))[:length]
+        is_empty = [_is_empty(x) for x in xs]
+        # One token stands in for an empty sequence, so that errors name the right example.
+        filler = scipy.sparse.csr_array((1, self.params_["weights"].shape[1]))
+        xs = [filler if empty else x for x, empty in zip(xs, is_empty, strict=True)]
+        outputs = zip(function(model, self.params_, xs), is_empty, strict=True)
+        return [if_empty if empty else output for output, empty in outputs]
 
 
-@functools.partial(jax.jit, static_argnames="task")
-def _apply(task: Callable[..., jax.Array], model: Model, params: Tree, x: Tree) -> jax.Array:
-    return task(model, model.scores(params, x), x)
-
-
-def _path(model: Any, scores: Tree, x: Tree) -> Any:
-    return model.decode(scores, x)
-
-
-def _marginals(model: Any, scores: Tree, x: Tree) -> Any:
-    return model.marginals(scores, x)[1]["unary"]
-
-
-def _weighted(rows: Any, weights: NDArray[Any]) -> Any:
-    """``rows @ weights.T``, for which SciPy would first copy all the weights."""
-    if not scipy.sparse.issparse(rows):
-        return rows @ weights.T
-    entries = features.sparse_rows(rows, local=False)
-    return np.einsum("kts,ts->tk", weights[:, entries.indices], entries.values)
+def _is_empty(x: Any) -> bool:
+    return not x if isinstance(x, list) else getattr(x, "shape", ())[:1] == (0,)
 
 
 def _sequences(xs: Any) -> list[Any]:

@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ssvmjax import models
 from ssvmjax.core import features, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn import padding
 from ssvmjax.sklearn.base import Estimator
 from ssvmjax.utils import validation
 
@@ -66,13 +65,11 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         table = features.matrix(table, self.n_features_in_, item="example")
-        if scipy.sparse.issparse(table) and self.n_features_in_ <= padding.NARROWEST_TABLE:
-            table = table.toarray()  # no larger once it is padded, and quicker
         rows, weights = _distinct(
             table, labels, validation.example_weights(sample_weight, len(labels))
         )
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
-        self._train_padded(model, table[rows], labels[rows], weights)
+        self._train(model, table[rows], labels[rows], weights)
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:

@@ -4,20 +4,15 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import jax
-import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.packing import pack as batching
-from ssvmjax.packing.data import Data, per_example
+from ssvmjax.packing.pack import count, require_outputs
 from ssvmjax.sklearn.base import Estimator
-from ssvmjax.utils import trees, validation
-from ssvmjax.utils.callbacks import guarded
-from ssvmjax.utils.trees import Tree
+from ssvmjax.utils import validation
 
 
 class StructuredSVM(Estimator):
@@ -64,7 +59,7 @@ class StructuredSVM(Estimator):
         self._forget()
         model: Any = self.model
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
-        size = batching.count("y", batching.require_outputs(y))
+        size = count("y", require_outputs(y))
         self._train(
             self.model_, X, y, validation.example_weights(sample_weight, size) if size else None
         )
@@ -78,15 +73,4 @@ class StructuredSVM(Estimator):
     def score(self, X: Any, y: Any) -> float:
         """Minus the mean of the model's own loss over the predictions, so that higher is better."""
         check_is_fitted(self)
-        data = batching.pack(self.model_, X, y, bucket=True)
-        losses = guarded(_losses, batching.checked_params(data, self.params_), data)
-        return 0.0 - float(np.concatenate(losses).mean(dtype=np.float64))
-
-
-@jax.jit
-@trees.full_precision
-def _losses(params: Tree, data: Data) -> list[jax.Array]:
-    model = data.model
-    return per_example(
-        lambda x, y: model.loss(x, y, model.decode(model.scores(params, x), x)), data
-    )
+        return 0.0 - prediction.mean_loss(self.model_, self.params_, X, y)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ssvmjax.core.surrogates import SMOOTH
 from ssvmjax.solvers.base import Solver
 from ssvmjax.solvers.bcfw import bcfw
 from ssvmjax.solvers.cccp import cccp
@@ -27,4 +28,4 @@ __all__ = [
 
 def default_for(surrogate: str) -> Solver[Any]:
     """The solver that `fit` uses when it is given none."""
-    return lbfgs() if surrogate in ("crf", "softmax_margin") else bcfw()
+    return lbfgs() if surrogate in SMOOTH else bcfw()

@@ -1,18 +1,23 @@
 """What every solver offers."""
 
 import abc
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, PyTree
 
-from ssvmjax.packing import sharding
-from ssvmjax.packing.data import Data, mesh_of, specs
-from ssvmjax.solvers.common import sweep
+from ssvmjax.core.latent import is_latent
+from ssvmjax.core.model import Params, Parts
+from ssvmjax.packing.data import Data
+from ssvmjax.solvers.common.sweep import Visits, sweep
 from ssvmjax.utils import validation
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar
 
 State = TypeVar("State")
+Indices = Int[Array, "..."]
 
 
 class StepInfo(NamedTuple):
@@ -22,28 +27,32 @@ class StepInfo(NamedTuple):
         hinge: the example's hinge at the parameters that the step started from.
     """
 
-    hinge: jax.Array
+    hinge: Float[Array, " B"]
 
 
 class Solver(abc.ABC, Generic[State]):
     """A training algorithm, as pure functions over a state that is a pytree.
 
-    Solvers are frozen dataclasses, so that equal ones share compiled code.
+    Write one as a frozen dataclass under `jax.tree_util.register_static`, so that equal solvers
+    share compiled code. Only `init`, `step` and `params` are required. The default `run_pass`
+    takes as many examples a step as the solver's field ``batch_size`` says, if it has one.
+
+    Attributes:
+        minimizes: whether it lowers the objective. If not, `fit` returns the last parameters and
+            not the best.
+        needs_linear_scores: whether `fit` must refuse a model whose scores are not linear.
     """
 
-    batch_size: int | None
-
-    _needs_linear_scores: ClassVar[bool] = True
-    _minimizes: ClassVar[bool] = True  # if not, `fit` returns the last parameters, not the best
-    _split: ClassVar[tuple[str, ...]] = ()  # the state's fields with an entry for each example
+    minimizes: ClassVar[bool] = True
+    needs_linear_scores: ClassVar[bool] = True
 
     @abc.abstractmethod
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> State:
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> State:
         """The first state. `params` is a guess at the solution, for a warm start."""
 
     @abc.abstractmethod
     def step(
-        self, state: State, data: Data, indices: jax.Array, *, bucket: int | None = None
+        self, state: State, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[State, StepInfo]:
         """Learn from the examples at `indices`, a scalar or a vector.
 
@@ -52,68 +61,96 @@ class Solver(abc.ABC, Generic[State]):
         """
 
     @abc.abstractmethod
-    def params(self, state: State, data: Data) -> Tree:
+    def params(self, state: State, data: Data) -> Params:
         """The solver's estimate of the best parameters."""
 
     def end_pass(self, state: State, data: Data) -> State:
         """The work that is due after each pass over the data."""
         return state
 
-    def dual(self, state: State) -> jax.Array | None:
+    def dual(self, state: State) -> Float[Array, ""] | None:
         """A lower bound on the optimum as of the last `end_pass`; None if the solver has none."""
         return None
 
-    def run_pass(self, state: State, data: Data, key: jax.Array) -> State:
+    def run_pass(self, state: State, data: Data, key: Array) -> State:
         """Step through all the examples in a random order, and then call `end_pass`."""
-        return self.end_pass(self._visit(state, data, key), data)
+        return self.end_pass(sweep(self, state, data, Visits(key)), data)
 
-    def _candidates(self, state: State, data: Data) -> tuple[Tree, ...]:
-        """The parameters that `fit` should evaluate, to keep the best."""
+    def candidates(self, state: State, data: Data) -> tuple[Params, ...]:
+        """The parameters that `fit` should evaluate, to keep the best. By default, `params`."""
         return (self.params(state, data),)
 
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> State:
-        """Start from what an earlier fit, by any solver, left on the same examples."""
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> State:
+        """The first state of a warm start. By default, `init` with the earlier `params`.
+
+        `state` is what an earlier fit, by any solver, left on the same examples. Its `lam` and
+        its example weights may have been others.
+        """
         return self.init(data, lam, params=params)
 
-    def _unsplittable(self) -> str | None:
-        """What keeps this solver from running on a mesh, if anything does.
+    def state_sharding(self, state: State) -> PyTree[bool]:
+        """For each leaf of the state, whether a mesh splits it with the examples or copies it.
 
-        A step must sum over the devices itself, so only the library's own solvers can.
+        On a mesh, `step` sees one device's examples and must sum over the devices itself, as the
+        library's solvers do. So by default this raises `TypeError`, and `fit` refuses the mesh.
         """
-        own = type(self).__module__.startswith(f"{__package__}.")
-        return None if own else type(self).__name__
+        raise TypeError(
+            f"{type(self).__name__} does not run on a mesh: it has no `state_sharding`. "
+            "Use ssvmjax.solvers.bcfw()"
+        )
 
-    def _batch(self, data: Data) -> int:
-        """How many examples a step of `run_pass` takes on each device."""
-        return self.batch_size or sweep.default_batch(data)
+    def shift_truth(self, state: State, changes: Sequence[Parts]) -> State | None:
+        """The state once the true parts of each bucket's examples have grown by `changes`.
 
-    def _visit(
-        self, state: State, data: Data, key: jax.Array, wanted: Any = None, repeats: int = 1
-    ) -> State:
-        """Step `repeats` times running on each example that is `wanted` in its bucket."""
+        `cccp` asks for this when latent values change. None, the default, makes it start afresh.
+        """
+        return None
 
-        def in_share(state: State, data: Data, key: jax.Array, wanted: Any) -> State:
-            def step(state: State, indices: jax.Array, bucket: int) -> State:
-                return self.step(state, data, indices, bucket=bucket)[0]
+    def fingerprint(self, params: Params) -> bytes:
+        """A digest of the settings that are no plain fields, by which a checkpoint knows its run.
 
-            return sweep.visit(step, state, data, key, wanted, self._batch(data), repeats)
-
-        if (mesh := mesh_of(data)) is None:
-            return in_share(state, data, key, wanted)
-        held = jax.tree.map(lambda _: sharding.COPIED, state)
-        held = held._replace(**dict.fromkeys(self._split, sharding.SPLIT))
-        passing = (held, specs(data), sharding.COPIED, sharding.SPLIT)
-        result: State = sharding.run(mesh, in_share, passing, held, state, data, key, wanted)
-        return result
+        `params` are the model's zero parameters. By default there are no such settings.
+        """
+        return b""
 
 
-def checked_batch_size(batch_size: int | None) -> int | None:
+class OnMesh(Solver[State]):
+    """A solver that runs on a mesh, where by default each device has a copy of its whole state."""
+
+    def state_sharding(self, state: State) -> PyTree[bool]:
+        return jax.tree.map(lambda _: False, state)
+
+
+class BatchSolver(OnMesh[State]):
+    """A solver whose smallest step is a whole pass, in which the oracle runs on chunks."""
+
+    batch_size = None
+
+    def step(
+        self, state: State, data: Data, indices: Indices, *, bucket: int | None = None
+    ) -> NoReturn:
+        raise TypeError(
+            f"{type(self).__name__} learns from all the examples at once, so it has no step on "
+            "some of them. Call run_pass, or use ssvmjax.solvers.bcfw()"
+        )
+
+    @abc.abstractmethod
+    def run_pass(self, state: State, data: Data, key: Array) -> State:
+        """Call the oracle on every example at one set of weights, and update. `key` is unused."""
+
+
+def check_batch_size(batch_size: int | None) -> int | None:
     """A solver's `batch_size` argument: None, or a positive integer."""
     return None if batch_size is None else validation.integer("batch_size", batch_size)
 
 
-def checked_lam(lam: Scalar, data: Data) -> jax.Array:
-    """`lam` in the data's float type; refused unless positive, wherever its value is known."""
+def check_problem(data: Data, lam: Scalar) -> Float[Array, ""]:
+    """`lam` in the data's float type. It must be positive, if it is known, and the data convex."""
+    if is_latent(data.model):
+        raise TypeError(
+            f"{type(data.model).__name__} is a latent model, so its objective is not convex and a "
+            "solver's dual would be no bound. Train it with ssvmjax.fit"
+        )
     if not isinstance(lam, jax.core.Tracer):
         lam = validation.regularization(lam, data.dtype)
     return jnp.asarray(lam, data.dtype)

@@ -1,31 +1,50 @@
-"""Block-coordinate Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher 2013)."""
+"""Block-coordinate Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher 2013, algorithm 4).
+
+The paper keeps ``w_i`` and ``l_i`` for each example. Here a block keeps the parts whose joint
+feature is ``lam n w_i``, and the loss ``n l_i``.
+"""
 
 import dataclasses
-import itertools
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import PyTree
 
-from ssvmjax.core import nonnegative
-from ssvmjax.core.model import Model
-from ssvmjax.packing import param_layout as layout
-from ssvmjax.packing import sharding
-from ssvmjax.packing.data import Data, fits_kernel, mesh_of
-from ssvmjax.solvers.acceleration import oracle_cache, proximal, schedule
-from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
-from ssvmjax.solvers.common import minibatch as batches
-from ssvmjax.solvers.common.dual import Blocks, DualPoint, at_truth, rebuild
-from ssvmjax.solvers.common.line_search import line_search, step_sizes
-from ssvmjax.solvers.common.weights import combine
-from ssvmjax.utils import trees, validation, xla
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.core.model import (
+    Params,
+    Parts,
+    Scores,
+)
+from ssvmjax.packing.data import Data
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.acceleration import oracle_cache, proximal
+from ssvmjax.solvers.acceleration.schedule import FEW_EXAMPLES, Schedule, mean_gap
+from ssvmjax.solvers.base import (
+    Indices,
+    OnMesh,
+    StepInfo,
+    check_batch_size,
+    check_problem,
+)
+from ssvmjax.solvers.common import minibatch
+from ssvmjax.solvers.common.dual import (
+    Blocks,
+    DualPoint,
+    Number,
+    blocks_at_truth,
+    point_at_truth,
+    rebuild,
+)
+from ssvmjax.solvers.common.line_search import search_blocks
+from ssvmjax.solvers.common.minibatch import Answer, Batch
+from ssvmjax.solvers.common.sweep import sweep
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import Scalar
 
 _WARM_KAPPA = 3.0  # in units of lam: how firmly a guess holds the first pass
-_SETTLED = 0.01  # an example is settled when its gap is below this share of the mean gap
-_REVISIT = 4  # a settled example is visited once in this many passes
-_FEW_EXAMPLES = 512  # up to here, no example is skipped
-_TINY_BYTES, _TINY_PASS = 1 << 20, 256  # on so little data, a pass takes about this many steps
 
 
 class BCFWState(NamedTuple):
@@ -45,21 +64,21 @@ class BCFWState(NamedTuple):
         cache: the oracle's earlier answers, or None.
     """
 
-    lam: jax.Array
-    w: Tree
-    lag: Tree
-    steps: jax.Array
-    passes: jax.Array
+    lam: Number
+    w: Weights
+    lag: Weights
+    steps: Array
+    passes: Array
     blocks: tuple[Blocks, ...]
     bound: DualPoint
-    dual: jax.Array
+    dual: Number
     proximal: proximal.Proximal | None
     cache: oracle_cache.Cache | None
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class BCFW(Solver[BCFWState]):
+class BCFW(OnMesh[BCFWState]):
     """The solver that `bcfw` builds."""
 
     batch_size: int | None
@@ -68,179 +87,151 @@ class BCFW(Solver[BCFWState]):
     gap_sampling: bool
     cache_size: int
 
-    _split: ClassVar[tuple[str, ...]] = ("blocks",)
-
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> BCFWState:
-        lam = checked_lam(lam, data)
-        blocks, origin = at_truth(data)
-        # With no guess, kappa is 0 until the first `end_pass`: steps alone are then plain BCFW.
-        kappa = jnp.zeros_like(lam) if params is None else _WARM_KAPPA * lam
-        return self._start(data, lam, blocks, origin, params, kappa)
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> BCFWState:
+        lam, space = check_problem(data, lam), WeightSpace.of(data)
+        guess = None if params is None else space.from_params(params)
+        return self.start(lam, blocks_at_truth(data), point_at_truth(space), guess, None, space)
 
     @trees.full_precision
     def step(
-        self, state: BCFWState, data: Data, indices: jax.Array, *, bucket: int | None = None
+        self, state: BCFWState, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[BCFWState, StepInfo]:
-        bucket = batches.which_bucket(data, bucket)
-        batch, blocks = batches.select(data, bucket, indices), state.blocks[bucket]
-        own = blocks, None if state.cache is None else state.cache.corners[bucket]
-        (old, kept), local = batches.read_before_write(
-            batch,
-            lambda: (batches.take(own, batch.indices), batches.local_params(state.w, batch)),
-        )
-        corner, transpose = batches.ask_oracle(data, state.w, local, batch)
-        exact = batch.used
-        if state.cache is not None:
-            # This leaves the answer above unused, so it is never computed.
-            corner, kept, hit = oracle_cache.consult(
-                data.model, corner.scores, batch, old, kept, state.cache.mean_gap
-            )
-            corners = batches.replaced(state.cache.corners, bucket, batch, kept)
-            state, exact = state._replace(cache=state.cache._replace(corners=corners)), exact & ~hit
-
-        move, loss_move = trees.sub(corner.difference, old.difference), corner.loss - old.loss
-        gap = batch.weight * (loss_move - batches.each(trees.dot, corner.scores, move))
-        directions = transpose(batches.times(batch.weight, move))
-        scale = data.size * (state.lam + (state.proximal.kappa if state.proximal else 0))
-        gamma = step_sizes(scale * gap, directions, batch, state.w)
-        update = combine(batch, gamma / scale, directions).of_all_devices()
-        if sharding.inside():
-            # Each device's steps would be best alone. Together they may overshoot.
-            slope = sharding.total(jnp.sum(gamma * gap)) / scale
-            shared = line_search(slope, update.squared_norm(state.w))
-            gamma, update = shared * gamma, update.scaled(shared)
-
-        difference = trees.add(old.difference, batches.times(gamma, move))
-        new = Blocks(difference, old.loss + gamma * loss_move, jnp.where(exact, gap, old.gap))
-        state = state._replace(
-            w=update.added_to(state.w),
-            lag=update.scaled(_mass(state)).added_to(state.lag),
+        batch = minibatch.select(data, bucket, indices)  # pick i
+        block, scores = batch.read(state.blocks), batch.scores(state.w)
+        # s = argmax_y loss_i(y) + <w, Phi(x_i, y)>
+        corner, cache, is_exact = _ask_oracle(state.cache, batch, scores, block)
+        # gap_i = lam <w_i - w_s, w> - l_i + l_s
+        move = block.move_to(corner)
+        gap = batch.weight * move.value(scores)
+        # gamma = clip(gap_i / (lam |w_i - w_s|^2), 0, 1)
+        gamma, update = search_blocks(batch, gap, move.difference, strength(state))
+        # (w_i, l_i) += gamma ((w_s, l_s) - (w_i, l_i)), and w and its average follow
+        block = block.take_step(gamma, move, jnp.where(batch.used & is_exact, gap, block.gap))
+        return state._replace(
+            w=update.add_to(state.w),
+            lag=update.scale(_mass(state)).add_to(state.lag),
             steps=state.steps + (batch.n_used > 0),
-            blocks=batches.replaced(state.blocks, bucket, batch, new),
-        )
-        return state, StepInfo(jnp.where(batch.used, corner.hinge, 0))
+            blocks=batch.write(state.blocks, block),
+            cache=cache,
+        ), StepInfo(batch.where_used(corner.value(scores)))
 
     def end_pass(self, state: BCFWState, data: Data) -> BCFWState:
-        point, gap = rebuild(state.blocks, data, state.lam), _mean_gap(state)
-        weights: BCFWState = xla.fused(
-            lambda v: _after_pass(v[0], v[1], v[2], data.model),
-            (state._replace(blocks=(), cache=None), point, gap),
-            wanted=fits_kernel(data) and trees.n_bytes(state.w) <= _TINY_BYTES,
-        )
-        kept = state.cache and state.cache._replace(mean_gap=gap)
-        return weights._replace(blocks=state.blocks, cache=kept)
+        point = rebuild(state.blocks, data, state.lam)
+        gap = mean_gap([blocks.gap for blocks in state.blocks], data.size)
+        return finish_pass(state, point, gap, WeightSpace.of(data))
 
-    def run_pass(self, state: BCFWState, data: Data, key: jax.Array) -> BCFWState:
-        if self.gap_sampling:
-            return self.end_pass(self._visit_by_gap(state, data, key), data)
-        if not self.accelerate:
-            return super().run_pass(state, data, key)
-        least = jnp.where(state.passes < 2, -jnp.inf, _SETTLED * _mean_gap(state))
-        wanted = [
-            ~(b.gap <= least) | ((jnp.arange(len(b.gap)) + state.passes) % _REVISIT == 0)
-            for b in state.blocks
-        ]
-        skipping = data.size > _FEW_EXAMPLES
-        state = self._visit(state, data, key, wanted if skipping else None, _repeats(data))
-        return self.end_pass(state, data)
+    def run_pass(self, state: BCFWState, data: Data, key: Array) -> BCFWState:
+        schedule = Schedule(self.accelerate, self.gap_sampling)
 
-    def params(self, state: BCFWState, data: Data) -> Tree:
-        return layout.released(data, _average(state) if self.average else state.w)
+        def run_round(number: Array, state: BCFWState) -> BCFWState:
+            gaps = [blocks.gap for blocks in state.blocks]
+            return sweep(self, state, data, schedule.plan(gaps, state.passes, data, key, number))
 
-    def dual(self, state: BCFWState) -> jax.Array:
+        return self.end_pass(jax.lax.fori_loop(0, schedule.rounds, run_round, state), data)
+
+    def params(self, state: BCFWState, data: Data) -> Params:
+        return self.candidates(state, data)[0]
+
+    def dual(self, state: BCFWState) -> Number:
         return state.dual
 
-    def _unsplittable(self) -> str | None:
-        if self.gap_sampling or self.cache_size:
-            return "gap_sampling" if self.gap_sampling else "cache_size"
-        return super()._unsplittable()
+    def candidates(self, state: BCFWState, data: Data) -> tuple[Params, ...]:
+        return tuple(map(WeightSpace.of(data).to_params, self.iterates(state, data.size)))
 
-    def _candidates(self, state: BCFWState, data: Data) -> tuple[Tree, ...]:
-        if not self.average or (self.accelerate and data.size > _FEW_EXAMPLES):
-            return (self.params(state, data),)
-        return self.params(state, data), layout.released(data, state.w)
-
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> BCFWState:
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> BCFWState:
         if not isinstance(state, BCFWState):
             return self.init(data, lam, params=params)
-        lam = checked_lam(lam, data)
-        kappa = _WARM_KAPPA * lam
-        if state.proximal is not None:
-            kappa = jnp.where(state.lam == lam, state.proximal.kappa, kappa)
-        return self._start(data, lam, state.blocks, rebuild(state.blocks, data, lam), params, kappa)
+        lam, space = check_problem(data, lam), WeightSpace.of(data)
+        point = rebuild(state.blocks, data, lam)
+        return self.start(lam, state.blocks, point, space.from_params(params), state, space)
 
-    def _visit_by_gap(self, state: BCFWState, data: Data, key: jax.Array) -> BCFWState:
-        draws, orders = jax.random.split(key)
-        repeats = _repeats(data) if self.accelerate else 1
-        ends = list(itertools.accumulate(bucket.size for bucket in data.buckets))
+    def state_sharding(self, state: BCFWState) -> PyTree[bool]:
+        if self.gap_sampling or self.cache_size:
+            option = "gap_sampling" if self.gap_sampling else "cache_size"
+            raise TypeError(f"{option} does not run on a mesh. Use ssvmjax.solvers.bcfw()")
+        split = jax.tree.map(lambda _: True, state.blocks)
+        return super().state_sharding(state)._replace(blocks=split)
 
-        def one_round(number: jax.Array, state: BCFWState) -> BCFWState:
-            gaps = jnp.maximum(jnp.concatenate([blocks.gap for blocks in state.blocks]), 0)
-            wanted = jnp.split(schedule.draw(gaps, state.passes, number, draws), ends[:-1])
-            return self._visit(state, data, jax.random.fold_in(orders, number), wanted, repeats)
+    def shift_truth(self, state: BCFWState, changes: Sequence[Parts]) -> BCFWState:
+        pairs = zip(state.blocks, changes, strict=True)
+        shifted = (b._replace(difference=trees.add(b.difference, change)) for b, change in pairs)
+        return state._replace(blocks=tuple(shifted))
 
-        result: BCFWState = jax.lax.fori_loop(0, schedule.ROUNDS, one_round, state)
-        return result
+    def iterates(self, state: BCFWState, size: int) -> tuple[Weights, ...]:
+        """The weights that are worth evaluating on `size` examples, the likeliest first."""
+        if not self.average:
+            return (state.w,)
+        if self.accelerate and size > FEW_EXAMPLES:
+            return (_average(state),)
+        return _average(state), state.w
 
-    def _start(
+    def start(
         self,
-        data: Data,
-        lam: jax.Array,
+        lam: Number,
         blocks: tuple[Blocks, ...],
         point: DualPoint,
-        guess: Tree | None,
-        kappa: jax.Array,
+        guess: Weights | None,
+        earlier: BCFWState | None,
+        space: WeightSpace,
     ) -> BCFWState:
+        """The state before a first pass, at some blocks and their dual `point`."""
         w, term, zero = point.w, None, jnp.zeros((), jnp.int32)
         if self.accelerate:
-            centre = w if guess is None else layout.store(layout.sparse_names(data), guess)
-            term = proximal.start(trees.cast(centre, data.dtype), kappa)
+            # With no guess, kappa is 0 until the first `end_pass`: steps alone are plain BCFW.
+            kappa = jnp.zeros_like(lam) if guess is None else _WARM_KAPPA * lam
+            if earlier is not None and earlier.proximal is not None:
+                kappa = jnp.where(earlier.lam == lam, earlier.proximal.kappa, kappa)
+            term = proximal.start(w if guess is None else guess, kappa)
             w = proximal.weights(term, point.w, lam)
-        kept = oracle_cache.empty(blocks, self.cache_size) if self.cache_size else None
-        dual = point.value(lam, data.model)
-        return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, kept)
+        cache = oracle_cache.empty(blocks, self.cache_size) if self.cache_size else None
+        dual = point.value(lam, space)
+        return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, cache)
 
 
-def _after_pass(state: BCFWState, point: DualPoint, gap: jax.Array, model: Model) -> BCFWState:
+def finish_pass(state: BCFWState, point: DualPoint, gap: Number, space: WeightSpace) -> BCFWState:
     """The state once a pass has ended at the dual `point`, with this mean of the block gaps."""
-    state = state._replace(passes=state.passes + 1)
+    cache = state.cache and state.cache._replace(mean_gap=gap)
+    state = state._replace(passes=state.passes + 1, cache=cache)
     if state.proximal is None:
-        return state._replace(w=point.w, bound=point, dual=point.value(state.lam, model))
-    average = nonnegative.clip(model, _average(state))
+        return state._replace(w=point.w, bound=point, dual=point.value(state.lam, space))
+    average = space.project(_average(state))
     term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
-    bound = state.bound.best_mixture(point, state.lam, model)
+    bound = state.bound.best_mixture(point, state.lam, space)
     return state._replace(
         w=proximal.weights(term, point.w, state.lam),
         lag=trees.zeros_like(state.lag),
         steps=jnp.zeros_like(state.steps),
         bound=bound,
-        dual=bound.value(state.lam, model),
+        dual=bound.value(state.lam, space),
         proximal=term,
     )
 
 
-def _mass(state: BCFWState) -> jax.Array:
+def strength(state: BCFWState) -> Number:
+    """The regularisation that a step sees: `lam`, and that of the proximal term."""
+    return state.lam + (state.proximal.kappa if state.proximal else 0)
+
+
+def _ask_oracle(
+    cache: oracle_cache.Cache | None, batch: Batch, scores: Scores, block: Blocks
+) -> tuple[Answer, oracle_cache.Cache | None, Array | bool]:
+    """The corners to move to, the cache after that, and whether they are the best corners."""
+    if cache is None:
+        return batch.oracle(scores), None, True
+    return oracle_cache.consult(cache, batch, scores, block)
+
+
+def _mass(state: BCFWState) -> Number:
     """The summed weight of the iterates in the average, where the k-th has weight k."""
     k = state.steps.astype(state.lam.dtype)
     return k * (k + 1) / 2
 
 
-def _average(state: BCFWState) -> Tree:
+def _average(state: BCFWState) -> Weights:
     average = trees.add_scale(state.w, -1 / jnp.maximum(_mass(state), 1), state.lag)
     if state.proximal is None:
         return average
     return trees.where(state.steps > 0, average, state.proximal.centre)
-
-
-def _mean_gap(state: BCFWState) -> jax.Array:
-    total = sum(jnp.maximum(blocks.gap, 0).sum() for blocks in state.blocks)
-    return jnp.asarray(total) / sum(len(blocks.gap) for blocks in state.blocks)
-
-
-def _repeats(data: Data) -> int:
-    """Steps for each visit. In a tiny problem a block matters much and a step costs little."""
-    costly = trees.n_bytes(data.buckets) > _TINY_BYTES or mesh_of(data) is not None
-    return 1 if costly else max(1, _TINY_PASS // data.size)
 
 
 def bcfw(
@@ -253,7 +244,10 @@ def bcfw(
 ) -> BCFW:
     """Block-coordinate Frank-Wolfe: exact line searches on the dual, with a certificate.
 
-    It has no step size to tune, and its memory does not grow with examples times features.
+    Each step moves one example's dual variables towards its most violated output, by
+    ``gamma = clip(gap_i / (lam |w_i - w_s|^2), 0, 1)`` (Lacoste-Julien, Jaggi, Schmidt and
+    Pletscher 2013). It has no step size to tune, and its memory does not grow with examples times
+    features.
 
     Args:
         batch_size: how many examples a step of `run_pass` decodes at once. Their step sizes are
@@ -270,9 +264,18 @@ def bcfw(
             when none of them promises enough progress. This pays when decoding is costly. Each
             answer takes as much memory as the example's dual variables. A batch spares the
             oracle only if all its examples can.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs, solver = ssvmjax.models.binary(1), [[-1.0], [2.0]], ssvmjax.solvers.bcfw()
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=solver)
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
     return BCFW(
-        checked_batch_size(batch_size),
+        check_batch_size(batch_size),
         bool(accelerate),
         bool(average),
         bool(gap_sampling),

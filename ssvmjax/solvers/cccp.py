@@ -1,4 +1,4 @@
-"""The options of the concave-convex procedure. Its loop is in `ssvmjax.latent_driver`."""
+"""The options of the concave-convex procedure. Its loop is in `ssvmjax.training.cccp`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -37,6 +37,15 @@ def cccp(
             own `max_passes`. The one with the lowest objective is returned.
         initial_latent: the `h` of each example in the first round of the first start, in the form
             that `ssvmjax.latent.complete` returns.
+
+    Returns:
+        The options, for the `solver` of `ssvmjax.fit`.
+
+    >>> import ssvmjax
+    >>> model, solver = ssvmjax.models.motif(2, kmer_length=1), ssvmjax.solvers.cccp(restarts=1)
+    >>> result = ssvmjax.fit(model, ["TACT", "TCAT"], [1, 0], lam=0.1, solver=solver)
+    >>> ssvmjax.predict(model, result.params, ["TACT", "TCAT"]).tolist()
+    [1, 0]
     """
     solver = bcfw() if solver is None else solver
     if not isinstance(solver, Solver):

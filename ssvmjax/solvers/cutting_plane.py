@@ -9,18 +9,27 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.flatten_util import ravel_pytree
+from jaxtyping import Float, Int
 
-from ssvmjax.core import nonnegative
-from ssvmjax.core.model import Model
-from ssvmjax.packing import param_layout as layout
+from ssvmjax.core.model import (
+    Params,
+)
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import checked_lam
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.base import (
+    BatchSolver,
+    check_problem,
+)
 from ssvmjax.solvers.common import simplex_qp
-from ssvmjax.solvers.common.dual import DualPoint, corner, stored_guess
-from ssvmjax.solvers.frank_wolfe import BatchSolver
+from ssvmjax.solvers.common.dual import (
+    DualPoint,
+    Number,
+    batch_vertex,
+)
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar
 
 _NEWTON_STEPS = 4
 
@@ -29,18 +38,18 @@ class Bundle(NamedTuple):
     """Planes ``loss - <psi, w>`` that lie below the mean hinge. An unused one is zero.
 
     Attributes:
-        psi: ``(M, P)``.
-        loss: ``(M,)``.
-        gram: ``(M, M)`` the inner products of `psi`.
-        alpha: ``(M,)`` the share of each in the dual point.
-        idle: ``(M,)`` for how many passes each has had no share.
+        psi: their slopes.
+        loss: their heights at zero.
+        gram: the inner products of `psi`.
+        alpha: the share of each in the dual point.
+        idle: for how many passes each has had no share.
     """
 
-    psi: jax.Array
-    loss: jax.Array
-    gram: jax.Array
-    alpha: jax.Array
-    idle: jax.Array
+    psi: Float[Array, "M P"]
+    loss: Float[Array, " M"]
+    gram: Float[Array, "M M"]
+    alpha: Float[Array, " M"]
+    idle: Int[Array, " M"]
 
 
 class CuttingPlaneState(NamedTuple):
@@ -54,11 +63,11 @@ class CuttingPlaneState(NamedTuple):
         sample_weight: the example weights that they hold for.
     """
 
-    lam: jax.Array
-    w: Tree
-    dual: jax.Array
+    lam: Number
+    w: Weights
+    dual: Number
     bundle: Bundle
-    sample_weight: tuple[jax.Array, ...]
+    sample_weight: tuple[Array, ...]
 
 
 @jax.tree_util.register_static
@@ -68,55 +77,57 @@ class CuttingPlane(BatchSolver[CuttingPlaneState]):
 
     max_planes: int
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> CuttingPlaneState:
-        w, size = stored_guess(data, params), self.max_planes
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> CuttingPlaneState:
+        w, size = WeightSpace.of(data).from_params(params), self.max_planes
         zeros = jnp.zeros(size, data.dtype)
         psi = jnp.zeros((size, len(ravel_pytree(w)[0])), data.dtype)
         bundle = Bundle(psi, zeros, jnp.diag(zeros), zeros.at[0].set(1), jnp.ones(size, jnp.int32))
         weights = tuple(jnp.asarray(bucket.weight) for bucket in data.buckets)
-        return CuttingPlaneState(checked_lam(lam, data), w, zeros[0], bundle, weights)
+        return CuttingPlaneState(check_problem(data, lam), w, zeros[0], bundle, weights)
 
     @trees.full_precision
-    def run_pass(self, state: CuttingPlaneState, data: Data, key: jax.Array) -> CuttingPlaneState:
-        plane = corner(state.w, data, jnp.ones_like(state.lam))
+    def run_pass(self, state: CuttingPlaneState, data: Data, key: Array) -> CuttingPlaneState:
+        # The most violated joint constraint: the mean of all the examples' answers
+        plane = batch_vertex(state.w, data, jnp.ones_like(state.lam))
+        # Add it to the working set, and solve the quadratic program over that set
         bundle, slot = _make_room(state.bundle)
-        bundle = _with_plane(bundle, slot, ravel_pytree(plane.w)[0], plane.loss)
-        return _corrected(state, bundle, data.model)
+        bundle = _add_plane(bundle, slot, ravel_pytree(plane.w)[0], plane.loss)
+        return _solve_master(state, bundle, WeightSpace.of(data))
 
-    def params(self, state: CuttingPlaneState, data: Data) -> Tree:
-        return layout.released(data, state.w)
+    def params(self, state: CuttingPlaneState, data: Data) -> Params:
+        return WeightSpace.of(data).to_params(state.w)
 
-    def dual(self, state: CuttingPlaneState) -> jax.Array:
+    def dual(self, state: CuttingPlaneState) -> Number:
         return state.dual
 
     @trees.full_precision
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> CuttingPlaneState:
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> CuttingPlaneState:
         fresh = self.init(data, lam, params=params)
         if not isinstance(state, CuttingPlaneState) or len(state.bundle.loss) != self.max_planes:
             return fresh
         resumed: CuttingPlaneState = jax.lax.cond(
             jnp.array([*map(jnp.array_equal, state.sample_weight, fresh.sample_weight)]).all(),
-            lambda: _corrected(fresh, state.bundle, data.model),
+            lambda: _solve_master(fresh, state.bundle, WeightSpace.of(data)),
             lambda: fresh,
         )
         return resumed
 
 
-def _make_room(bundle: Bundle) -> tuple[Bundle, jax.Array]:
+def _make_room(bundle: Bundle) -> tuple[Bundle, Array]:
     """Free the slot that has been idle longest; if none is idle, merge the two least used."""
     usefulness = jnp.where(bundle.alpha > 0, bundle.alpha, -bundle.idle.astype(bundle.alpha.dtype))
     pair = jnp.argsort(usefulness)[:2]
     slot, heir, total = pair[0], pair[1], bundle.alpha[pair].sum()
 
-    def merged() -> Bundle:
+    def merge() -> Bundle:
         shares = bundle.alpha[pair] / total
-        mixed = _with_plane(bundle, heir, shares @ bundle.psi[pair], shares @ bundle.loss[pair])
+        mixed = _add_plane(bundle, heir, shares @ bundle.psi[pair], shares @ bundle.loss[pair])
         return mixed._replace(alpha=bundle.alpha.at[heir].set(total).at[slot].set(0))
 
-    return jax.lax.cond(bundle.alpha[slot] > 0, merged, lambda: bundle), slot
+    return jax.lax.cond(bundle.alpha[slot] > 0, merge, lambda: bundle), slot
 
 
-def _with_plane(bundle: Bundle, slot: jax.Array, psi: jax.Array, loss: jax.Array) -> Bundle:
+def _add_plane(bundle: Bundle, slot: Array, psi: Array, loss: Array) -> Bundle:
     planes = bundle.psi.at[slot].set(psi)
     products = planes @ psi
     gram = bundle.gram.at[slot].set(products).at[:, slot].set(products)
@@ -124,42 +135,55 @@ def _with_plane(bundle: Bundle, slot: jax.Array, psi: jax.Array, loss: jax.Array
     return Bundle(planes, losses, gram, bundle.alpha, idle)
 
 
-def _corrected(state: CuttingPlaneState, bundle: Bundle, model: Model) -> CuttingPlaneState:
+def _solve_master(
+    state: CuttingPlaneState, bundle: Bundle, space: WeightSpace
+) -> CuttingPlaneState:
     """The state at the best mixture of the planes, found from the last one."""
     lam, unravel = state.lam, ravel_pytree(state.w)[1]
 
-    def point(alpha: jax.Array) -> DualPoint:
+    def point(alpha: Array) -> DualPoint:
         return DualPoint(unravel(alpha @ bundle.psi / lam), alpha @ bundle.loss)
 
-    def solved(alpha: jax.Array, w: jax.Array, gram: jax.Array) -> jax.Array:
+    def solve(alpha: Array, w: Array, gram: Array) -> Array:
         # Taken from the planes, not from their Gram matrix, the gradient loses half as many digits.
         return simplex_qp.maximize(alpha, bundle.loss - bundle.psi @ w, gram / lam)
 
-    def newton_step(_: jax.Array, alpha: jax.Array) -> jax.Array:
+    def newton_step(_: Array, alpha: Array) -> Array:
         # The dual is quadratic for as long as the same weights are clipped.
         here = point(alpha)
-        raw, w = (ravel_pytree(v)[0] for v in (here.w, nonnegative.clip(model, here.w)))
+        raw, w = (ravel_pytree(v)[0] for v in (here.w, space.project(here.w)))
         free = jnp.where((raw == w)[None, :], bundle.psi, 0)
-        target = solved(alpha, w, free @ free.T)
-        step = here.best_step(point(target), lam, model)
+        target = solve(alpha, w, free @ free.T)
+        step = here.best_step(point(target), lam, space)
         return (1 - step) * alpha + step * target
 
-    if nonnegative.mask(model) is None:
-        alpha = solved(bundle.alpha, bundle.alpha @ bundle.psi / lam, bundle.gram)
+    if not space.is_constrained:
+        alpha = solve(bundle.alpha, bundle.alpha @ bundle.psi / lam, bundle.gram)
     else:
         alpha = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, bundle.alpha)
     bundle = bundle._replace(alpha=alpha, idle=jnp.where(alpha > 0, 0, bundle.idle + 1))
-    return state._replace(w=point(alpha).w, dual=point(alpha).value(lam, model), bundle=bundle)
+    return state._replace(w=point(alpha).w, dual=point(alpha).value(lam, space), bundle=bundle)
 
 
 def cutting_plane(*, max_planes: int = 64) -> CuttingPlane:
     """The one-slack cutting-plane method of SVM-struct, with a certificate.
 
+    Each pass adds the plane ``loss - <psi, w>`` that touches the mean hinge, and minimises
+    ``lam/2 |w|^2`` plus the highest plane (Joachims, Finley and Yu 2009).
     It keeps nothing for each example, and uses no randomness.
 
     Args:
         max_planes: how many planes to keep, each as large as the parameters. A new plane takes
             the place of the one that has been idle longest. If all are in use, two are merged,
             which slows convergence but never lowers the dual.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs = ssvmjax.models.binary(1), [[-1.0], [2.0]]
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=ssvmjax.solvers.cutting_plane())
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
     return CuttingPlane(validation.integer("max_planes", max_planes, least=2))

@@ -1,35 +1,25 @@
-"""Batch Frank-Wolfe, and what the solvers that decode all the examples at once have in common."""
+"""Batch Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher 2013, algorithm 2)."""
 
-import abc
 import dataclasses
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import jax
+from jax import Array
 
-from ssvmjax.packing import param_layout as layout
+from ssvmjax.core.model import (
+    Params,
+)
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import Solver, State, checked_lam
-from ssvmjax.solvers.common.dual import DualPoint, corner, origin, stored_guess
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.base import BatchSolver, check_problem
+from ssvmjax.solvers.common.dual import (
+    DualPoint,
+    Number,
+    batch_vertex,
+    point_at_truth,
+)
 from ssvmjax.utils import trees
-from ssvmjax.utils.trees import Scalar, Tree
-
-
-class BatchSolver(Solver[State]):
-    """A solver whose smallest step is a whole pass, in which the oracle runs on chunks."""
-
-    batch_size = None
-
-    def step(
-        self, state: State, data: Data, indices: jax.Array, *, bucket: int | None = None
-    ) -> NoReturn:
-        raise TypeError(
-            f"{type(self).__name__} learns from all the examples at once, so it has no step on "
-            "some of them. Call run_pass, or use ssvmjax.solvers.bcfw()"
-        )
-
-    @abc.abstractmethod
-    def run_pass(self, state: State, data: Data, key: jax.Array) -> State:
-        """Call the oracle on every example at one set of weights, and update. `key` is unused."""
+from ssvmjax.utils.trees import Scalar
 
 
 class FrankWolfeState(NamedTuple):
@@ -42,10 +32,10 @@ class FrankWolfeState(NamedTuple):
         dual: its value.
     """
 
-    lam: jax.Array
-    w: Tree
+    lam: Number
+    w: Weights
     point: DualPoint
-    dual: jax.Array
+    dual: Number
 
 
 @jax.tree_util.register_static
@@ -53,26 +43,41 @@ class FrankWolfeState(NamedTuple):
 class FrankWolfe(BatchSolver[FrankWolfeState]):
     """The solver that `frank_wolfe` builds."""
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> FrankWolfeState:
-        lam, point = checked_lam(lam, data), origin(data)
-        return FrankWolfeState(lam, stored_guess(data, params), point, point.loss)
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> FrankWolfeState:
+        lam, space = check_problem(data, lam), WeightSpace.of(data)
+        point = point_at_truth(space)
+        return FrankWolfeState(lam, space.from_params(params), point, point.loss)
 
     @trees.full_precision
-    def run_pass(self, state: FrankWolfeState, data: Data, key: jax.Array) -> FrankWolfeState:
-        point = state.point.best_mixture(corner(state.w, data, state.lam), state.lam, data.model)
-        return FrankWolfeState(state.lam, point.w, point, point.value(state.lam, data.model))
+    def run_pass(self, state: FrankWolfeState, data: Data, key: Array) -> FrankWolfeState:
+        lam, space = state.lam, WeightSpace.of(data)
+        # (w_s, l_s): the mean of all the examples' most violated outputs
+        corner = batch_vertex(state.w, data, lam)
+        # (w, l) = (1 - gamma) (w, l) + gamma (w_s, l_s), at the gamma that is best for the dual
+        point = state.point.best_mixture(corner, lam, space)
+        return FrankWolfeState(lam, point.w, point, point.value(lam, space))
 
-    def params(self, state: FrankWolfeState, data: Data) -> Tree:
-        return layout.released(data, state.w)
+    def params(self, state: FrankWolfeState, data: Data) -> Params:
+        return WeightSpace.of(data).to_params(state.w)
 
-    def dual(self, state: FrankWolfeState) -> jax.Array:
+    def dual(self, state: FrankWolfeState) -> Number:
         return state.dual
 
 
 def frank_wolfe() -> FrankWolfe:
     """Batch Frank-Wolfe on the dual, with an exact line search and a certificate.
 
-    It is batch subgradient descent on the primal with a step size that the dual chooses
+    Each pass takes ``w = (1 - gamma) w + gamma w_s`` towards the most violated outputs of all the
+    examples. It is batch subgradient descent on the primal with a step size that the dual chooses
     (Lacoste-Julien et al. 2013, algorithm 2). It is a baseline: `bcfw` needs far fewer passes.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs, solver = ssvmjax.models.binary(1), [[-1.0], [2.0]], ssvmjax.solvers.frank_wolfe()
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=solver)
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
     return FrankWolfe()

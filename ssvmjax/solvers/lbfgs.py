@@ -6,16 +6,26 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax import Array
 
 from ssvmjax.core import nonnegative
+from ssvmjax.core.model import (
+    Params,
+)
 from ssvmjax.core.surrogates import SoftmaxMargin
-from ssvmjax.packing import param_layout as layout
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import checked_lam
-from ssvmjax.solvers.common.dual import DualPoint, corner, origin, stored_guess
-from ssvmjax.solvers.frank_wolfe import BatchSolver
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.base import (
+    BatchSolver,
+    check_problem,
+)
+from ssvmjax.solvers.common.dual import (
+    DualPoint,
+    Number,
+    batch_vertex,
+)
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar
 
 _SUFFICIENT = 1e-4  # Armijo's share of the decrease that the slope promises
 _NOISE = 100  # in epsilons of the objective: a rise this small may be rounding error
@@ -35,11 +45,11 @@ class LBFGSState(NamedTuple):
         memory: optax's record of the curvature.
     """
 
-    lam: jax.Array
-    w: Tree
-    value: jax.Array
-    move: Tree
-    slope: jax.Array
+    lam: Number
+    w: Weights
+    value: Number
+    move: Weights
+    slope: Number
     bound: DualPoint
     memory: optax.OptState
 
@@ -51,35 +61,48 @@ class LBFGS(BatchSolver[LBFGSState]):
 
     memory_size: int
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> LBFGSState:
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> LBFGSState:
         if not isinstance(data.model, SoftmaxMargin):
             raise TypeError(
                 "lbfgs needs a smooth objective, and would stall at the kinks of this one. Use "
                 "surrogate='crf' or 'softmax_margin', or ssvmjax.solvers.bcfw()"
             )
         nonnegative.refuse(data.model, "lbfgs")
-        w, lam = stored_guess(data, params), checked_lam(lam, data)
-        memory = _in_dtype(optax.scale_by_lbfgs(self.memory_size).init(w), data)
-        value, slope = jnp.full_like(lam, jnp.inf), jnp.zeros_like(lam)
-        return LBFGSState(lam, w, value, trees.zeros_like(w), slope, origin(data), memory)
+        return self.start(WeightSpace.of(data).from_params(params), check_problem(data, lam))
 
     @trees.full_precision
-    def run_pass(self, state: LBFGSState, data: Data, key: jax.Array) -> LBFGSState:
-        lam, w = state.lam, trees.add(state.w, state.move)
+    def run_pass(self, state: LBFGSState, data: Data, key: Array) -> LBFGSState:
+        w = trees.add(state.w, state.move)
+        return self.update(state, w, batch_vertex(w, data, state.lam))
+
+    def params(self, state: LBFGSState, data: Data) -> Params:
+        return WeightSpace.of(data).to_params(state.w)
+
+    def dual(self, state: LBFGSState) -> Number:
+        return state.bound.value(state.lam, WeightSpace())
+
+    def start(self, w: Weights, lam: Number) -> LBFGSState:
+        """The state before a first pass at the weights `w`."""
+        memory = _cast_floats(optax.scale_by_lbfgs(self.memory_size).init(w), lam.dtype)
+        zeros, zero = trees.zeros_like(w), jnp.zeros_like(lam)
+        return LBFGSState(lam, w, zero + jnp.inf, zeros, zero, DualPoint(zeros, zero), memory)
+
+    def update(self, state: LBFGSState, w: Weights, tangent: DualPoint) -> LBFGSState:
+        """Accept the trial weights `w` or backtrack, given the loss's tangent there."""
+        lam = state.lam
         # The tangent's own dual value is ``value - |grad|^2 / (2 lam)``.
-        tangent = corner(w, data, lam)
         value = tangent.loss + lam * (trees.dot(w, w) / 2 - trees.dot(w, tangent.w))
         grad = trees.scale(lam, trees.sub(w, tangent.w))
         rise, slope = value - state.value, trees.dot(grad, state.move)
-        state = state._replace(bound=state.bound.best_mixture(tangent, lam, None))
+        state = state._replace(bound=state.bound.best_mixture(tangent, lam, WeightSpace()))
 
         def accept() -> LBFGSState:
             uphill, memory = optax.scale_by_lbfgs(self.memory_size).update(grad, state.memory, w)
             # Near the optimum, rounding can spoil the curvature; the gradient still points uphill.
             steepness = trees.dot(grad, uphill)
             move = trees.where(jnp.isfinite(steepness) & (steepness > 0), uphill, grad)
-            move = trees.cast(trees.scale(-1, move), data.dtype)
-            memory = _in_dtype(memory, data)
+            move = trees.cast(trees.scale(-1, move), lam.dtype)
+            memory = _cast_floats(memory, lam.dtype)
             return LBFGSState(lam, w, value, move, trees.dot(grad, move), state.bound, memory)
 
         def backtrack() -> LBFGSState:
@@ -89,31 +112,36 @@ class LBFGS(BatchSolver[LBFGSState]):
 
         # Strong convexity makes every step fit for the memory, so a decrease is all that is asked.
         # Where floats cannot show one, the slopes at the two ends do.
-        flat = rise <= _NOISE * jnp.finfo(data.dtype).eps * tangent.loss
+        flat = rise <= _NOISE * jnp.finfo(lam.dtype).eps * tangent.loss
         good = (rise <= _SUFFICIENT * state.slope) | (flat & (slope <= -0.9 * state.slope))
         result: LBFGSState = jax.lax.cond(good, accept, backtrack)
         return result
 
-    def params(self, state: LBFGSState, data: Data) -> Tree:
-        return layout.restore(layout.sparse_names(data), state.w)
 
-    def dual(self, state: LBFGSState) -> jax.Array:
-        return state.bound.value(state.lam, None)
-
-
-def _in_dtype(memory: optax.OptState, data: Data) -> optax.OptState:
+def _cast_floats(memory: optax.OptState, dtype: trees.DType) -> optax.OptState:
     """optax keeps some of its state in JAX's default float type, whatever that of the weights."""
     return jax.tree.map(
-        lambda v: v.astype(data.dtype) if jnp.issubdtype(v.dtype, jnp.floating) else v, memory
+        lambda v: v.astype(dtype) if jnp.issubdtype(v.dtype, jnp.floating) else v, memory
     )
 
 
 def lbfgs(*, memory_size: int = 10) -> LBFGS:
     """L-BFGS, the default for ``surrogate="crf"`` and ``"softmax_margin"``, with a certificate.
 
-    A pass is one evaluation of the objective and its gradient, so the line search is counted.
+    It steps along ``-H grad``, where `H` estimates the inverse Hessian from the last steps (Liu and
+    Nocedal 1989). A pass is one evaluation of the objective and its gradient, so the
+    line search is counted.
 
     Args:
         memory_size: how many past steps estimate the curvature. Each keeps two sets of weights.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs, solver = ssvmjax.models.binary(1), [[-1.0], [2.0]], ssvmjax.solvers.lbfgs()
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=solver, surrogate="crf")
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
     return LBFGS(validation.integer("memory_size", memory_size))

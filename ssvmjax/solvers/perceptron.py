@@ -5,16 +5,30 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
+from ssvmjax.core.model import (
+    Input,
+    Loss,
+    Output,
+    Params,
+    Parts,
+    Scores,
+)
 from ssvmjax.core.surrogates import Surrogate
-from ssvmjax.packing import param_layout as layout
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size
-from ssvmjax.solvers.common import minibatch as batches
-from ssvmjax.solvers.common.dual import stored_guess
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.base import (
+    Indices,
+    OnMesh,
+    StepInfo,
+    check_batch_size,
+    check_problem,
+)
+from ssvmjax.solvers.common import minibatch
 from ssvmjax.solvers.common.weights import combine
 from ssvmjax.utils import trees
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar
 
 
 class PerceptronState(NamedTuple):
@@ -26,64 +40,69 @@ class PerceptronState(NamedTuple):
         steps: how many steps were taken.
     """
 
-    w: Tree
-    lag: Tree
-    steps: jax.Array
+    w: Weights
+    lag: Weights
+    steps: Array
 
 
 class _NoMargin(Surrogate):
     """``max_y score(y) - score(y_true)``, whose subgradient is the perceptron's update."""
 
-    def oracle(self, scores: Tree, x: Tree, y_true: Tree) -> tuple[Tree, jax.Array]:
+    def oracle(self, scores: Scores, x: Input, y_true: Output) -> tuple[Parts, Loss]:
         return self.parts(x, self.decode(scores, x)), jnp.zeros((), trees.float_dtype(scores))
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Perceptron(Solver[PerceptronState]):
+class Perceptron(OnMesh[PerceptronState]):
     """The solver that `perceptron` builds."""
 
     batch_size: int | None
     average: bool
 
-    _minimizes: ClassVar[bool] = False
+    minimizes: ClassVar[bool] = False
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> PerceptronState:
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> PerceptronState:
         if isinstance(data.model, Surrogate):
             raise TypeError(
                 "the perceptron minimises no objective, so it would ignore the surrogate. "
                 "Leave surrogate out, or use ssvmjax.solvers.bcfw()"
             )
-        w = stored_guess(data, params)
+        check_problem(data, 1.0)  # lam is unused
+        w = WeightSpace.of(data).from_params(params)
         return PerceptronState(w, trees.zeros_like(w), jnp.zeros((), jnp.uint32))
 
     @trees.full_precision
     def step(
-        self, state: PerceptronState, data: Data, indices: jax.Array, *, bucket: int | None = None
+        self, state: PerceptronState, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[PerceptronState, StepInfo]:
-        data = data._replace(model=_NoMargin(data.model))
-        batch = batches.select(data, batches.which_bucket(data, bucket), indices)
-        local = batches.read_before_write(batch, lambda: batches.local_params(state.w, batch))
-        answer, transpose = batches.ask_oracle(data, state.w, local, batch)
-        update = combine(batch, batch.weight, transpose(answer.difference)).of_all_devices()
-        lag = update.scaled(state.steps.astype(data.dtype)).added_to(state.lag)
-        info = StepInfo(jnp.where(batch.used, answer.hinge, 0))
+        batch = minibatch.select(data._replace(model=_NoMargin(data.model)), bucket, indices)
+        # z = argmax_y <w, Phi(x_i, y)>
+        scores = batch.scores(state.w)
+        answer = batch.oracle(scores)
+        # w += Phi(x_i, y_i) - Phi(x_i, z)
+        update = combine(
+            batch, batch.weight, batch.directions(answer.difference)
+        ).sum_over_devices()
         return PerceptronState(
-            update.added_to(state.w), lag, state.steps + (batch.n_used > 0)
-        ), info
+            w=update.add_to(state.w),
+            lag=update.scale(state.steps.astype(data.dtype)).add_to(state.lag),
+            steps=state.steps + (batch.n_used > 0),
+        ), StepInfo(batch.where_used(answer.value(scores)))
 
-    def params(self, state: PerceptronState, data: Data) -> Tree:
+    def params(self, state: PerceptronState, data: Data) -> Params:
         share = 1 / jnp.maximum(state.steps, 1).astype(data.dtype)
         w = trees.add_scale(state.w, -share, state.lag) if self.average else state.w
-        return layout.released(data, w)
+        return WeightSpace.of(data).to_params(w)
 
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> PerceptronState:
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> PerceptronState:
         return state if isinstance(state, PerceptronState) else self.init(data, lam, params=params)
 
 
 def perceptron(*, batch_size: int | None = None, average: bool = True) -> Perceptron:
     """The structured perceptron: add ``Phi(truth) - Phi(prediction)`` at each mistake.
 
+    This is the averaged perceptron of Collins (2002).
     It uses neither `lam` nor the loss, and minimises no objective. So `fit` runs `max_passes`
     passes (say ``tol=None, max_passes=10``) and returns the last weights, not the best.
 
@@ -91,5 +110,14 @@ def perceptron(*, batch_size: int | None = None, average: bool = True) -> Percep
         batch_size: how many examples a step of `run_pass` takes. None takes 1 on a CPU, and a
             large batch on an accelerator or a mesh.
         average: return the plain average of the iterates, which predicts better than the last.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs, solver = ssvmjax.models.binary(1), [[-1.0], [2.0]], ssvmjax.solvers.perceptron()
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=solver, tol=None)
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
-    return Perceptron(checked_batch_size(batch_size), bool(average))
+    return Perceptron(check_batch_size(batch_size), bool(average))

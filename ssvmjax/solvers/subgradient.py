@@ -6,19 +6,32 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
+from jax import Array
 
 from ssvmjax.core import nonnegative
 from ssvmjax.core.hinge import hinge
-from ssvmjax.core.model import zero_params
-from ssvmjax.packing import param_layout as layout
+from ssvmjax.core.model import (
+    Params,
+)
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import Solver, StepInfo, checked_batch_size, checked_lam
-from ssvmjax.solvers.common import minibatch as batches
-from ssvmjax.solvers.common.dual import stored_guess
+from ssvmjax.packing.fingerprint import program_digest
+from ssvmjax.packing.loops import map_examples
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.base import (
+    Indices,
+    OnMesh,
+    StepInfo,
+    check_batch_size,
+    check_problem,
+)
+from ssvmjax.solvers.common import minibatch, sweep
+from ssvmjax.solvers.common.dual import (
+    Number,
+)
 from ssvmjax.solvers.common.weights import combine
 from ssvmjax.utils import trees
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar
 
 
 class ClassicalState(NamedTuple):
@@ -35,129 +48,124 @@ class ClassicalState(NamedTuple):
         squares: the sum of the squared batch sizes, which the average's normaliser needs.
     """
 
-    lam: jax.Array
-    total: Tree
-    lag: Tree
-    seen: jax.Array
-    squares: jax.Array
+    lam: Number
+    total: Weights
+    lag: Weights
+    seen: Array
+    squares: Number
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Classical(Solver[ClassicalState]):
+class Classical(OnMesh[ClassicalState]):
     """The solver that `subgradient` builds when given no optimiser."""
 
     batch_size: int | None
     average: bool
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> ClassicalState:
-        lam = checked_lam(lam, data)
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> ClassicalState:
+        lam = check_problem(data, lam)
         # A guess counts as one pass, or the first, infinite step would erase it.
         seen = jnp.asarray(0 if params is None else data.size, jnp.uint32)
         k = seen.astype(data.dtype)
-        total = trees.scale(lam * k, stored_guess(data, params))
+        total = trees.scale(lam * k, WeightSpace.of(data).from_params(params))
         return ClassicalState(lam, total, trees.zeros_like(total), seen, k * k)
 
     @trees.full_precision
     def step(
-        self, state: ClassicalState, data: Data, indices: jax.Array, *, bucket: int | None = None
+        self, state: ClassicalState, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[ClassicalState, StepInfo]:
-        batch = batches.select(data, batches.which_bucket(data, bucket), indices)
-        local = batches.read_before_write(batch, lambda: batches.local_params(state.total, batch))
-        w, local = trees.scale(_step_size(state), (state.total, local))
-        answer, transpose = batches.ask_oracle(data, w, local, batch)
-        violated = batch.weight * (answer.hinge > 0)
-        update = combine(batch, violated, transpose(answer.difference)).of_all_devices()
-        k, size = state.seen.astype(data.dtype), batch.n_used
-        state = state._replace(
-            total=update.added_to(state.total),
-            lag=update.scaled(k).added_to(state.lag),
-            seen=state.seen + size,
-            squares=state.squares + size.astype(data.dtype) ** 2,
-        )
-        return state, StepInfo(jnp.where(batch.used, answer.hinge, 0))
+        batch = minibatch.select(data, bucket, indices)
+        # w = total / (lam k), and y = argmax_y loss_i(y) + <w, Phi(x_i, y)>
+        scores = batch.scores(state.total, _step_size(state))
+        answer = batch.oracle(scores)
+        # If the hinge is positive, total += Phi(x_i, y_i) - Phi(x_i, y)
+        hinges = answer.value(scores)
+        directions = batch.directions(answer.difference)
+        update = combine(batch, batch.weight * (hinges > 0), directions).sum_over_devices()
+        return state._replace(
+            total=update.add_to(state.total),
+            lag=update.scale(state.seen.astype(data.dtype)).add_to(state.lag),
+            seen=state.seen + batch.n_used,
+            squares=state.squares + batch.n_used.astype(data.dtype) ** 2,
+        ), StepInfo(batch.where_used(hinges))
 
-    def params(self, state: ClassicalState, data: Data) -> Tree:
-        return self._candidates(state, data)[0]
+    def params(self, state: ClassicalState, data: Data) -> Params:
+        return self.candidates(state, data)[0]
 
-    def _candidates(self, state: ClassicalState, data: Data) -> tuple[Tree, ...]:
+    def candidates(self, state: ClassicalState, data: Data) -> tuple[Params, ...]:
         k = state.seen.astype(data.dtype)
         mass = jnp.maximum((k * k + state.squares) / 2, 1)
         average = trees.scale(
             1 / (state.lam * mass), trees.sub(trees.scale(k, state.total), state.lag)
         )
         last = trees.scale(_step_size(state), state.total)
-        return tuple(
-            layout.released(data, w) for w in ((average, last) if self.average else (last,))
-        )
+        iterates = (average, last) if self.average else (last,)
+        return tuple(map(WeightSpace.of(data).to_params, iterates))
 
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> ClassicalState:
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> ClassicalState:
         if not isinstance(state, ClassicalState):
             return self.init(data, lam, params=params)
-        lam = checked_lam(lam, data)
+        lam = check_problem(data, lam)
         total, lag = trees.scale(lam / state.lam, (state.total, state.lag))
         return state._replace(lam=lam, total=total, lag=lag)
 
 
-def _step_size(state: ClassicalState) -> jax.Array:
+def _step_size(state: ClassicalState) -> Number:
     return 1 / (state.lam * jnp.maximum(state.seen, 1).astype(state.lam.dtype))
 
 
 class OptaxState(NamedTuple):
     """The state of subgradient descent through an optax optimiser."""
 
-    lam: jax.Array
-    w: Tree
-    average: Tree
-    steps: jax.Array
+    lam: Number
+    w: Weights
+    average: Weights
+    steps: Array
     optimizer: optax.OptState
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Optax(Solver[OptaxState]):
+class Optax(OnMesh[OptaxState]):
     """The solver that `subgradient` builds around an optimiser. Its steps are dense."""
 
     optimizer: optax.GradientTransformation
     batch_size: int | None
     average: bool
 
-    _needs_linear_scores: ClassVar[bool] = False
+    needs_linear_scores: ClassVar[bool] = False
 
-    def init(self, data: Data, lam: Scalar, *, params: Tree | None = None) -> OptaxState:
-        w = (
-            zero_params(data.model, data.dtype)
-            if params is None
-            else trees.cast(params, data.dtype)
-        )
+    def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> OptaxState:
+        w = WeightSpace(data.model, data.dtype).from_params(params)
         steps = jnp.zeros((), jnp.int32)
-        return OptaxState(checked_lam(lam, data), w, w, steps, self.optimizer.init(w))
+        return OptaxState(check_problem(data, lam), w, w, steps, self.optimizer.init(w))
 
     @trees.full_precision
     def step(
-        self, state: OptaxState, data: Data, indices: jax.Array, *, bucket: int | None = None
+        self, state: OptaxState, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[OptaxState, StepInfo]:
         model = data.model
-        batch = batches.select(data, batches.which_bucket(data, bucket), indices, local=False)
+        batch = minibatch.select(data, bucket, indices, local=False)
         # A short batch takes a short step, so that every example counts the same.
-        size = max(len(batch.indices), min(self._batch(data), data.size // sharding.count()))
+        size = max(len(batch.indices), min(sweep.batch_size(self, data), data.size))
 
-        def objective(w: Tree) -> tuple[jax.Array, jax.Array]:
-            hinges = batches.each(
+        def objective(w: Weights) -> tuple[Array, Array]:
+            hinges = map_examples(
                 lambda x, y: hinge(model, model.scores(w, x), x, y), batch.x, batch.y
             )
             terms = batch.weight * hinges + batch.used * state.lam / 2 * trees.dot(w, w)
-            return jnp.sum(terms) / (size * sharding.count()), hinges
+            return jnp.sum(terms) / (size * sharding.device_count()), hinges
 
         (value, hinges), grad = jax.value_and_grad(objective, has_aux=True)(state.w)
-        value, grad = sharding.total((value, grad))
+        value, grad = sharding.psum((value, grad))
         updates, optimizer = optax.with_extra_args_support(self.optimizer).update(
             grad,
             state.optimizer,
             state.w,
             value=value,
             grad=grad,
-            value_fn=sharding.summed(lambda w: objective(nonnegative.clip(model, w))[0]),
+            value_fn=sharding.sum_over_devices(lambda w: objective(nonnegative.clip(model, w))[0]),
         )
         w = nonnegative.clip(model, optax.apply_updates(state.w, updates))
         average = optax.incremental_update(
@@ -165,18 +173,26 @@ class Optax(Solver[OptaxState]):
         )
         new = OptaxState(state.lam, w, average, state.steps + 1, optimizer)
         state = trees.where(batch.n_used > 0, trees.cast_like(new, state), state)
-        return state, StepInfo(jnp.where(batch.used, hinges, 0))
+        return state, StepInfo(batch.where_used(hinges))
 
-    def params(self, state: OptaxState, data: Data) -> Tree:
+    def params(self, state: OptaxState, data: Data) -> Params:
         return state.average if self.average else state.w
 
-    def _candidates(self, state: OptaxState, data: Data) -> tuple[Tree, ...]:
+    def candidates(self, state: OptaxState, data: Data) -> tuple[Params, ...]:
         return (state.average, state.w) if self.average else (state.w,)
 
-    def _resume(self, state: Any, data: Data, lam: Scalar, params: Tree) -> OptaxState:
+    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> OptaxState:
         fresh = self.init(data, lam, params=params)
         same_kind = len({jax.tree.structure(state), jax.tree.structure(fresh)}) == 1
-        return OptaxState(fresh.lam, *state[1:]) if same_kind else fresh
+        return state._replace(lam=fresh.lam) if same_kind else fresh
+
+    def fingerprint(self, params: Params) -> bytes:
+        def update(w: Params) -> Any:
+            extras = {"value": 0.0, "grad": w, "value_fn": lambda w: jax.tree.leaves(w)[0].sum()}
+            optimizer = optax.with_extra_args_support(self.optimizer)
+            return optimizer.update(w, optimizer.init(w), w, **extras)
+
+        return program_digest(jax.make_jaxpr(update)(params))
 
 
 def subgradient(
@@ -187,14 +203,26 @@ def subgradient(
 ) -> Classical | Optax:
     """Stochastic subgradient descent. It gives no certificate, so `fit` runs `max_passes` passes.
 
+    Each step is ``w -= rate (lam w + Phi(x, y) - Phi(x, y_true))`` at the most violated `y`
+    (Ratliff, Bagnell and Zinkevich 2007).
+
     Args:
         optimizer: any optax optimiser. The default is the classical step ``1 / (lam (k + 1))``
             (Shalev-Shwartz et al. 2007), whose cost on sparse data is that of the non-zeros.
         batch_size: how many examples a step of `run_pass` takes. None takes 1 on a CPU, and a
             large batch on an accelerator or a mesh.
         average: return the average of the iterates, in which the k-th has weight k.
+
+    Returns:
+        A `Solver`.
+
+    >>> import ssvmjax
+    >>> model, xs, solver = ssvmjax.models.binary(1), [[-1.0], [2.0]], ssvmjax.solvers.subgradient()
+    >>> result = ssvmjax.fit(model, xs, [0, 1], lam=1.0, solver=solver, tol=None)
+    >>> ssvmjax.predict(model, result.params, xs).tolist()
+    [0, 1]
     """
-    batch_size = checked_batch_size(batch_size)
+    batch_size = check_batch_size(batch_size)
     if optimizer is None:
         return Classical(batch_size, bool(average))
     if isinstance(optimizer, optax.MultiSteps):

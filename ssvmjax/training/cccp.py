@@ -1,7 +1,6 @@
 """The concave-convex procedure: the host loop that trains a latent model with any solver."""
 
 import dataclasses
-import functools
 import time
 import warnings
 from collections.abc import Callable
@@ -10,18 +9,19 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ssvmjax.core.latent import Latent, with_latent
-from ssvmjax.core.model import Model, zero_params
+from ssvmjax.core.model import Params
+from ssvmjax.packing.completion import with_latent
 from ssvmjax.packing.data import Data
+from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP, cccp
 from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.checkpoint import Checkpoint
+from ssvmjax.training.engine import JaxEngine
 from ssvmjax.training.result import ConvergenceWarning, Record, Result, Round
 from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
-from ssvmjax.utils.callbacks import guarded
 from ssvmjax.utils.trees import Tree
 
 # While `h` still moves much, an exact solution is wasted. So a round has a loose tolerance and
@@ -40,7 +40,7 @@ _COLLAPSED = (
 class _Point(NamedTuple):
     """Where a start stands after a round. `stop` is set after its last."""
 
-    params: Tree
+    params: Params
     objective: float
     state: CCCPState
     passes: int = 0
@@ -59,17 +59,7 @@ class _Schedule:
     bound: float
 
 
-def choose(model: Model, solver: Any) -> tuple[Callable[..., tuple[Result, Stop]], Any]:
-    """The loop that trains this model, called as `loop.solve` is, and the solver to give it."""
-    if isinstance(model, Latent):
-        options = solver if isinstance(solver, CCCP) else cccp(solver)
-        return functools.partial(_solve, options), options.solver
-    if isinstance(solver, CCCP):
-        raise TypeError(f"cccp is for latent models, but {type(model).__name__} has no `complete`")
-    return loop.solve, solver
-
-
-def _round(
+def _run_round(
     solver: Solver[Any],
     data: Data,
     lam: float,
@@ -86,18 +76,16 @@ def _round(
         stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
     )
     result, stop = loop.solve(
-        solver,
-        with_latent(data, last.state.latent),
+        JaxEngine(solver, with_latent(data, last.state.latent)),
         lam,
         limits,
         jax.random.fold_in(key, plan.number),
         WarmStart(last.params, last.state.inner, plan.bound),
-        lambda *_: None,
-        checkpoint,
+        checkpoint=checkpoint,
     )
     params, left = result.params, plan.left - result.passes
-    state, changed = cccp_state.recompleted(
-        data, params, CCCPState(last.state.latent, result.state)
+    state, changed = cccp_state.update_latent(
+        solver, data, params, CCCPState(last.state.latent, result.state)
     )
     objective = _objective(data, lam, params, state) if changed else result.primal
     settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
@@ -140,11 +128,11 @@ class _Search:
         checkpoint.forget("passes")
         checkpoint.keep("rounds", about, {n: (p.params, p.state) for n, p in points.items() if p})
 
-    def resume(self, checkpoint: Checkpoint, form: Callable[[], CCCPState]) -> None:
-        def like(about: Any) -> Tree:
-            return dict.fromkeys(about["objectives"], (self.best.params, form()))
+    def resume(self, checkpoint: Checkpoint, state_template: Callable[[], CCCPState]) -> None:
+        def template(about: Any) -> Tree:
+            return dict.fromkeys(about["objectives"], (self.best.params, state_template()))
 
-        if not (found := checkpoint.resume("rounds", like)):
+        if not (found := checkpoint.resume("rounds", template)):
             return
         about, arrays = found
         points = {n: _Point(arrays[n][0], v, arrays[n][1]) for n, v in about["objectives"].items()}
@@ -155,37 +143,43 @@ class _Search:
         self.endings = {start: name and Stop[name] for start, name in about["endings"]}
 
 
-def _objective(data: Data, lam: float, params: Tree, state: CCCPState) -> float:
+def _objective(data: Data, lam: float, params: Params, state: CCCPState) -> float:
     """The convex objective, which is the latent one wherever `state` completes `params`."""
     problem = with_latent(data, state.latent)
-    return float(guarded(loop.compiled_primal, params, problem, data.dtype.type(lam)))
+    return float(compiled_primal(params, problem, data.dtype.type(lam)))
 
 
-def _solve(
-    options: CCCP,
-    solver: Solver[Any],
-    data: Data,
+def solve(
+    options: Any,
+    engine: JaxEngine,
     lam: float,
     stopping: Stopping,
     key: jax.Array,
     warm: WarmStart,
-    callback: loop.Callback,
+    report: loop.Report,
     checkpoint: Checkpoint,
 ) -> tuple[Result, Stop]:
-    began, zeros = time.perf_counter(), zero_params(data.model, data.dtype)
+    """Train a latent model as `loop.solve` trains a convex one. `options` may be a bare solver."""
+    options = options if isinstance(options, CCCP) else cccp(options)
+    began, solver, data, zeros = (
+        time.perf_counter(),
+        engine.solver,
+        engine.data,
+        engine.from_params(None),
+    )
     keys = list(jax.random.split(key, 1 + options.restarts))
     guess, state = cccp_state.first_start(options, data, lam, keys[0], warm)
     at_zero = _objective(data, lam, zeros, state)
     best = _Point(zeros, at_zero, state)
     if guess is not None:
-        explaining = cccp_state.recompleted(data, guess, state)[0]
+        explaining = cccp_state.update_latent(solver, data, guess, state)[0]
         if (objective := _objective(data, lam, guess, explaining)) < at_zero:
             best = _Point(guess, objective, explaining)
 
     tolerance = max(stopping.tol or 0.0, _FIRST_TOLERANCE)
     first_plan = _Schedule(0, tolerance, _FIRST_PASSES, stopping.max_passes, 0.0)
     search, abort = _Search(first_plan, best), None
-    search.resume(checkpoint, lambda: cccp_state.form(solver, data, lam, state.latent))
+    search.resume(checkpoint, lambda: cccp_state.fresh_state(solver, data, lam, state.latent))
     history = search.history
     began -= history[-1].seconds if history else 0
     try:
@@ -197,18 +191,18 @@ def _solve(
                 params = zeros if guess is None else guess
                 last = _Point(params, _objective(data, lam, params, state), state)
             search.keep(checkpoint)
-            point, search.plan = _round(
+            point, search.plan = _run_round(
                 solver, data, lam, stopping, keys[start], last, search.plan, checkpoint
             )
             if point.objective <= search.best.objective:
                 search.best, search.best_start, search.improved = point, start, True
             search.last, search.endings[start] = point, point.stop
-            history.append(_record(history, start, point, search.best, began))
+            history.append(_record_round(history, start, point, search.best, began))
             if point.stop is Stop.INTERRUPTED:
                 raise KeyboardInterrupt
             if point.stop:
                 search.start, search.last, search.plan = start + 1, None, first_plan
-            abort = Stop.CALLBACK if callback(history[-1], search.best.params) else None
+            abort = Stop.CALLBACK if report(history[-1], lambda: search.best.params) else None
     except KeyboardInterrupt:
         abort = Stop.INTERRUPTED
 
@@ -236,11 +230,13 @@ def _solve(
         state=best.state,
     )
     if collapsed and not stopping.fell_short(stop):
-        warnings.warn(result.status, ConvergenceWarning, stacklevel=3)
+        warnings.warn(result.status, ConvergenceWarning, stacklevel=4)
     return result, stop
 
 
-def _record(history: list[Round], start: int, point: _Point, best: _Point, began: float) -> Round:
+def _record_round(
+    history: list[Round], start: int, point: _Point, best: _Point, began: float
+) -> Round:
     return Round(
         passes=(history[-1].passes if history else 0) + point.passes,
         primal=best.objective,
@@ -253,7 +249,8 @@ def _record(history: list[Round], start: int, point: _Point, best: _Point, began
 
 
 def _explain(stop: Stop, stopping: Stopping, rounds: int, passes: int) -> str:
-    after = f"after {rounds} round{'s' * (rounds != 1)} and {passes} pass{'es' * (passes != 1)}"
+    after = f"after {rounds} round{'' if rounds == 1 else 's'} and {passes} pass"
+    after += "" if passes == 1 else "es"
     if stop is Stop.CONVERGED:
         return (
             f"Converged {after} to a local optimum: a further round would lower the objective by "

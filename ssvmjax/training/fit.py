@@ -1,35 +1,38 @@
 """`fit`: from a user's examples to trained parameters and their certificate."""
 
-import dataclasses
+import contextlib
 import functools
 import os
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
-from ssvmjax import checking
 from ssvmjax.core import surrogates
-from ssvmjax.core.latent import convex
-from ssvmjax.core.model import Model
-from ssvmjax.packing import fingerprint as freshness
-from ssvmjax.packing import mesh as meshes
-from ssvmjax.packing.data import Data
-from ssvmjax.solvers import Solver, default_for
+from ssvmjax.core.latent import is_latent
+from ssvmjax.core.model import Model, Params, unwrap
+from ssvmjax.packing.mesh import (
+    failing_together,
+    from_each_process,
+    require_same,
+    spans_processes,
+    suspend_current_mesh,
+)
+from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.training import cccp as latent_driver
-from ssvmjax.training import checkpoint as checkpoints
-from ssvmjax.training import loop, run_identity
-from ssvmjax.training import warm_start as warm_starts
-from ssvmjax.training.result import ConvergenceWarning, Record, Result
-from ssvmjax.training.stopping import Stopping
-from ssvmjax.utils import memory, trees, validation
-from ssvmjax.utils.trees import Tree
-
-# A pass holds the state that it started from, the one that it builds, and working space.
-_STATE_COPIES = 3
+from ssvmjax.training import cccp, loop
+from ssvmjax.training.checkpoint import Checkpoint
+from ssvmjax.training.problem import Problem, pack_problem
+from ssvmjax.training.result import ConvergenceWarning, Record, Result, amend
+from ssvmjax.training.run_identity import RunIdentity
+from ssvmjax.training.settings import Callback, EngineName, Settings
+from ssvmjax.training.stopping import Stop
+from ssvmjax.training.warm_start import WarmStart, plan_warm_start
+from ssvmjax.utils import validation
+from ssvmjax.utils.compiling import code_version
 
 
 def fit(
@@ -44,15 +47,19 @@ def fit(
     solver: Solver[Any] | CCCP | None = None,
     surrogate: surrogates.Name = "hinge",
     sample_weight: ArrayLike | None = None,
-    warm_start: Result | Tree | None = None,
+    warm_start: Result | Params | None = None,
     progress: bool = False,
-    callback: loop.Callback | None = None,
+    callback: Callback | None = None,
     check_every: int | None = None,
     mesh: jax.sharding.Mesh | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     checkpoint_seconds: float = 60.0,
+    engine: EngineName = "auto",
 ) -> Result:
     """Minimise ``lam/2 |w|^2 + (1/n) sum_i sample_weight_i hinge_i(w)``.
+
+    This is the structured SVM of Taskar, Guestrin and Koller (2003) and of Tsochantaridis,
+    Joachims, Hofmann and Altun (2005).
 
     Ctrl-C returns the best result so far, marked as `interrupted`. A run that ends without
     reaching `tol` returns its best result too, with a `ConvergenceWarning`.
@@ -87,6 +94,12 @@ def fit(
         checkpoint: a file to keep the run's progress in. If it exists, the run goes on from it,
             to the result of an unbroken one. One from other data or settings is refused.
         checkpoint_seconds: how long to wait between writes. The file is also written at the end.
+        engine: ``"native"`` runs the passes in C++, which it can for the chain and the two
+            classifiers with their default solvers, in float32 on one CPU; elsewhere it is an
+            error that says why. ``"jax"`` runs them in JAX. ``"auto"`` takes the first that can.
+
+    Returns:
+        A `Result`, with the best parameters and the bounds on the optimum.
 
     >>> import ssvmjax
     >>> model = ssvmjax.models.binary(n_features=1)
@@ -94,78 +107,87 @@ def fit(
     >>> result.converged, ssvmjax.predict(model, result.params, [[-3.0], [2.0]]).tolist()
     (True, [0, 1])
     """
-    validation.number("lam", lam)
-    stopping = Stopping(
-        None if tol is None else validation.number("tol", tol, allow_zero=True),
-        validation.integer("max_passes", max_passes, least=0),
-        None if check_every is None else validation.integer("check_every", check_every),
+    settings = Settings.check(
+        model,
+        {
+            "lam": lam,
+            "tol": tol,
+            "max_passes": max_passes,
+            "seed": seed,
+            "solver": solver,
+            "surrogate": surrogate,
+            "warm_start": warm_start,
+            "progress": progress,
+            "callback": callback,
+            "check_every": check_every,
+            "mesh": mesh,
+            "checkpoint": checkpoint,
+            "checkpoint_seconds": checkpoint_seconds,
+            "engine": engine,
+        },
     )
-    key = jax.random.key(validation.integer("seed", seed, least=0))
-    solver = default_for(surrogate) if solver is None else solver
-    solve, stepper = latent_driver.choose(model, solver)
-    if not isinstance(stepper, Solver):
-        raise TypeError(f"solver must be a solver, such as ssvmjax.solvers.bcfw(), not {solver!r}")
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function, not {callback!r}")
-    validation.number("checkpoint_seconds", checkpoint_seconds, allow_zero=True)
-    mesh = meshes.checked(mesh)
-    if mesh is not None and (obstacle := stepper._unsplittable()):
-        raise TypeError(f"{obstacle} does not run on a mesh. Use ssvmjax.solvers.bcfw()")
-    if checkpoint is not None and meshes.spans_processes(mesh):
-        raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")
+    with suspend_current_mesh(settings.mesh):
+        problem = pack_problem(model, xs, ys, sample_weight, settings)
+    return fit_packed(problem, settings)
 
-    current = None if mesh is None else jax.sharding.get_mesh()
-    with meshes.context(mesh):
-        data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
-        with meshes.failing_together(mesh):
-            lam = validation.regularization(lam, data.dtype)
-            _require_memory(stepper, data, lam, mesh)
-            start = warm_starts.reusable(warm_start, data, origin, lam)
-        file = checkpoints.Checkpoint()
-        if checkpoint is not None or meshes.spans_processes(mesh):
-            options = {"lam": lam, "seed": int(seed), "surrogate": surrogate, **vars(stopping)}
-            run = run_identity.of(model, solver, data, origin, start, mesh, options)
-            meshes.require_same(mesh, "their settings", (run.shared, run.programs["optimizer"]))
-            file = checkpoints.Checkpoint(checkpoint, checkpoint_seconds, run)
-        data = meshes.place(data, mesh)
-        if not freshness.is_built_in(model):
-            checking.screen(data, linear=stepper._needs_linear_scores)
 
-        with tqdm(total=stopping.max_passes, unit="pass", disable=not progress) as bar:
-            report = functools.partial(_report, bar, callback, mesh, current)
-            result, stop = solve(stepper, data, lam, stopping, key, start, report, file)
-            if result.converged:
-                bar.total = bar.n
-        file.write(now=True)
+def fit_packed(problem: Problem, settings: Settings) -> Result:
+    """Train on examples that `pack_problem` has handed to an engine."""
+    engine, mesh, stopping = problem.engine, settings.mesh, settings.stopping
+    with (
+        _reporting(settings) as report,
+        suspend_current_mesh(mesh),
+        code_version(problem.code.digest),
+    ):
+        with failing_together(mesh):
+            lam = validation.regularization(settings.lam, engine.dtype)
+            warm = plan_warm_start(
+                settings.warm_start, unwrap(engine.model), engine.dtype, problem.fingerprint, lam
+            )
+        checkpoint, key = _open_checkpoint(problem, settings, warm), engine.make_key(settings.seed)
+        solve: Callable[..., tuple[Result, Stop]] = loop.solve
+        if is_latent(engine.model):
+            solve = functools.partial(cccp.solve, settings.solver)
+        result, stop = solve(engine, lam, stopping, key, warm, report, checkpoint)
+        checkpoint.write(now=True)
         params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
     if stopping.fell_short(stop):
-        warnings.warn(result.status, ConvergenceWarning, stacklevel=2)
-    return dataclasses.replace(result, params=params, _origin=origin)
+        warnings.warn(result.status, ConvergenceWarning, stacklevel=3)
+    # Without a fingerprint, a result passes on its parameters alone, and not a state that is NaN.
+    fingerprint = None if stop is Stop.OVERFLOWED else problem.fingerprint
+    return amend(result, params=params, _fingerprint=fingerprint)
 
 
-def _report(bar: Any, callback: Any, mesh: Any, current: Any, record: Record, params: Tree) -> bool:
-    """Show a record, and say whether any process's callback, run in the user's mesh, would stop."""
-    gap = "" if record.gap is None else f", gap={100 * record.gap / (record.primal or 1):.3g}%"
-    bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
-    bar.update(record.passes - bar.n)
-    if mesh is None:
-        return bool(callback and callback(record, params))
-    with meshes.failing_together(mesh), jax.set_mesh(current):
-        wish = bool(callback and callback(record, jax.device_get(params)))
-    return bool(meshes.from_each_process(mesh, wish).any())
+def _open_checkpoint(problem: Problem, settings: Settings, warm: WarmStart) -> Checkpoint:
+    if settings.checkpoint is None and not spans_processes(settings.mesh):
+        return Checkpoint()
+    run = RunIdentity.from_fit(problem, settings, warm)
+    require_same(settings.mesh, "their settings", (run.shared, run.programs["optimizer"]))
+    return Checkpoint(settings.checkpoint, settings.checkpoint_seconds, run, problem.engine.name)
 
 
-@jax.jit
-def _init(solver: Solver[Any], data: Data, lam: float) -> Any:
-    return solver.init(convex(data), lam)
+@contextlib.contextmanager
+def _reporting(settings: Settings) -> Iterator[loop.Report]:
+    """What the loop calls after each pass, to move the progress bar and to run the callback."""
+    callback, mesh, users_mesh = settings.callback, settings.mesh, jax.sharding.get_mesh()
 
+    def report(record: Record, params: Callable[[], Params]) -> bool:
+        if settings.progress:
+            gap = (
+                ""
+                if record.gap is None
+                else f", gap={100 * record.gap / (record.primal or 1):.3g}%"
+            )
+            bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
+            bar.update(record.passes - bar.n)
+        if mesh is None:
+            return bool(callback and callback(record, params()))
+        with failing_together(mesh), jax.set_mesh(users_mesh):
+            asked_to_stop = bool(callback and callback(record, jax.device_get(params())))
+        return bool(from_each_process(mesh, asked_to_stop).any())
 
-def _require_memory(solver: Solver[Any], data: Data, lam: float, mesh: Any) -> None:
-    state = jax.eval_shape(_init, solver, data, lam)
-    memory.require(
-        _STATE_COPIES * trees.n_bytes(state) + trees.n_bytes(data.buckets),
-        memory.device_bytes(mesh),
-        f"Training on these {data.size:,} examples",
-        "ssvmjax.solvers.subgradient() keeps nothing for each example; otherwise use fewer "
-        "examples, labels or features.",
-    )
+    with tqdm(
+        total=settings.stopping.max_passes, unit="pass", disable=not settings.progress
+    ) as bar:
+        yield report
+        bar.total = bar.n

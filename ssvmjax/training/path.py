@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from ssvmjax.core import nonnegative, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.packing import mesh as meshes
-from ssvmjax.training import warm_start as warm_starts
-from ssvmjax.training.fit import fit
-from ssvmjax.training.result import Result
+from ssvmjax.packing.mesh import suspend_current_mesh
+from ssvmjax.training.fit import fit, fit_packed
+from ssvmjax.training.problem import pack_problem
+from ssvmjax.training.result import Result, amend
+from ssvmjax.training.settings import Settings
 from ssvmjax.utils import trees, validation
 
 
@@ -30,7 +31,8 @@ def fit_path(
     """`fit` at each of `lams`, to the same tolerance, for less than separate fits cost.
 
     The examples are packed once. The fits run from the largest `lam` down. Each takes over the
-    solver's state from the last, and starts from weights extrapolated from the last two.
+    solver's state from the last, and starts from weights extrapolated from the last two:
+    ``w + (w - w_before) log(lam_last / lam) / log(lam_before / lam_last)``.
 
     Args:
         model: the structure.
@@ -57,29 +59,33 @@ def fit_path(
     values = [validation.number(f"lams[{i}]", lam) for i, lam in enumerate(lams)]
     if not values:
         raise ValueError("lams is empty, but needs at least one value")
-    mesh = meshes.checked(options.get("mesh"))
-    with meshes.context(mesh):
-        data, origin = warm_starts.packed(model, xs, ys, surrogate, sample_weight, mesh)
-        validation.regularization(min(values), data.dtype)
-        examples = warm_starts.Packed(meshes.place(data, mesh), origin)
+    defaults = dict(fit.__kwdefaults__ or {})
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"fit_path() got an unexpected keyword argument {min(unknown)!r}")
+    del defaults["sample_weight"]
+    settings = Settings.check(model, defaults | options | {"surrogate": surrogate})
+
+    def settings_at(number: int, lam: float, warm_start: Any) -> Settings:
+        path = settings.checkpoint and f"{os.fspath(settings.checkpoint)}.{number}"
+        return dataclasses.replace(settings, lam=lam, warm_start=warm_start, checkpoint=path)
+
+    with suspend_current_mesh(settings.mesh):
+        problem = pack_problem(model, xs, ys, sample_weight, settings_at(0, max(values), None))
+    validation.regularization(min(values), problem.engine.dtype)
 
     done: list[Result] = []
-    first, checkpoint = options.pop("warm_start", None), options.pop("checkpoint", None)
     for lam in sorted(set(values), reverse=True):
-        start = _prediction(model, done, lam) if done else first
+        start = _extrapolate(model, done, lam) if done else settings.warm_start
         if done:
-            done[-1] = dataclasses.replace(done[-1], state=None)
-        options["checkpoint"] = checkpoint and f"{os.fspath(checkpoint)}.{len(done)}"
-        done.append(
-            fit(model, examples, None, lam=lam, surrogate=surrogate, warm_start=start, **options)
-        )
+            done[-1] = amend(done[-1], state=None)
+        done.append(fit_packed(problem, settings_at(len(done), lam, start)))
         if done[-1].interrupted:
             break
     results = {result.lam: result for result in done}
     return [results[lam] for lam in values if lam in results]
 
 
-def _prediction(model: Model, done: list[Result], lam: float) -> Result:
+def _extrapolate(model: Model, done: list[Result], lam: float) -> Result:
     """The last result, with its weights carried on along a straight line in ``log(lam)``."""
     if len(done) < 2:
         return done[-1]
@@ -87,4 +93,4 @@ def _prediction(model: Model, done: list[Result], lam: float) -> Result:
     # Going further than the last step did would magnify the two fits' errors.
     reach = min(math.log(last.lam / lam) / math.log(before.lam / last.lam), 1)
     params = trees.add_scale(last.params, reach, trees.sub(last.params, before.params))
-    return dataclasses.replace(last, params=nonnegative.clip(model, params))
+    return amend(last, params=nonnegative.clip(model, params))

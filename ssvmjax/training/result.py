@@ -1,9 +1,11 @@
 """What `fit` reports, during training and at its end."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from ssvmjax.utils.trees import Tree
+from ssvmjax.core.model import Params
+from ssvmjax.native.states import NativeState
+from ssvmjax.packing.fingerprint import Fingerprint
 
 
 class ConvergenceWarning(UserWarning):
@@ -47,9 +49,10 @@ class Result(Record):
         status: why it stopped, and what to do about it, in words.
         history: a `Record` for each pass or, for a latent model, a `Round` for each round.
         state: the solver's last state, which a warm start continues from.
+        engine: what ran the passes: ``"native"`` or ``"jax"``.
     """
 
-    params: Tree = dataclasses.field(repr=False)
+    params: Params = dataclasses.field(repr=False)
     lam: float
     converged: bool
     certificate: Literal["exact", "relaxed"] | None
@@ -57,10 +60,21 @@ class Result(Record):
     status: str
     history: tuple[Record, ...] = dataclasses.field(repr=False)
     state: Any = dataclasses.field(repr=False)
-    _origin: Any = dataclasses.field(repr=False, default=None)
+    engine: Literal["native", "jax"] = "jax"
+    _fingerprint: Fingerprint | None = dataclasses.field(repr=False, default=None)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name):
+            # Converting a native state costs as much as a short fit, so it waits until it is read.
+            value = super().__getattribute__(name)
+            return as_jax_state(value) if name == "state" else value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"state": self.state}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -76,3 +90,18 @@ class Round(Record):
     start: int
     objective: float
     changed: int
+
+
+def stored_state(result: Result) -> Any:
+    """A result's state in its engine's own form."""
+    return vars(result)["state"]
+
+
+def as_jax_state(state: Any) -> Any:
+    """A state of either engine as the solver's `step` and `params` take it."""
+    return state.to_jax() if isinstance(state, NativeState) else state
+
+
+def amend(result: Result, **changes: Any) -> Result:
+    """`dataclasses.replace`, without converting the state."""
+    return Result(**vars(result) | changes)

@@ -4,23 +4,21 @@ import dataclasses
 from importlib import metadata
 from typing import Any, NamedTuple
 
-import jax
-import optax
-
-from ssvmjax.core.model import Model, zero_params
-from ssvmjax.packing import fingerprint as freshness
-from ssvmjax.packing.data import Data
-from ssvmjax.training.warm_start import Origin, WarmStart, digest
+from ssvmjax.core.model import is_built_in, unwrap, zero_params
+from ssvmjax.packing.fingerprint import digest
+from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.training.problem import Problem
+from ssvmjax.training.settings import Settings
+from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils import validation
-from ssvmjax.utils.trees import Tree
 
 # Raise this when a release changes what a user's model traces to, as a change in `models.custom`
 # or in a decoder would. Checkpoints from before it are then checked by their objective alone.
-_TRACING = 1
+_TRACING = 2
 
 
-class Identity(NamedTuple):
-    """A run.
+class RunIdentity(NamedTuple):
+    """A run. Checkpoints hold the names and the values in it.
 
     Attributes:
         shared: the settings, which all the processes of a mesh must share.
@@ -34,51 +32,51 @@ class Identity(NamedTuple):
     programs: dict[str, str]
     libraries: list[Any]
 
+    @classmethod
+    def from_fit(cls, problem: Problem, settings: Settings, warm: WarmStart) -> "RunIdentity":
+        """The identity of a run, from the checked arguments of `fit`."""
+        engine, solver = problem.engine, settings.solver
+        model = unwrap(engine.model)
+        shared = {
+            "lam": settings.lam,
+            "seed": settings.seed,
+            "surrogate": settings.surrogate,
+            **vars(settings.stopping),
+            "model": _describe(model, skip_defaults=is_built_in(model)),
+            "solver": _describe(solver, skip_defaults=False),
+            "warm_start": digest((warm.params, warm.dual, warm.state is None)).hex(),
+            "model's arrays": digest(model).hex(),
+            "number of devices": 1 if settings.mesh is None else settings.mesh.size,
+        }
+        latent = solver.initial_latent if isinstance(solver, CCCP) else None
+        if latent is not None:
+            latent = [validation.real_tree("initial_latent", h) for h in latent]
+        data = {
+            "data": problem.stored_as.examples.hex(),
+            "sample_weight": problem.stored_as.weights.hex(),
+            "initial_latent": digest(latent).hex(),
+        }
+        programs = {
+            "model": "" if problem.code.calls_host else problem.code.digest.hex(),
+            "optimizer": engine.solver.fingerprint(zero_params(model, engine.dtype)).hex(),
+        }
+        libraries = [_TRACING, metadata.version("jax"), metadata.version("optax")]
+        return cls(shared, data, programs, libraries)
 
-def of(
-    model: Model,
-    solver: Any,
-    data: Data,
-    origin: Origin,
-    start: WarmStart,
-    mesh: Any,
-    options: dict[str, Any],
-) -> Identity:
-    """The identity of a run, from the checked arguments of `fit`."""
-    shared = options | {
-        "model": _described(model),
-        "solver": _described(solver),
-        "warm_start": digest((start.params, start.dual, start.state is None)).hex(),
-        "model's arrays": digest(model).hex(),
-        "number of devices": 1 if mesh is None else mesh.size,
-    }
-    latent = getattr(solver, "initial_latent", None)
-    latent = None if latent is None else [validation.real_tree("initial_latent", h) for h in latent]
-    given = {
-        "data": origin.examples,
-        "sample_weight": origin.weights,
-        "initial_latent": digest(latent),
-    }
-    programs = {"model": (origin.program or b"").hex(), "optimizer": ""}
-    if optimizer := getattr(getattr(solver, "solver", solver), "optimizer", None):
-        programs["optimizer"] = _program(optimizer, zero_params(model, data.dtype)).hex()
-    libraries = [_TRACING, metadata.version("jax"), metadata.version("optax")]
-    return Identity(shared, {name: v.hex() for name, v in given.items()}, programs, libraries)
 
+def _describe(thing: Any, *, skip_defaults: bool) -> Any:
+    """A dataclass's name and those of its fields that are plain values.
 
-def _described(thing: Any) -> Any:
-    """A dataclass's name and those of its fields that are plain values."""
+    A field that a release adds to a built-in model has a default, and is left out while it has
+    that value, so that earlier checkpoints still match.
+    """
     if dataclasses.is_dataclass(thing):
-        fields = {f.name: _described(getattr(thing, f.name)) for f in dataclasses.fields(thing)}
+        fields = {
+            field.name: _describe(getattr(thing, field.name), skip_defaults=skip_defaults)
+            for field in dataclasses.fields(thing)
+            if not (skip_defaults and getattr(thing, field.name) == field.default)
+        }
         return {type(thing).__name__: fields}
     if type(thing) is tuple:
-        return [_described(item) for item in thing]
+        return [_describe(item, skip_defaults=skip_defaults) for item in thing]
     return thing if isinstance(thing, bool | int | float | str) else None
-
-
-def _program(optimizer: optax.GradientTransformation, params: Tree) -> bytes:
-    def update(w: Tree) -> Any:
-        extras = {"value": 0.0, "grad": w, "value_fn": lambda w: jax.tree.leaves(w)[0].sum()}
-        return optax.with_extra_args_support(optimizer).update(w, optimizer.init(w), w, **extras)
-
-    return freshness.program_digest(jax.make_jaxpr(update)(params))

@@ -64,9 +64,13 @@ class Stopping:
         if last.gap is not None:
             gap = f"the gap is {100 * last.gap / (last.primal or 1):.3g}% of the objective"
         if stop is Stop.CONVERGED:
-            rounding = (last.gap or 0) > (self.tol or 0) * last.primal
-            note = " That is within rounding error of the objective at zero, but above tol."
-            return f"Converged {after}: {gap}.{note * rounding}"
+            if (last.gap or 0) <= (self.tol or 0) * last.primal:
+                return f"Converged {after}: {gap}."
+            return (
+                f"Converged {after} as far as rounding error allows: the objective is "
+                f"{last.primal:.3g} and the gap is {last.gap:.3g}, which is above tol, but within "
+                "rounding error of the objective at zero."
+            )
         if stop is Stop.MAX_PASSES and self.tol is not None:
             advice = (
                 "Use ssvmjax.solvers.bcfw() and an exact decoder to get one, or tol=None to run "

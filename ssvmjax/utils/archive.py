@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-FORMAT = 1
+# The newest format of each kind of file. A file is written in the oldest that can hold it.
+FORMATS = {"model": 1, "checkpoint": 2}
 
 _HEADER = "header.json"
 # NPY has no name for bfloat16 and its like, so their bytes are stored, and the header names them.
@@ -34,11 +35,18 @@ _EXTRA_TYPES = {
 _DAMAGE = (zipfile.BadZipFile, EOFError, OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
-def write(path: PathLike, kind: str, header: Any, arrays: Mapping[str, NDArray[Any]]) -> None:
-    """Store a JSON-able `header` and `arrays`. If that fails, an earlier file is left whole."""
+def write(
+    path: PathLike, kind: str, header: Any, arrays: Mapping[str, NDArray[Any]], version: int = 1
+) -> None:
+    """Store `arrays`, and a `header` of JSON values and dataclasses.
+
+    If that fails, an earlier file is left whole.
+    """
     arrays = {name: np.asarray(array) for name, array in arrays.items()}
     types = {name: array.dtype.name for name, array in arrays.items()}
-    text = json.dumps({"format": FORMAT, "kind": kind, "arrays": types, "content": header})
+    text = json.dumps(
+        {"format": version, "kind": kind, "arrays": types, "content": header}, default=vars
+    )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so equal content gives equal files.
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
@@ -54,22 +62,33 @@ def read(path: PathLike, kind: str) -> tuple[Any, dict[str, NDArray[Any]]]:
     Raises:
         ValueError: the file is damaged, is of another kind, or has a newer format.
     """
+    with _open(path, kind) as (archive, top), reporting_damage(path):
+        types = dict(top["arrays"])
+        return top["content"], {name: _array(archive, name, types[name]) for name in types}
+
+
+def read_header(path: PathLike, kind: str) -> Any:
+    """The header alone."""
+    with _open(path, kind) as (_, top), reporting_damage(path):
+        return top["content"]
+
+
+@contextlib.contextmanager
+def _open(path: PathLike, kind: str) -> Iterator[tuple[zipfile.ZipFile, Any]]:
     with Path(path).expanduser().open("rb") as file:
         with reporting_damage(path):
             archive = zipfile.ZipFile(file)
             top = json.loads(_member(archive, _HEADER))
-            newer = top["format"] > FORMAT
-            found = None if newer else top["kind"]
-        if newer:
+            found = top["kind"]
+            is_newer = top["format"] > FORMATS.get(found, FORMATS[kind])
+        if is_newer:
             raise ValueError(
                 f"{path} has format {top['format']}, but this version of ssvmjax reads up to "
-                f"format {FORMAT}. Upgrade ssvmjax"
+                f"format {FORMATS[kind]}. Upgrade ssvmjax"
             )
         if found != kind:
             raise ValueError(f"{path} holds a {found}, not a {kind}")
-        with reporting_damage(path):
-            types = dict(top["arrays"])
-            return top["content"], {name: _array(archive, name, types[name]) for name in types}
+        yield archive, top
 
 
 @contextlib.contextmanager

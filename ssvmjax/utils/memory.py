@@ -7,9 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 import psutil
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-_ALIGNMENT = 64  # in bytes; JAX on a CPU takes over an array that is so aligned, with no copy
+from ssvmjax.utils import xla
+
+_ALIGNMENT = 64  # bytes
+_WORTH_ASKING = 1 << 20  # bytes; asking the system takes longer than allocating this much
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -28,7 +31,7 @@ def host_bytes() -> int:
 
 def device_bytes(mesh: jax.sharding.Mesh | None = None) -> int:
     """The free memory of the default device, or of a mesh's own. A CPU's is the host's."""
-    devices = jax.local_devices()[:1] if mesh is None else mesh.local_devices
+    devices = [xla.default_device()] if mesh is None else mesh.local_devices
     stats = [device.memory_stats() or {} for device in devices]
     if "bytes_limit" not in stats[0]:
         return host_bytes()
@@ -44,15 +47,33 @@ def require(needed: int, free: int, what: str, way_out: str) -> None:
         )
 
 
+def require_for_training(needed: int, free: int, n_examples: int) -> None:
+    """Refuse a fit that needs more bytes than are free."""
+    require(
+        needed,
+        free,
+        f"Training on these {n_examples:,} examples",
+        "ssvmjax.solvers.subgradient() keeps nothing for each example; otherwise use fewer "
+        "examples, labels or features.",
+    )
+
+
 def padded_zeros(size: int, shape: list[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Room on the host for `size` examples of one shape, if there is that much."""
     n_bytes = size * math.prod(shape) * dtype.itemsize
-    require(
-        n_bytes,
-        host_bytes(),
-        f"Padding {size} examples to shape {tuple(shape)}",
-        "Use fewer examples, sparse features, or buckets.",
-    )
+    if n_bytes > _WORTH_ASKING:
+        require(
+            n_bytes,
+            host_bytes(),
+            f"Padding {size} examples to shape {tuple(shape)}",
+            "Use fewer examples, sparse features, or buckets.",
+        )
+    return aligned_zeros((size, *shape), dtype)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """`numpy.zeros`, placed so that JAX on a CPU takes the array over with no copy."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.zeros(n_bytes + _ALIGNMENT, np.uint8)
     start = -room.ctypes.data % _ALIGNMENT
-    return room[start : start + n_bytes].view(dtype).reshape(size, *shape)
+    return room[start : start + n_bytes].view(dtype).reshape(shape)

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jaxtyping import PyTree
 
-Tree: TypeAlias = Any
+Tree: TypeAlias = PyTree
+DType: TypeAlias = jax.typing.DTypeLike
 Scalar: TypeAlias = jax.Array | float
 
 _P = ParamSpec("_P")
@@ -31,7 +33,12 @@ def dot(a: Tree, b: Tree) -> jax.Array:
     return total
 
 
-def cast(tree: Tree, dtype: Any) -> Tree:
+def scale_rows(factors: jax.Array, tree: Tree) -> Tree:
+    """Scale each entry on the leaves' first axis by its own factor."""
+    return jax.tree.map(lambda v: v * factors.reshape(-1, *(1,) * (v.ndim - 1)), tree)
+
+
+def cast(tree: Tree, dtype: DType) -> Tree:
     """Every leaf as a JAX array of `dtype`."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), tree)
 

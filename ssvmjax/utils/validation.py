@@ -142,3 +142,26 @@ def labels(value: Any, n_labels: int, *, item: str, least: int = 0) -> NDArray[n
         i = int(np.argmin(good))
         raise ValueError(f"{item} {i} has label {array[i]}, but {wanted}")
     return array.astype(np.int32)
+
+
+def checked_grades(y: Any, size: int) -> NDArray[Any]:
+    """`y` as a finite number for each of `size` documents."""
+    grades = real_array("the grades", y)
+    if grades.shape != (size,):
+        raise ValueError(f"the query has {size} documents but grades of shape {grades.shape}")
+    if found := first_unusable(grades, np.float64):
+        raise ValueError(f"the grade of document {found[0][0]} is {found[1]}")
+    return grades
+
+
+def cluster_numbers(y: Any) -> NDArray[np.int32]:
+    """Cluster ids of any kind as integers from 0, in the order of their first mentions."""
+    ids = np.asarray(y, object)
+    if ids.ndim != 1:
+        raise ValueError(f"the cluster ids have shape {ids.shape}, but need one for each mention")
+    numbers: dict[Any, int] = {}
+    for mention, name in enumerate(ids):
+        if name is None or name != name:
+            raise ValueError(f"mention {mention} has the cluster id {name}")
+        numbers.setdefault(name, len(numbers))
+    return np.array([numbers[name] for name in ids], np.int32)

@@ -9,13 +9,20 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
 
-from ssvmjax.core.hinge import violation
-from ssvmjax.core.model import Model
-from ssvmjax.solvers.common.dual import Blocks
-from ssvmjax.solvers.common.minibatch import Answer, Batch, each
+from ssvmjax.core.model import (
+    Parts,
+    Scores,
+)
+from ssvmjax.packing.loops import map_examples
+from ssvmjax.solvers.common.dual import (
+    Blocks,
+    Number,
+)
+from ssvmjax.solvers.common.minibatch import Answer, Batch
 from ssvmjax.utils import trees
-from ssvmjax.utils.trees import Tree
 
 _OWN_SHARE = 0.25  # of the example's last gap
 _MEAN_SHARE = 0.01  # of the mean gap
@@ -33,23 +40,27 @@ class Corners(NamedTuple):
         hits: how many visits ago the oracle was last called; one for each example.
     """
 
-    difference: Tree
-    loss: jax.Array
-    age: jax.Array
-    hits: jax.Array
+    difference: Parts
+    loss: Float[Array, "examples C"]
+    age: Float[Array, "examples C"]
+    hits: Int[Array, " examples"]
+
+    def answers(self) -> Answer:
+        """The answers alone."""
+        return Answer(self.difference, self.loss)
 
 
 class Cache(NamedTuple):
     """The corners of each bucket, and the mean gap as of the last pass."""
 
     corners: tuple[Corners, ...]
-    mean_gap: jax.Array
+    mean_gap: Number
 
 
 def empty(blocks: Sequence[Blocks], size: int) -> Cache:
     """A cache with `size` slots for each example."""
 
-    def slots(leaf: jax.Array) -> jax.Array:
+    def slots(leaf: Array) -> Array:
         return jnp.zeros((len(leaf), size, *leaf.shape[1:]), leaf.dtype)
 
     corners = tuple(
@@ -65,34 +76,31 @@ def empty(blocks: Sequence[Blocks], size: int) -> Cache:
 
 
 def consult(
-    model: Model, scores: Tree, batch: Batch, old: Blocks, kept: Corners, mean_gap: jax.Array
-) -> tuple[Answer, Corners, jax.Array]:
-    """Answer from the batch's kept corners if all its examples can, and else from the oracle.
+    cache: Cache, batch: Batch, scores: Scores, block: Blocks
+) -> tuple[Answer, Cache, Array]:
+    """An oracle that answers from the cache if all the batch's examples can, and else decodes.
 
     Returns:
-        The answers, the corners to keep, and whether the oracle was spared.
+        The answers, the cache that holds them, and whether they were decoded.
     """
-    values = kept.loss - each(jax.vmap(trees.dot, (None, 0)), scores, kept.difference)
+    cached = batch.read(cache.corners)
+    values = cached.loss - map_examples(jax.vmap(trees.dot, (None, 0)), scores, cached.difference)
     best, value = jnp.argmax(values, axis=1), values.max(axis=1)
-    gap = batch.weight * (value - old.loss + each(trees.dot, scores, old.difference))
-    noise = _ROUNDING * jnp.finfo(gap.dtype).eps * batch.weight * (kept.loss.max(axis=1) + old.loss)
-    least = jnp.maximum(_OWN_SHARE * old.gap, _MEAN_SHARE * mean_gap) + noise
-    enough = (gap > least) & (kept.hits < _MOST_HITS)
-    hit = jnp.all(enough | (batch.weight == 0))
-    recalled = jax.tree.map(lambda v: v[jnp.arange(len(v)), best], (kept.difference, kept.loss))
-    difference, loss = jax.lax.cond(
-        hit,
-        lambda: recalled,
-        lambda: each(lambda *one: violation(model, *one), scores, batch.x, batch.y),
-    )
+    gap = batch.weight * (value - block.loss + map_examples(trees.dot, scores, block.difference))
+    noise = _ROUNDING * jnp.finfo(gap.dtype).eps * (cached.loss.max(axis=1) + block.loss)
+    least = jnp.maximum(_OWN_SHARE * block.gap, _MEAN_SHARE * cache.mean_gap) + batch.weight * noise
+    is_enough = (gap > least) & (cached.hits < _MOST_HITS)
+    hit = jnp.all(is_enough | (batch.weight == 0))
+    recalled = jax.tree.map(lambda v: v[jnp.arange(len(v)), best], cached.answers())
+    answer = jax.lax.cond(hit, lambda: recalled, lambda: batch.oracle(scores))
 
-    def keep(kept: Corners, best: jax.Array, known: Tree, found: Tree) -> Corners:
-        change = trees.sub(found, known)
-        slot = jnp.where(trees.dot(change, change) == 0, best, jnp.argmax(kept.age))
-        difference, loss = jax.tree.map(lambda v, u: v.at[slot].set(u), kept[:2], found)
-        age = (kept.age + 1).at[slot].set(0)
-        return Corners(difference, loss, age, jnp.where(hit, kept.hits + 1, 0))
+    def store(cached: Corners, best: Array, recalled: Answer, answer: Answer) -> Corners:
+        change = trees.sub(answer, recalled)
+        slot = jnp.where(trees.dot(change, change) == 0, best, jnp.argmax(cached.age))
+        difference, loss = jax.tree.map(lambda v, u: v.at[slot].set(u), cached.answers(), answer)
+        age = (cached.age + 1).at[slot].set(0)
+        return Corners(difference, loss, age, jnp.where(hit, cached.hits + 1, 0))
 
-    new = each(keep, kept, best, recalled, (difference, loss))
-    answer = Answer(scores, difference, loss, loss - each(trees.dot, scores, difference))
-    return answer, trees.where(batch.used.any(), new, kept), hit
+    stored = map_examples(store, cached, best, recalled, answer)
+    corners = batch.write(cache.corners, trees.where(batch.used.any(), stored, cached))
+    return answer, cache._replace(corners=corners), ~hit

@@ -9,11 +9,12 @@ problem's gap is the gap of the pass plus ``kappa^2 / (2 lam) |w - centre|^2``; 
 import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
+from jax import Array
 
+from ssvmjax.packing.param_layout import Weights
+from ssvmjax.solvers.common.dual import Number
 from ssvmjax.utils import trees
-from ssvmjax.utils.trees import Tree
 
 _BALANCED = (0.25, 1.0)  # the proximal term's share of the gap, over the pass's own
 _KAPPA_RANGE = (0.1, 1e5)  # in units of lam
@@ -26,29 +27,27 @@ class Proximal(NamedTuple):
     """The extra term of the objective.
 
     Attributes:
-        centre: the stored weights that it pulls towards.
+        centre: the weights that it pulls towards.
         kappa: its strength.
         stride: the last change of ``log(kappa)``.
         pace: how far the centre moves towards a pass's average weights, from 0 to 1.
         least_gap: the lowest estimate of the gap so far.
     """
 
-    centre: Tree
-    kappa: jax.Array
-    stride: jax.Array
-    pace: jax.Array
-    least_gap: jax.Array
+    centre: Weights
+    kappa: Number
+    stride: Number
+    pace: Number
+    least_gap: Number
 
 
-def start(centre: Tree, kappa: jax.Array) -> Proximal:
+def start(centre: Weights, kappa: Number) -> Proximal:
     """A term that is about to be tuned."""
     stride, pace, gap = (jnp.full_like(kappa, v) for v in (_STRIDE_RANGE[1], 1, jnp.inf))
     return Proximal(centre, kappa, stride, pace, gap)
 
 
-def advance(
-    term: Proximal, average: Tree, gap: jax.Array, lam: jax.Array, passes: jax.Array
-) -> Proximal:
+def advance(term: Proximal, average: Weights, gap: Number, lam: Number, passes: Array) -> Proximal:
     """The term for the next pass, given this pass's average weights and summed block gaps."""
     move = trees.sub(average, term.centre)
     residual = term.kappa / lam * term.kappa / 2 * trees.dot(move, move)
@@ -69,7 +68,7 @@ def advance(
     return Proximal(centre, kappa, stride, pace, jnp.minimum(gap + residual, term.least_gap))
 
 
-def weights(term: Proximal, dual_w: Tree, lam: jax.Array) -> Tree:
+def weights(term: Proximal, dual_w: Weights, lam: Number) -> Weights:
     """The weights of the proximal problem at the dual point whose own weights are `dual_w`."""
     pull = term.kappa / (lam + term.kappa)
     return trees.add(trees.scale(lam / (lam + term.kappa), dual_w), trees.scale(pull, term.centre))

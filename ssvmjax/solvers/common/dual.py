@@ -5,23 +5,26 @@ distribution's mean parts and mean loss, so its size does not depend on the numb
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
 
-from ssvmjax.core import nonnegative
 from ssvmjax.core.hinge import violation
-from ssvmjax.core.model import Model, zero_params
-from ssvmjax.packing import param_layout as layout
+from ssvmjax.core.model import Input, Output, Parts, localize
 from ssvmjax.packing import sharding
-from ssvmjax.packing.data import Bucket, Data, fold, mesh_of, score_shapes
+from ssvmjax.packing.data import Bucket, Data, mesh_of
+from ssvmjax.packing.loops import fold, score_shapes
+from ssvmjax.packing.param_layout import Weights, WeightSpace
 from ssvmjax.solvers.common.line_search import line_search
-from ssvmjax.solvers.common.minibatch import times
-from ssvmjax.utils import trees, xla
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.solvers.common.minibatch import Answer, PerExample
+from ssvmjax.utils import trees
 
 _HALVINGS = 40
+
+Number = Float[Array, ""]
 
 
 class Blocks(NamedTuple):
@@ -34,116 +37,108 @@ class Blocks(NamedTuple):
         gap: the example's share of the duality gap, times n, when it was last visited.
     """
 
-    difference: Tree
-    loss: jax.Array
-    gap: jax.Array
+    difference: Parts
+    loss: PerExample
+    gap: PerExample
+
+    def move_to(self, corner: Answer) -> Answer:
+        """``corner - block``: the way from each block to a corner of its simplex."""
+        return Answer(trees.sub(corner.difference, self.difference), corner.loss - self.loss)
+
+    def take_step(self, gamma: PerExample, move: Answer, gap: PerExample) -> "Blocks":
+        """``block + gamma move``, with a new record of the gap."""
+        difference = trees.add(self.difference, trees.scale_rows(gamma, move.difference))
+        return Blocks(difference, self.loss + gamma * move.loss, gap)
 
 
 class DualPoint(NamedTuple):
-    """A feasible point of the dual, as the stored weights ``w(alpha)`` and the mean loss."""
+    """A feasible point of the dual, as the weights ``w(alpha)`` and the mean loss."""
 
-    w: Tree
-    loss: jax.Array
+    w: Weights
+    loss: Number
 
-    def value(self, lam: jax.Array, model: Model | None) -> jax.Array:
-        """The dual objective, a lower bound on the optimum. `model` says what to clip."""
-        w = nonnegative.clip(model, self.w)
-        return self.loss - lam / 2 * trees.dot(w, w)
+    def value(self, lam: Number, space: WeightSpace) -> Number:
+        """The dual objective ``loss - lam/2 |w|^2``, a lower bound on the optimum."""
+        return self.loss - lam / 2 * space.squared_norm(self.w)
 
-    def best_step(self, other: "DualPoint", lam: jax.Array, model: Model | None) -> jax.Array:
+    def best_step(self, other: "DualPoint", lam: Number, space: WeightSpace) -> Number:
         """How far towards another point, from 0 to 1, the dual objective is highest."""
         move = trees.sub(other, self)
 
-        def slope(step: Scalar) -> jax.Array:
-            w = nonnegative.clip(model, trees.add_scale(self.w, step, move.w))
-            return jnp.asarray(move.loss - lam * trees.dot(w, move.w))
+        def slope(w: Weights) -> Number:
+            return jnp.asarray(move.loss - lam * trees.dot(space.project(w), move.w))
 
-        if nonnegative.mask(model) is None:
-            return line_search(slope(0), lam * trees.dot(move.w, move.w))
+        if not space.is_constrained:
+            return line_search(slope(self.w), lam * trees.dot(move.w, move.w))
 
-        def halve(number: jax.Array, step: jax.Array) -> jax.Array:
+        def halve(number: Array, step: Number) -> Number:
             further = step + jnp.ldexp(jnp.ones_like(step), -number)
-            return jnp.where((further <= 1) & (slope(further) >= 0), further, step)
+            rises = slope(trees.add_scale(self.w, further, move.w)) >= 0
+            return jnp.where((further <= 1) & rises, further, step)
 
-        step: jax.Array = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(self.loss))
+        step: Number = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(self.loss))
         return step
 
-    def best_mixture(self, other: "DualPoint", lam: jax.Array, model: Model | None) -> "DualPoint":
+    def best_mixture(self, other: "DualPoint", lam: Number, space: WeightSpace) -> "DualPoint":
         """The best point between two feasible ones, which is feasible too."""
-        step = self.best_step(other, lam, model)
+        step = self.best_step(other, lam, space)
         mixture: DualPoint = trees.add(trees.scale(1 - step, self), trees.scale(step, other))
         return mixture
 
 
-def at_truth(data: Data) -> tuple[tuple[Blocks, ...], DualPoint]:
-    """The blocks that put all weight on the true outputs, and their dual point, which is zero."""
-    blocks = tuple(
-        Blocks(trees.zeros_like(score_shapes(data, bucket)), *[jnp.zeros_like(bucket.weight)] * 2)
-        for bucket in data.buckets
-    )
-    return sharding.split(mesh_of(data), blocks), origin(data)
+def blocks_at_truth(data: Data) -> tuple[Blocks, ...]:
+    """The blocks that put all weight on the true outputs."""
+
+    def at_truth(bucket: Bucket) -> Blocks:
+        zeros = jnp.zeros_like(bucket.weight)
+        return Blocks(trees.zeros_like(score_shapes(data, bucket)), zeros, zeros)
+
+    return tuple(sharding.split(mesh_of(data), [at_truth(bucket) for bucket in data.buckets]))
 
 
-def rebuild(blocks: Sequence[Tree], data: Data, lam: jax.Array) -> DualPoint:
+def point_at_truth(space: WeightSpace) -> DualPoint:
+    """The dual point of those blocks, which is zero."""
+    return DualPoint(space.from_params(None), jnp.zeros((), space.dtype))
+
+
+def rebuild(blocks: Sequence[Any], data: Data, lam: Number) -> DualPoint:
     """The dual point of the blocks, summed afresh: running weights drift too far to certify."""
-    return _summed(lambda _, block: (block.difference, block.loss), data, lam, blocks)
+    return _sum_answers(lambda _, block: Answer(block.difference, block.loss), data, lam, blocks)
 
 
-def corner(w: Tree, data: Data, lam: jax.Array) -> DualPoint:
-    """The dual point that puts all weight on the oracle's answers at the stored weights `w`."""
-    model, names, w = data.model, layout.sparse_names(data), nonnegative.clip(data.model, w)
+def batch_vertex(w: Weights, data: Data, lam: Number) -> DualPoint:
+    """The dual point that puts all weight on the oracle's answers at the weights `w`."""
+    space = WeightSpace.of(data)
+    w = space.project(w)
 
-    def answer(x: Tree, y: Tree) -> tuple[Tree, jax.Array]:
-        return violation(model, model.scores(layout.restore(names, w), x), x, y)
+    def ask(x: Input, y: Output) -> Answer:
+        return Answer(*violation(data.model, space.scores(w, x), x, y))
 
-    return _summed(lambda chunk, _: xla.vmap(answer, chunk.x, chunk.y), data, lam)
-
-
-def origin(data: Data) -> DualPoint:
-    """The dual point that puts all weight on the true outputs."""
-    return DualPoint(stored_guess(data, None), jnp.zeros((), data.dtype))
-
-
-def stored_guess(data: Data, params: Tree | None) -> Tree:
-    """The given parameters, or else zeros, in the stored layout and the data's float type."""
-    w = zero_params(data.model, data.dtype) if params is None else trees.cast(params, data.dtype)
-    return layout.store(layout.sparse_names(data), w)
+    return _sum_answers(lambda chunk, _: jax.vmap(ask)(chunk.x, chunk.y), data, lam)
 
 
 @trees.full_precision
-def _summed(
-    describe: Callable[[Bucket, Tree], tuple[Tree, jax.Array]],
+def _sum_answers(
+    answer: Callable[[Bucket, Any], Answer],
     data: Data,
-    lam: jax.Array,
-    extras: Sequence[Tree] | None = None,
+    lam: Number,
+    extras: Sequence[Any] | None = None,
 ) -> DualPoint:
-    """The dual point whose differences and losses are ``describe(chunk, extra)``."""
-    model, names = data.model, layout.sparse_names(data)
+    """``w = sum_i weight_i Phi(difference_i) / (lam n)`` and the mean loss, over all chunks."""
+    space = WeightSpace.of(data)
 
-    def add_at_once(total: Tree, x: Tree, difference: Tree, weight: jax.Array) -> Tree:
-        rows, x = jax.vmap(lambda x: layout.localize(model, x))(x)
-        axes = {name: 0 if name in rows else None for name in total} if rows else None
-        scores = jax.vmap(lambda w, x: model.scores(layout.restore(names, w), x), (axes, 0))
-        _, transpose = jax.vjp(lambda w: scores(w, x), trees.zeros_like(layout.gather(total, rows)))
-        return layout.scatter_add(total, rows, transpose(times(weight, difference))[0])
-
-    def add_one(total: Tree, example: tuple[Tree, Tree, jax.Array]) -> tuple[Tree, None]:
-        (rows, x), zeros = layout.localize(model, example[0]), trees.zeros_like
-        _, transpose = jax.vjp(
-            lambda w: model.scores(layout.restore(names, w), x), zeros(layout.gather(total, rows))
+    def add_chunk(total: DualPoint, chunk: Bucket, extra: Any) -> DualPoint:
+        difference, loss = answer(chunk, extra)
+        columns, x = jax.vmap(lambda x: localize(data.model, x))(chunk.x)
+        # Dense weights are shared by the chunk, so the transpose sums over it in one product.
+        axes = {name: 0 if name in columns else None for name in total.w} if columns else None
+        scores = jax.vmap(space.scores, (axes, 0))
+        zeros = trees.zeros_like(space.gather(total.w, columns))
+        (feature,) = jax.vjp(lambda w: scores(w, x), zeros)[1](
+            trees.scale_rows(chunk.weight, difference)
         )
-        return layout.scatter_add(total, rows, transpose(example[1])[0], example[2]), None
+        w = space.add(total.w, columns, feature, 1)
+        return DualPoint(w, total.loss + jnp.sum(chunk.weight * loss))
 
-    def add_chunk(total: DualPoint, chunk: Bucket, extra: Tree) -> DualPoint:
-        difference, losses = describe(chunk, extra)
-        loss = total.loss + jnp.sum(chunk.weight * losses)
-        if not xla.active():
-            return DualPoint(add_at_once(total.w, chunk.x, difference, chunk.weight), loss)
-        # Every example adds to the dense weights, so the chunk's sum is kept apart, for accuracy.
-        dense = {name: w for name, w in total.w.items() if name not in names}
-        start = total.w | trees.zeros_like(dense)
-        w = jax.lax.scan(add_one, start, (chunk.x, difference, chunk.weight))[0]
-        return DualPoint(w | trees.add(dense, {name: w[name] for name in dense}), loss)
-
-    total = fold(add_chunk, origin(data), data, extras, kernel=bool(names))
+    total = fold(add_chunk, point_at_truth(space), data, extras)
     return DualPoint(trees.scale(1 / (lam * data.size), total.w), total.loss / data.size)

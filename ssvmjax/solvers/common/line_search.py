@@ -4,45 +4,70 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
 
-from ssvmjax.packing import param_layout as layout
-from ssvmjax.solvers.common.minibatch import Batch, each
-from ssvmjax.solvers.common.weights import combine, compact
-from ssvmjax.utils import trees, xla
-from ssvmjax.utils.trees import Tree
+from ssvmjax.core.model import Parts
+from ssvmjax.packing import sharding
+from ssvmjax.packing.loops import map_examples
+from ssvmjax.packing.param_layout import Weights
+from ssvmjax.solvers.common.minibatch import Batch, PerExample
+from ssvmjax.solvers.common.weights import Update, combine, compact
+from ssvmjax.utils import trees
 
 _ITERATIONS = 12
 
+_Number = Float[Array, ""]
 
-def line_search(slope: jax.Array, curvature: jax.Array) -> jax.Array:
-    """The scalar ``t`` in [0, 1] that maximises ``t slope - t^2 curvature / 2``."""
+
+def line_search(slope: _Number, curvature: _Number) -> _Number:
+    """The ``t`` in [0, 1] that maximises ``t slope - t^2 curvature / 2``."""
     step = _best_step(slope, curvature)
     # XLA may recompute a cheap value for each of its users, rounding differently each time. Parts
     # and loss would then move by different steps, and the dual would be no bound. What comes out
     # of a loop, here of one turn or none, is computed once.
     turns = (slope > 0).astype(jnp.int32)
-    once: jax.Array = jax.lax.fori_loop(0, turns, lambda *_: step, jnp.zeros_like(step))
+    once: _Number = jax.lax.fori_loop(0, turns, lambda *_: step, jnp.zeros_like(step))
     return once
 
 
-def _best_step(slope: jax.Array, curvature: jax.Array) -> jax.Array:
+def search_blocks(
+    batch: Batch, gap: PerExample, move: Parts, lam: _Number
+) -> tuple[PerExample, Update]:
+    """The share of its `move` that each block should make, and the change of the weights.
+
+    For one example with the direction ``d = weight Phi(move)``, the step is
+    ``gamma = clip(lam n gap / |d|^2, 0, 1)`` and the change is ``gamma d / (lam n)``. The steps of
+    a batch, and of the devices of a mesh, are chosen together, so that the dual never falls.
+    """
+    directions, scale = batch.directions(trees.scale_rows(batch.weight, move)), batch.n * lam
+    gamma = _step_sizes(batch, scale * gap, directions)
+    update = combine(batch, gamma / scale, directions).sum_over_devices()
+    if not sharding.is_inside():
+        return gamma, update
+    # Each device's steps would be best alone. Together they may overshoot.
+    shared = line_search(sharding.psum(jnp.sum(gamma * gap)) / scale, update.squared_norm())
+    return shared * gamma, update.scale(shared)
+
+
+def _best_step(slope: _Number, curvature: _Number) -> _Number:
     step = jnp.minimum(slope / jnp.maximum(curvature, jnp.finfo(curvature.dtype).tiny), 1)
     return jnp.where(slope > 0, step, 0)
 
 
-def step_sizes(slopes: jax.Array, directions: Tree, batch: Batch, stored: Tree) -> jax.Array:
-    """``(B,)`` steps in [0, 1] that raise ``steps.slopes - |sum_i steps_i directions_i|^2 / 2``.
+def _step_sizes(batch: Batch, slopes: PerExample, directions: Weights) -> PerExample:
+    """Steps in [0, 1] that raise ``steps.slopes - |sum_i steps_i directions_i|^2 / 2``.
 
     One direction is solved exactly. Several are solved roughly, by scaled projected gradient
     steps of Barzilai-Borwein length, each with an exact line search, so the value never falls.
     """
-    norms = each(xla.squared_norm, directions)
+    norms = map_examples(trees.dot, directions, directions)
     if len(slopes) == 1:
         return line_search(slopes[0], norms[0])[None]
-    gram_times = _gram(directions, batch, stored)
+    gram_times = _gram(batch, directions)
     norms = jnp.maximum(norms, jnp.finfo(norms.dtype).tiny)
 
-    def improve(_: jax.Array, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def improve(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         steps, gradient, length = carry
         move = jnp.clip(steps + length * gradient / norms, 0, 1) - steps
         change = gram_times(move)
@@ -55,21 +80,21 @@ def step_sizes(slopes: jax.Array, directions: Tree, batch: Batch, stored: Tree) 
     return jnp.clip(jax.lax.fori_loop(0, _ITERATIONS, improve, start)[0], 0, 1)
 
 
-def _gram(directions: Tree, batch: Batch, stored: Tree) -> Callable[[jax.Array], jax.Array]:
+def _gram(batch: Batch, directions: Weights) -> Callable[[PerExample], PerExample]:
     """Multiplication by the matrix of the directions' inner products."""
-    size = len(batch.indices)
-    if not batch.rows:
+    size, space = len(batch.indices), batch.space
+    if not batch.columns:
         flat = [leaf.reshape(size, -1) for leaf in jax.tree.leaves(directions)]
         if size > 2 * _ITERATIONS:  # the matrix would cost more than all its uses do
             return lambda vector: jnp.asarray(sum(leaf @ (vector @ leaf) for leaf in flat))
         gram = sum(leaf @ leaf.T for leaf in flat)
         return lambda vector: gram @ vector
 
-    # Sparse directions meet in a buffer that holds only the rows of this batch.
-    rows, zeros = compact(batch.rows, stored)
+    # Sparse directions meet in a buffer that holds only the columns of this batch.
+    places, zeros = compact(space, batch.columns)
 
-    def gram_times(vector: jax.Array) -> jax.Array:
-        total = combine(batch, vector, directions)._replace(rows=rows).added_to(zeros)
-        return jax.vmap(lambda own, d: trees.dot(layout.gather(total, own), d))(rows, directions)
+    def gram_times(vector: PerExample) -> PerExample:
+        total = space.add(zeros, places, combine(batch, vector, directions).values, 1)
+        return jax.vmap(lambda own, d: trees.dot(space.gather(total, own), d))(places, directions)
 
     return gram_times

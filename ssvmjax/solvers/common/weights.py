@@ -1,71 +1,77 @@
 """The change that a step makes to the weights. Shapes: B examples in the batch."""
 
-from typing import Any, NamedTuple
+import dataclasses
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float
 
-from ssvmjax.packing import param_layout as layout
+from ssvmjax.core.model import Columns
 from ssvmjax.packing import sharding
-from ssvmjax.solvers.common.minibatch import Batch, times
-from ssvmjax.utils import trees, xla
-from ssvmjax.utils.trees import Tree
+from ssvmjax.packing.param_layout import Weights, WeightSpace
+from ssvmjax.solvers.common.minibatch import Batch, PerExample
+from ssvmjax.utils import trees
 
 
-class Update(NamedTuple):
-    """``factor * values``, to be added to stored weights; to the sparse ones at `rows`."""
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """``factor * values``, to be added to the weights; to the sparse ones at `columns`."""
 
-    rows: layout.Rows
-    values: Tree
-    factor: Any
+    space: WeightSpace
+    columns: Columns
+    values: Weights
+    factor: trees.Scalar = 1
 
-    def scaled(self, factor: Any) -> "Update":
+    def scale(self, factor: trees.Scalar) -> "Update":
         """This update, times a number."""
-        return self._replace(factor=factor * self.factor)
+        return dataclasses.replace(self, factor=factor * self.factor)
 
-    def added_to(self, stored: Tree) -> Tree:
+    def add_to(self, w: Weights) -> Weights:
         """The weights after this update."""
-        return layout.scatter_add(stored, self.rows, self.values, self.factor)
+        return self.space.add(w, self.columns, self.values, self.factor)
 
-    def of_all_devices(self) -> "Update":
+    def sum_over_devices(self) -> "Update":
         """The sum of every device's update. Of sparse weights, only the touched rows travel."""
-        if not sharding.inside():
+        if not sharding.is_inside():
             return self
         values = trees.scale(self.factor, self.values)
-        if not self.rows:
-            return Update({}, sharding.total(values), 1)
-        dense = sharding.total({name: v for name, v in values.items() if name not in self.rows})
-        rows, sparse = sharding.joined((self.rows, {name: values[name] for name in self.rows}))
-        return Update(rows, dense | sparse, 1)
+        if not self.columns:
+            return Update(self.space, {}, sharding.psum(values))
+        dense = {name: leaf for name, leaf in values.items() if name not in self.columns}
+        sparse = {name: values[name] for name in self.columns}
+        columns, sparse = sharding.all_gather((self.columns, sparse))
+        return Update(self.space, columns, sharding.psum(dense) | sparse)
 
-    def squared_norm(self, stored: Tree) -> jax.Array:
-        """That of the change, in which a row that is named twice counts as its sum."""
-        rows, zeros = compact(self.rows, stored)
-        return xla.squared_norm(self._replace(rows=rows).added_to(zeros))
+    def squared_norm(self) -> Float[Array, ""]:
+        """That of the change, in which a column that is named twice counts as its sum."""
+        places, zeros = compact(self.space, self.columns)
+        change = self.space.add(zeros, places, self.values, self.factor)
+        return trees.dot(change, change)
 
 
-def combine(batch: Batch, factors: jax.Array, directions: Tree) -> Update:
-    """``sum_i factors_i directions_i``, for a factor and a direction of each example."""
-    factor: Any = 1
+def combine(batch: Batch, factors: PerExample, directions: Weights) -> Update:
+    """``sum_i factors_i directions_i`` over this device's examples."""
+    factor: trees.Scalar = 1
     if len(factors) == 1:
         factor = factors[0]
     else:
-        directions = times(factors, directions)
+        directions = trees.scale_rows(factors, directions)
 
-    def summed(tree: Tree) -> Tree:
-        return jax.tree.map(lambda v: v.sum(axis=0), tree)
+    def add_up(tree: Weights) -> Weights:
+        return jax.tree.map(lambda leaf: leaf.sum(axis=0), tree)
 
-    if not batch.rows:
-        return Update({}, summed(directions), factor)
-    values = {name: v if name in batch.rows else summed(v) for name, v in directions.items()}
-    return Update(batch.rows, values, factor)
+    if not batch.columns:
+        return Update(batch.space, {}, add_up(directions), factor)
+    values = {name: v if name in batch.columns else add_up(v) for name, v in directions.items()}
+    return Update(batch.space, batch.columns, values, factor)
 
 
-def compact(rows: layout.Rows, stored: Tree) -> tuple[layout.Rows, Tree]:
-    """Zero weights that hold only the named rows, and the places of those rows in them."""
-    places, zeros = {}, trees.zeros_like(stored)
-    for name, index in rows.items():
-        count = min(index.size, len(stored[name]))
+def compact(space: WeightSpace, columns: Columns) -> tuple[Columns, Weights]:
+    """The places of some columns in zero weights that hold only those, and the zero weights."""
+    places, zeros = {}, space.from_params(None)
+    for name, index in columns.items():
+        count = min(index.size, len(zeros[name]))
         places[name] = jnp.unique(index, size=count, return_inverse=True)[1].reshape(index.shape)
         zeros[name] = zeros[name][:count]
     return places, zeros

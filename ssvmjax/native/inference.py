@@ -1,0 +1,45 @@
+"""`predict` and `objective` on the native engine."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ssvmjax.core.model import Model, Params, unwrap
+from ssvmjax.core.ragged import RaggedExamples, offsets
+from ssvmjax.models.chain import NO_LABELLING, Chain
+from ssvmjax.native import handlers
+from ssvmjax.native.flat_data import NativeModel, flatten
+from ssvmjax.utils.compiling import host_jit
+
+_NO_PATH = -1
+
+_decode, _risk = host_jit(handlers.decode), host_jit(handlers.risk)
+
+
+def predict(model: NativeModel, params: Params, examples: list[RaggedExamples]) -> Any:
+    """An array of a classifier's labels, or a list with the labels of each sequence."""
+    data, layout = flatten(model, examples, None, for_training=False)
+    starts = offsets(layout.lengths)
+    labels = np.asarray(_decode(data, layout.from_params(params)))[: starts[-1]].copy()
+    outcomes = np.empty(len(layout.ids), np.int32)
+    outcomes[layout.ids] = labels[starts[:-1]]
+    if len(failed := np.flatnonzero(outcomes < 0)):
+        cause = NO_LABELLING if outcomes[failed[0]] == _NO_PATH else "the scores overflow float32"
+        raise ValueError(f"example {failed[0]}: {cause}")
+    if not isinstance(model, Chain):
+        return outcomes
+    order = np.argsort(layout.ids)
+    spans = zip(starts[order].tolist(), starts[order + 1].tolist(), strict=True)
+    return [labels[start:end] for start, end in spans]
+
+
+def objective(
+    model: Model, params: Params, examples: list[RaggedExamples], weights: NDArray[Any], lam: float
+) -> float:
+    """The objective of a model that is wrapped in its surrogate."""
+    data, layout = flatten(unwrap(model), examples, weights, for_training=False)  # type: ignore[arg-type]
+    risk = _risk(data, layout.from_params(params), handlers.surrogate_number(model))
+    squared_norm = sum(np.square(leaf, dtype=np.float64).sum() for leaf in params.values())
+    with np.errstate(over="ignore"):
+        return float(np.float32(lam / 2 * squared_norm + float(risk)))

@@ -1,0 +1,79 @@
+"""Loading the compiled library, and deciding whether it can take a job."""
+
+import ctypes
+import functools
+import logging
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from ssvmjax.core.model import Model, unwrap
+from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.surrogates import SoftmaxMargin
+from ssvmjax.models.binary import Binary
+from ssvmjax.models.chain import Chain
+from ssvmjax.models.multiclass import Multiclass
+from ssvmjax.native import build
+from ssvmjax.native.flat_data import MOST_ENTRIES, count_entries
+from ssvmjax.packing.pack import float_dtype
+from ssvmjax.solvers import bcfw
+from ssvmjax.solvers.lbfgs import LBFGS
+from ssvmjax.utils import xla
+
+_HANDLERS = ("pass", "rebuild", "risk", "tangent", "decode")
+
+
+def find_obstacle(
+    model: Model, examples: list[RaggedExamples], solver: object = None, mesh: Mesh | None = None
+) -> str | None:
+    """Why the native engine cannot take this job; None if it can.
+
+    `model` is wrapped in its surrogate. With no `solver`, the job is to decode or to evaluate.
+    """
+    is_smooth = isinstance(model, SoftmaxMargin)
+    if os.environ.get("SSVMJAX_KERNELS") == "0":
+        return "SSVMJAX_KERNELS=0 turns it off"
+    if type(unwrap(model)) not in (Chain, Multiclass, Binary):
+        name = type(unwrap(model)).__name__
+        return f"it knows the built-in chain, multiclass and binary models, and not {name}"
+    if model is not unwrap(model) and not is_smooth:
+        return "it knows the surrogates 'hinge', 'crf' and 'softmax_margin' alone"
+    if solver is not None and not (type(solver) is LBFGS if is_smooth else solver == bcfw()):
+        default = "lbfgs()" if is_smooth else "bcfw() with no options"
+        return f"for this surrogate it runs {default}, and not {solver}"
+    if mesh is not None or not jax.sharding.get_abstract_mesh().empty:
+        return "it runs on one device, and not on a mesh"
+    if xla.platform() != "cpu":
+        return f"it runs on a CPU, but the default device is a {xla.platform()}"
+    if (dtype := float_dtype(examples)) != np.float32:
+        return f"it works in float32, but the features are {dtype}"
+    if count_entries(examples) > MOST_ENTRIES:
+        return f"it holds at most {MOST_ENTRIES:,} feature values"
+    return load_library()
+
+
+@functools.cache
+def load_library() -> str | None:
+    """Register the handlers with XLA. If that fails, say so once, and return the reason."""
+    # Tests name another build here, such as one with sanitisers.
+    folder = Path(os.environ.get("SSVMJAX_NATIVE_FOLDER", Path(__file__).parent))
+    # A handler that XLA refuses while its CPU backend is starting would break that backend.
+    jax.devices("cpu")
+    try:
+        library = ctypes.CDLL(str(folder / build.BASELINE))
+        if (folder / build.AVX2).exists() and library.ssvmjax_has_avx2():
+            library = ctypes.CDLL(str(folder / build.AVX2))
+        for name in (f"ssvmjax_{handler}" for handler in _HANDLERS):
+            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    except (OSError, AttributeError) as error:
+        reason = f"its library did not load ({error}). Reinstall ssvmjax with a C++20 compiler"
+    except jax.errors.JaxRuntimeError as error:
+        reason = f"this jaxlib refuses its library ({error}). Upgrade ssvmjax"
+    else:
+        return None
+    reason = " ".join(reason.split())
+    logging.getLogger("ssvmjax").warning("ssvmjax runs on JAX alone, not natively: %s", reason)
+    return reason

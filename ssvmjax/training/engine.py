@@ -1,0 +1,116 @@
+"""What the training loop asks of an engine, and the engine that runs any solver in JAX."""
+
+import contextlib
+from typing import Any, Protocol
+
+import jax
+import numpy as np
+from jax import Array
+
+from ssvmjax.core.model import Model, Params, zero_params
+from ssvmjax.packing.data import Data
+from ssvmjax.packing.objective import compiled_primal
+from ssvmjax.solvers import Solver
+from ssvmjax.training.result import as_jax_state
+from ssvmjax.utils import trees
+from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.trees import Tree
+
+
+class Engine(Protocol):
+    """A solver with the examples that it runs on. Weights, keys and states are in its own form."""
+
+    name: Any
+    solver: Any
+    model: Model
+    dtype: np.dtype[Any]
+
+    def make_key(self, seed: int) -> Any:
+        """The key of a run's first pass."""
+
+    def from_params(self, params: Params | None) -> Tree:
+        """A model's parameters as weights; None gives zeros."""
+
+    def to_params(self, w: Tree) -> Params:
+        """Weights as a model's parameters."""
+
+    def start(self, lam: float, guess: Tree | None, earlier: Any) -> tuple[Any, Array | None]:
+        """The first state and its dual, from any guess and any state on the same examples."""
+
+    def precompile(self, state: Any, key: Any) -> jax.stages.Lowered:
+        """The program that `advance` will run."""
+
+    def advance(self, state: Any, key: Any) -> tuple[Any, Any, Array | None, tuple[Tree, ...]]:
+        """Run a pass. Returns the state, the next key, the dual, and the weights to evaluate."""
+
+    def primal(self, w: Tree, lam: float) -> float:
+        """The objective."""
+
+    def release(self, state: Any) -> Any:
+        """A state as a `Result` keeps it."""
+
+    def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
+        """A context for calling `advance` and keeping what it returns."""
+
+
+class JaxEngine:
+    """The `Engine` for every model, solver and device. Its weights are the model's parameters."""
+
+    name = "jax"
+
+    def __init__(self, solver: Solver[Any], data: Data) -> None:
+        self.solver, self.data, self.model, self.dtype = solver, data, data.model, data.dtype
+
+    def make_key(self, seed: int) -> Array:
+        return jax.random.key(seed)
+
+    def from_params(self, params: Params | None) -> Params:
+        return _zero_params(self.data) if params is None else jax.device_put(params)
+
+    def to_params(self, w: Params) -> Params:
+        return w
+
+    def start(self, lam: float, guess: Params | None, earlier: Any) -> tuple[Any, Array | None]:
+        return _start(self.solver, self.data, self.dtype.type(lam), guess, as_jax_state(earlier))
+
+    def precompile(self, state: Any, key: Array) -> jax.stages.Lowered:
+        return _advance.lower(self.solver, state, self.data, key)
+
+    def advance(
+        self, state: Any, key: Array
+    ) -> tuple[Any, Array, Array | None, tuple[Params, ...]]:
+        return _advance(self.solver, state, self.data, key)
+
+    def primal(self, w: Params, lam: float) -> float:
+        return float(compiled_primal(w, self.data, self.dtype.type(lam)))
+
+    def release(self, state: Any) -> Any:
+        return state
+
+    def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+@host_jit
+def _zero_params(data: Data) -> Params:
+    return zero_params(data.model, data.dtype)
+
+
+@host_jit
+def _start(
+    solver: Solver[Any], data: Data, lam: Array, guess: Params | None, earlier: Any
+) -> tuple[Any, Array | None]:
+    if earlier is None:
+        state = solver.init(data, lam, params=guess)
+    else:
+        state = solver.resume(earlier, data, lam, guess)
+    return trees.cast_like(state, state), solver.dual(state)
+
+
+@host_jit
+def _advance(
+    solver: Solver[Any], state: Any, data: Data, key: Array
+) -> tuple[Any, Array, Array | None, tuple[Params, ...]]:
+    key, now = jax.random.split(key)
+    state = solver.run_pass(state, data, now)
+    return state, key, solver.dual(state), solver.candidates(state, data)

@@ -1,0 +1,119 @@
+"""From a user's examples to an engine that holds them. The engine is chosen here, once."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax import checking
+from ssvmjax.core import surrogates
+from ssvmjax.core.model import Model, is_built_in, param_shapes
+from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.native.engine import NativeEngine
+from ssvmjax.native.library import find_obstacle
+from ssvmjax.packing.completion import convex
+from ssvmjax.packing.data import Data
+from ssvmjax.packing.fingerprint import Code, Fingerprint, digest, read_code
+from ssvmjax.packing.mesh import failing_together, place, spans_processes
+from ssvmjax.packing.pack import example_weights, pad, prepare, require_outputs
+from ssvmjax.solvers import Solver
+from ssvmjax.training.checkpoint import stored_engine
+from ssvmjax.training.engine import Engine, JaxEngine
+from ssvmjax.training.settings import Settings
+from ssvmjax.utils import memory, trees
+from ssvmjax.utils.compiling import code_version, host_jit
+
+# A pass holds the state that it started from, the one that it builds, and working space. Beside
+# them are zero parameters, the best ones, and two candidates.
+_STATE_COPIES, _PARAMS_COPIES = 3, 4
+
+
+class Problem(NamedTuple):
+    """Examples that are ready to be trained on, at any `lam`.
+
+    Attributes:
+        engine: what holds them.
+        code: the model's code.
+        fingerprint: what a warm start knows them by.
+        stored_as: what a checkpoint knows them by. In JAX that includes their padding.
+    """
+
+    engine: Engine
+    code: Code
+    fingerprint: Fingerprint
+    stored_as: Fingerprint
+
+
+def pack_problem(
+    model: Model, xs: Any, ys: Any, sample_weight: ArrayLike | None, settings: Settings
+) -> Problem:
+    """Check the examples, and hand them to the engine that suits them."""
+    mesh, solver = settings.mesh, settings.convex_solver
+    with failing_together(mesh):
+        examples = prepare(model, xs, require_outputs(ys))
+        weights = example_weights(examples, sample_weight)
+        model = surrogates.wrap(model, settings.surrogate)
+        is_native = _runs_natively(model, examples, settings)
+    if not is_native:
+        return _pack_for_jax(model, examples, weights, settings)
+    fingerprint = Fingerprint.of(model, Code(), examples, weights, mesh)
+    return Problem(NativeEngine(solver, model, examples, weights), Code(), fingerprint, fingerprint)  # type: ignore[arg-type]
+
+
+def _runs_natively(model: Model, examples: list[RaggedExamples], settings: Settings) -> bool:
+    """Whether to use the native engine. A run goes on with the engine that it began with."""
+    began_with = stored_engine(settings.checkpoint)
+    if began_with and settings.engine not in ("auto", began_with):
+        raise ValueError(
+            f"the checkpoint {settings.checkpoint} is from another run: its engine differs "
+            f"({began_with}, not {settings.engine}). Leave engine out, or use another path"
+        )
+    choice = began_with or settings.engine
+    if choice == "jax":
+        return False
+    obstacle = find_obstacle(model, examples, settings.solver, settings.mesh)
+    if obstacle and began_with:
+        raise ValueError(
+            f"the checkpoint {settings.checkpoint} is from another run: its engine differs. It "
+            f"needs the native engine, but {obstacle}"
+        )
+    if obstacle and choice == "native":
+        raise ValueError(f"engine='native' cannot run this fit: {obstacle}")
+    return not obstacle
+
+
+def _pack_for_jax(
+    model: Model, examples: list[RaggedExamples], weights: NDArray[Any], settings: Settings
+) -> Problem:
+    mesh, solver = settings.mesh, settings.convex_solver
+    with failing_together(mesh):
+        # Processes could not agree on buckets without each having an example for every one.
+        data = pad(model, examples, weights, bucket=not spans_processes(mesh))
+        code = read_code(data)
+        with code_version(code.digest):
+            state = _init.eval_shape(solver, data)
+        if mesh is not None:
+            solver.state_sharding(state)
+        n_params = sum(leaf.size for leaf in jax.tree.leaves(param_shapes(model)))
+        needed = _STATE_COPIES * trees.n_bytes(state) + trees.n_bytes(data.buckets)
+        needed += _PARAMS_COPIES * n_params * data.dtype.itemsize
+        memory.require_for_training(needed, memory.device_bytes(mesh), data.size)
+
+    fingerprint = stored_as = Fingerprint.of(model, code, examples, weights, mesh)
+    if settings.checkpoint is not None:
+        padded = model, [(bucket.x, bucket.y, bucket.ids) for bucket in data.buckets]
+        stored_as = fingerprint._replace(
+            examples=digest((padded, np.zeros(0, data.dtype))),
+            weights=digest([bucket.weight for bucket in data.buckets]),
+        )
+    data = place(data, mesh)
+    if not is_built_in(model):
+        with code_version(code.digest):
+            checking.screen(data, linear=solver.needs_linear_scores)
+    return Problem(JaxEngine(solver, data), code, fingerprint, stored_as)
+
+
+@host_jit
+def _init(solver: Solver[Any], data: Data) -> Any:
+    return solver.init(convex(data), 1.0)

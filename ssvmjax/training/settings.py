@@ -1,0 +1,77 @@
+"""The options of `fit`, checked once."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+from jax.sharding import Mesh
+
+from ssvmjax.core import surrogates
+from ssvmjax.core.latent import is_latent
+from ssvmjax.core.model import Model, Params
+from ssvmjax.packing.mesh import check_mesh, spans_processes
+from ssvmjax.solvers import Solver, default_for
+from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.training.result import Record, Result
+from ssvmjax.training.stopping import Stopping
+from ssvmjax.utils import validation
+
+Callback: TypeAlias = Callable[[Record, Params], object]
+EngineName: TypeAlias = Literal["auto", "native", "jax"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options that `fit` documents, but for the example weights."""
+
+    lam: float
+    stopping: Stopping
+    seed: int
+    solver: Solver[Any] | CCCP
+    surrogate: surrogates.Name
+    warm_start: Result | Params | None
+    progress: bool
+    callback: Callback | None
+    mesh: Mesh | None
+    checkpoint: str | os.PathLike[str] | None
+    checkpoint_seconds: float
+    engine: EngineName
+
+    @classmethod
+    def check(cls, model: Model, options: dict[str, Any]) -> "Settings":
+        """The settings for a model, from all the keyword arguments of `fit`."""
+        options = dict(options)
+        tol, check_every = options.pop("tol"), options.pop("check_every")
+        options["lam"] = validation.number("lam", options["lam"])
+        options["stopping"] = Stopping(
+            None if tol is None else validation.number("tol", tol, allow_zero=True),
+            validation.integer("max_passes", options.pop("max_passes"), least=0),
+            None if check_every is None else validation.integer("check_every", check_every),
+        )
+        options["seed"] = validation.integer("seed", options["seed"], least=0)
+        options["mesh"] = check_mesh(options["mesh"])
+        if options["solver"] is None:
+            options["solver"] = default_for(options["surrogate"])
+        settings = cls(**options)
+
+        if isinstance(settings.solver, CCCP) and not is_latent(model):
+            name = type(model).__name__
+            raise TypeError(f"cccp is for latent models, but {name} has no `complete`")
+        if not isinstance(settings.convex_solver, Solver):
+            raise TypeError(
+                f"solver must be a solver, such as ssvmjax.solvers.bcfw(), not {settings.solver!r}"
+            )
+        if settings.callback is not None and not callable(settings.callback):
+            raise TypeError(f"callback must be a function, not {settings.callback!r}")
+        validation.number("checkpoint_seconds", settings.checkpoint_seconds, allow_zero=True)
+        if settings.checkpoint is not None and spans_processes(settings.mesh):
+            raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")
+        if settings.engine not in ("auto", "native", "jax"):
+            raise ValueError(f"engine must be 'auto', 'native' or 'jax', not {settings.engine!r}")
+        return settings
+
+    @property
+    def convex_solver(self) -> Solver[Any]:
+        """The solver that runs the passes."""
+        return self.solver.solver if isinstance(self.solver, CCCP) else self.solver

@@ -4,7 +4,11 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 PYSTRUCT = $(VENV)/pystruct
 
-.PHONY: demo test lint benchmark benchmark-structures
+NATIVE = $(wildcard ssvmjax/native/cpp/*)
+BUILD = $(BIN)/python ssvmjax/native/build.py
+SANITIZE = -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+
+.PHONY: demo test test-quick test-native lint benchmark benchmark-structures
 
 demo: $(VENV)/has-examples
 	$(BIN)/python -m examples.demo
@@ -12,10 +16,25 @@ demo: $(VENV)/has-examples
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n 2 --dist loadfile
 
+test-quick: $(VENV)/has-test
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m quick
+
+# With warnings as errors and GCC's sanitisers; then the build for processors without AVX2.
+test-native: $(VENV)/has-test
+	$(BUILD) build/sanitized -Wall -Wextra -Wshadow -Werror $(SANITIZE)
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0 SSVMJAX_NATIVE_FOLDER=build/sanitized SSVMJAX_REQUIRE_NATIVE=1 \
+	  $(BIN)/python -m pytest -n 2 --capture=sys tests/native
+	$(BUILD) build/baseline -Wall -Wextra -Wshadow -Werror && rm -f build/baseline/*avx2*
+	SSVMJAX_NATIVE_FOLDER=build/baseline SSVMJAX_REQUIRE_NATIVE=1 \
+	  $(BIN)/python -m pytest -n 2 tests/native -k "enumeration or certificate"
+
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 # ALSO may name Pythons that have the library with another JAX, each of which gets its own columns.
 benchmark: $(VENV)/has-benchmarks $(PYSTRUCT)/has-pystruct
@@ -30,7 +49,7 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: run make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/has-%: pyproject.toml | $(BIN)/python
+$(VENV)/has-%: pyproject.toml hatch_build.py ssvmjax/native/build.py $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 

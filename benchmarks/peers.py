@@ -1,4 +1,4 @@
-"""The peers' side of `benchmarks.cpu`. Each function gives seconds, and a note on the result."""
+"""The peers' side of `benchmarks.cpu`."""
 
 import json
 import statistics
@@ -50,15 +50,18 @@ def dlib(data: Dataset, optimum: float) -> tuple[float, str]:
     return seconds, f"to {reached:.5f}"
 
 
-def liblinear(data: Dataset) -> tuple[float, str]:
-    xs, ys = jobs.letters(data)
-    doubles, strength = xs.astype(float), 1 / (jobs.LETTERS_LAM * len(ys))
+def liblinear(model: Any, xs: Any, ys: np.ndarray, lam: float) -> tuple[float, float]:
+    """Its seconds and its objective, at its own default tolerance for this problem."""
     svm = LinearSVC(
-        C=strength, tol=0.1, multi_class="crammer_singer", fit_intercept=False, random_state=0
+        C=1 / (lam * len(ys)),
+        tol=0.1,
+        multi_class="crammer_singer",
+        fit_intercept=False,
+        random_state=0,
     )
-    seconds = statistics.median(timed(lambda: svm.fit(doubles, ys))[1] for _ in range(3))
-    reached = ssvmjax.objective(jobs.LETTERS, {"weights": svm.coef_}, xs, ys, lam=jobs.LETTERS_LAM)
-    return seconds, f"to {reached:.5f}"
+    doubles = xs.astype(float)
+    seconds = statistics.median(timed(lambda: svm.fit(doubles, ys))[1] for _ in range(5))
+    return seconds, ssvmjax.objective(model, {"weights": svm.coef_}, xs, ys, lam=lam)
 
 
 class CRFsuite:
@@ -91,6 +94,14 @@ class CRFsuite:
         while not best:
             best = attempt(iterations := iterations + step)
         return best
+
+    def train_full_crf(self, iterations: int) -> tuple[float, float]:
+        """The seconds and the objective of L-BFGS with a weight for every feature and label."""
+        self.trainer.select("lbfgs")
+        self.trainer.set_params({"c1": 0.0, "c2": jobs.CRF_C2, "max_iterations": iterations})
+        self.trainer.set_params({"feature.possible_states": 1, "feature.possible_transitions": 1})
+        seconds = timed(lambda: self.trainer.train(self.path + ".full"))[1]
+        return seconds, self.trainer.logparser.last_iteration["loss"] / len(self.data.y_train)
 
     def tag(self) -> tuple[float, str]:
         """With the model that was trained last."""

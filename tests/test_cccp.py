@@ -47,9 +47,9 @@ def test_a_trivial_latent_variable_gives_the_plain_svm():
 def test_the_dual_of_each_round_is_true_after_the_latent_values_change(monkeypatch):
     solve, rounds = loop.solve, []
 
-    def spy(solver, data, *arguments):
-        result, stop = solve(solver, data, *arguments)
-        rounds.append((np.asarray(data.buckets[0].y[1]), result))
+    def spy(engine, *arguments, **options):
+        result, stop = solve(engine, *arguments, **options)
+        rounds.append((np.asarray(engine.data.buckets[0].y[1]), result))
         return result, stop
 
     monkeypatch.setattr(loop, "solve", spy)

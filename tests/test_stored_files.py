@@ -64,7 +64,7 @@ def test_a_checkpoint_goes_on_as_its_release_would_have(name, tmp_path):
     assert primals[:3] == expected["primals"][:3]
     # Other rounding may break a tie the other way.
     assert primals[3:] == pytest.approx(expected["primals"][3:], rel=0.02)
-    assert result.dual == pytest.approx(expected["dual"], rel=0.02)
+    assert result.dual == (expected["dual"] and pytest.approx(expected["dual"], rel=0.02))
 
 
 @pytest.mark.parametrize(("name", "job"), [("bcfw", stored.CHAINS), ("cccp", stored.MOTIFS)])

@@ -133,7 +133,7 @@ class SparseRows:
         table, counts = self.table, np.diff(self.table.indptr)
         lengths = np.ones_like(counts) if self.lengths is None else self.lengths
         first_rows = offsets(lengths)
-        widths = np.maximum(np.maximum.reduceat(counts, first_rows[:-1]), 1)
+        widths = np.maximum(np.maximum.reduceat(np.append(counts, 0), first_rows[:-1]), 1)
         sizes = np.stack([widths] if self.lengths is None else [lengths, widths], axis=1)
         indices, columns = table.indices[: table.nnz], None
         if local:
@@ -250,7 +250,8 @@ def offsets(counts: Integers) -> Integers:
 
 def _ranges(starts: Integers, counts: Integers) -> Integers:
     """``range(start, start + count)`` of each pair, end to end."""
-    return np.repeat(starts - offsets(counts)[:-1], counts) + np.arange(counts.sum())
+    places: Integers = np.repeat(starts - offsets(counts)[:-1], counts) + np.arange(counts.sum())
+    return places
 
 
 def _spread(values: NDArray[Any], counts: Integers, room: Integers) -> NDArray[Any]:

@@ -16,7 +16,7 @@ from ssvmjax.core.model import Model, Params, param_shapes, unwrap
 from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import FlatData, Table, flatten
-from ssvmjax.native.states import NativeState, count_state_bytes, flat_blocks
+from ssvmjax.native.states import NativeState, flat_blocks
 from ssvmjax.packing.param_layout import WeightSpace
 from ssvmjax.solvers.acceleration import schedule
 from ssvmjax.solvers.bcfw import BCFW, BCFWState, finish_pass, strength
@@ -41,9 +41,6 @@ class NativeEngine:
         self.solver, self.model, self._examples = solver, model, examples
         self._data, self._layout = flatten(unwrap(model), examples, weights, for_training=True)  # type: ignore[arg-type]
         self._surrogate = handlers.surrogate_number(model)
-        memory.require_for_training(
-            count_state_bytes(solver, self._data, self._layout), memory.host_bytes(), len(weights)
-        )
 
     def make_key(self, seed: int) -> _Key:
         return np.random.SeedSequence(seed).generate_state(4)

@@ -137,6 +137,21 @@ def count_entries(examples: list[RaggedExamples]) -> int:
     return sum(max(matrix.size, matrix.shape[0]) for matrix in matrices)
 
 
+def count_training_bytes(
+    model: NativeModel, examples: list[RaggedExamples], n_tables: int, *, with_blocks: bool
+) -> int:
+    """The most memory that a fit adds, if it holds so many tables of weights at once."""
+    n_entries, width = count_entries(examples), row_width(model)
+    n_rows = _count_leading_rows(model) + training_room(min(model.n_features, n_entries), width)
+    n_values = n_tables * n_rows * width + 2 * model.n_features * count_labels(model)
+    if with_blocks:
+        n_tokens = sum(_feature_matrix(group).shape[0] for group in examples)
+        block_size = count_transition_rows(model) * width
+        n_values += training_room(n_tokens + 1, width) * width
+        n_values += training_room(sum(map(len, examples)) + 1, block_size or width) * block_size
+    return 4 * (n_values + 2 * training_room(n_entries, 1))
+
+
 def training_room(size: int, values_each: int) -> int:
     """Room for `size` items: a power of two while they are small, and then up to an eighth more."""
     size = max(size, (1 << 13) // values_each, 1)

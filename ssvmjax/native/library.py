@@ -17,13 +17,15 @@ from ssvmjax.models.binary import Binary
 from ssvmjax.models.chain import Chain
 from ssvmjax.models.multiclass import Multiclass
 from ssvmjax.native import build
-from ssvmjax.native.flat_data import MOST_ENTRIES, count_entries
+from ssvmjax.native.flat_data import MOST_ENTRIES, count_entries, count_training_bytes
 from ssvmjax.packing.pack import float_dtype
 from ssvmjax.solvers import bcfw
 from ssvmjax.solvers.lbfgs import LBFGS
-from ssvmjax.utils import xla
+from ssvmjax.utils import memory, xla
 
 _HANDLERS = ("pass", "rebuild", "risk", "tangent", "decode")
+# Tables of weights: four in the state, the dual point, two candidates, the best one, and zeros.
+_TABLES = 9
 
 
 def find_obstacle(
@@ -52,6 +54,11 @@ def find_obstacle(
         return f"it works in float32, but the features are {dtype}"
     if count_entries(examples) > MOST_ENTRIES:
         return f"it holds at most {MOST_ENTRIES:,} feature values"
+    if solver is not None:
+        n_tables = _TABLES + (2 * solver.memory_size + 4 if isinstance(solver, LBFGS) else 0)
+        needed = count_training_bytes(unwrap(model), examples, n_tables, with_blocks=not is_smooth)  # type: ignore[arg-type]
+        if needed > memory.device_bytes(None):
+            return f"it would need about {needed / 1e9:,.1f} GB of memory, which is not free"
     return load_library()
 
 

@@ -20,12 +20,7 @@ from ssvmjax.native.handlers import Difference
 from ssvmjax.packing.pack import plan_buckets
 from ssvmjax.solvers.bcfw import BCFW, BCFWState
 from ssvmjax.solvers.common.dual import Blocks
-from ssvmjax.solvers.lbfgs import LBFGS
 from ssvmjax.utils import memory, trees
-
-# Tables of weights beside a solver's state: the dual point, the candidates, the best so far, and
-# the parameters that are returned.
-_WORKING_TABLES = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,14 +89,6 @@ def flat_blocks(
         by_example = transitions.reshape(len(blocks.loss), model.n_labels, -1)
         by_example[rows, :, places] = bucket.difference["transitions"]
     return blocks, _scalars(earlier)
-
-
-def count_state_bytes(solver: BCFW | LBFGS, data: FlatData, layout: Layout) -> int:
-    """The most memory that training holds, beside the data."""
-    table = jax.ShapeDtypeStruct((layout.n_rows, row_width(layout.model)), np.float32)
-    if isinstance(solver, LBFGS):
-        return (2 * solver.memory_size + 8 + _WORKING_TABLES) * trees.n_bytes(table)
-    return trees.n_bytes(_shapes(data, layout)) + (4 + _WORKING_TABLES) * trees.n_bytes(table)
 
 
 def _shapes(data: FlatData, layout: Layout) -> Blocks:

@@ -98,7 +98,13 @@ def _pack_for_jax(
         n_params = sum(leaf.size for leaf in jax.tree.leaves(param_shapes(model)))
         needed = _STATE_COPIES * trees.n_bytes(state) + trees.n_bytes(data.buckets)
         needed += _PARAMS_COPIES * n_params * data.dtype.itemsize
-        memory.require_for_training(needed, memory.device_bytes(mesh), data.size)
+        memory.require(
+            needed,
+            memory.device_bytes(mesh),
+            f"Training on these {data.size:,} examples",
+            "ssvmjax.solvers.subgradient() keeps nothing for each example; otherwise use fewer "
+            "examples, labels or features.",
+        )
 
     fingerprint = stored_as = Fingerprint.of(model, code, examples, weights, mesh)
     if settings.checkpoint is not None:

@@ -47,17 +47,6 @@ def require(needed: int, free: int, what: str, way_out: str) -> None:
         )
 
 
-def require_for_training(needed: int, free: int, n_examples: int) -> None:
-    """Refuse a fit that needs more bytes than are free."""
-    require(
-        needed,
-        free,
-        f"Training on these {n_examples:,} examples",
-        "ssvmjax.solvers.subgradient() keeps nothing for each example; otherwise use fewer "
-        "examples, labels or features.",
-    )
-
-
 def padded_zeros(size: int, shape: list[int], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Room on the host for `size` examples of one shape, if there is that much."""
     n_bytes = size * math.prod(shape) * dtype.itemsize

@@ -2,10 +2,15 @@
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
 
 
-def argmax(scores: jax.Array) -> jax.Array:
-    """The index of the highest of ``(K,)`` scores; the first one on a tie.
+def argmax(scores: Float[Array, " K"]) -> Int[Array, ""]:
+    """Find ``argmax_k scores[k]``.
+
+    Returns:
+        The index of the highest score; the first one on a tie.
 
     >>> import jax.numpy as jnp, ssvmjax
     >>> int(ssvmjax.decoders.argmax(jnp.array([1.0, 3.0, 3.0])))

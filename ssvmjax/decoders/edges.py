@@ -4,38 +4,41 @@ A fault raises `ValueError` wherever the values are known. Traced values can rai
 there a decoder marks every entry of its answer with -1.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import DisjointSet
 
 from ssvmjax.utils import validation
 
 
-class Problem(NamedTuple):
+class PairwiseGraph(NamedTuple):
     """A pairwise graph whose self-loops have moved their scores to their nodes.
 
     Attributes:
-        unary: ``(N, K)``.
-        edges: ``(E, 2)`` node numbers, all in range.
-        pairwise: ``(E, K, K)``, zero at a self-loop.
+        unary: the scores of the nodes.
+        edges: node numbers, all in range.
+        pairwise: the scores of the edges, zero at a self-loop.
         valid: whether the edges were in range as they were given.
     """
 
-    unary: jax.Array
-    edges: jax.Array
-    pairwise: jax.Array
-    valid: jax.Array
+    unary: Float[Array, "N K"]
+    edges: Int[Array, "E 2"]
+    pairwise: Float[Array, "E K K"]
+    valid: Bool[Array, ""]
 
 
-def is_known(*values: Any) -> bool:
+def is_known(*values: object) -> bool:
     """Whether the values can be read now, and are not being traced."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
 
 
-def node_pairs(edges: Any, n_nodes: int, *, item: str = "node") -> NDArray[np.int32]:
+def node_pairs(edges: ArrayLike, n_nodes: int, *, item: str = "node") -> Int[np.ndarray, "E 2"]:
     """`edges` on the host as ``(E, 2)`` whole numbers below `n_nodes`."""
     pairs = validation.real_array("edges", edges)
     pairs = pairs.reshape(0, 2) if pairs.shape == (0,) else pairs
@@ -56,24 +59,16 @@ def node_pairs(edges: Any, n_nodes: int, *, item: str = "node") -> NDArray[np.in
     return pairs.astype(np.int32, copy=False)
 
 
-def first_loop(edges: NDArray[np.int32], n_nodes: int) -> int | None:
+def first_loop(edges: Int[np.ndarray, "E 2"], n_nodes: int) -> int | None:
     """The first edge between two distinct nodes that earlier edges already connect, if any."""
-    leaders = list(range(n_nodes))
-
-    def leader(node: int) -> int:
-        while leaders[node] != node:
-            leaders[node] = leaders[leaders[node]]
-            node = leaders[node]
-        return node
-
+    components = DisjointSet(range(n_nodes))
     for number, (i, j) in enumerate(edges.tolist()):
-        if i != j and leader(i) == leader(j):
+        if i != j and not components.merge(i, j):
             return number
-        leaders[leader(i)] = leader(j)
     return None
 
 
-def require_forest(edges: NDArray[np.int32], n_nodes: int, advice: str) -> None:
+def require_forest(edges: Int[np.ndarray, "E 2"], n_nodes: int, advice: str) -> None:
     """Refuse a graph with a loop, naming an edge of it."""
     if (e := first_loop(edges, n_nodes)) is not None:
         raise ValueError(
@@ -82,7 +77,7 @@ def require_forest(edges: NDArray[np.int32], n_nodes: int, advice: str) -> None:
         )
 
 
-def checked_edges(edges: Any, n_nodes: int) -> jax.Array:
+def checked_edges(edges: ArrayLike, n_nodes: int) -> Int[Array, "E 2"]:
     """``(E, 2)`` integers; refused if they are known and out of range."""
     if is_known(edges):
         return jnp.asarray(node_pairs(edges, n_nodes))
@@ -94,7 +89,7 @@ def checked_edges(edges: Any, n_nodes: int) -> jax.Array:
     return array.astype(jnp.promote_types(array.dtype, jnp.int32))
 
 
-def checked_scores(**scores: Any) -> list[jax.Array]:
+def checked_scores(**scores: ArrayLike) -> list[Array]:
     """The named scores in one float type, with no gradient; refused if known and not finite."""
     arrays = [jnp.asarray(value) for value in scores.values()]
     dtype = jnp.result_type(*arrays, jnp.float32)
@@ -104,7 +99,7 @@ def checked_scores(**scores: Any) -> list[jax.Array]:
     return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
 
 
-def problem(unary: Any, edges: Any, pairwise: Any) -> Problem:
+def checked_graph(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike) -> PairwiseGraph:
     """The arguments of a decoder of pairwise graphs, checked."""
     unary, pairwise = checked_scores(unary=unary, pairwise=pairwise)
     if unary.ndim != 2 or unary.shape[1] == 0:
@@ -119,9 +114,9 @@ def problem(unary: Any, edges: Any, pairwise: Any) -> Problem:
     if len(edges):
         own = jnp.where(loops[:, None], jnp.diagonal(pairwise, axis1=1, axis2=2), 0)
         unary = unary.at[edges[:, 0]].add(own)
-    return Problem(unary, edges, jnp.where(loops[:, None, None], 0, pairwise), valid)
+    return PairwiseGraph(unary, edges, jnp.where(loops[:, None, None], 0, pairwise), valid)
 
 
-def best_alone(graph: Problem) -> jax.Array:
-    """``(N,)`` each node's best label, which is the answer if there are no edges."""
+def argmax_nodes(graph: PairwiseGraph) -> Int[Array, " N"]:
+    """Each node's best label, which is the answer if there are no edges."""
     return jax.lax.argmax(graph.unary, 1, jnp.int32)

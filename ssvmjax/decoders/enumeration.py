@@ -1,27 +1,24 @@
 """The best binary labels of a small graph, by trying them all. Shapes: N nodes, E edges."""
 
-from typing import Any
+import functools
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Float, Int
 
 from ssvmjax.decoders.argmax import argmax
 
 MOST_NODES = 20
 
 
-def best_of_all(gains: jax.Array, edges: NDArray[Any], pairwise: jax.Array) -> jax.Array:
+def best_of_all(
+    gains: Float[Array, " N"], edges: Int[np.ndarray, "E 2"], pairwise: Float[Array, "E 2 2"]
+) -> Int[Array, " N"]:
     """The 0/1 labels that maximise ``gains . y + sum_(e=(i,j)) pairwise[e, y_i, y_j]``.
 
     The score is a quadratic form. Split between two halves of the nodes, its ``2^N`` values are
-    one product of two thin matrices.
-
-    Args:
-        gains: ``(N,)``.
-        edges: ``(E, 2)`` nodes in range, known while tracing.
-        pairwise: ``(E, 2, 2)``.
+    one product of two thin matrices. The edges must be in range, and known while tracing.
     """
     size, half, (first, second) = len(gains), len(gains) // 2, edges.T
     (neither, only_second), (only_first, both) = jnp.moveaxis(pairwise, 0, -1)
@@ -31,11 +28,8 @@ def best_of_all(gains: jax.Array, edges: NDArray[Any], pairwise: jax.Array) -> j
     columns = np.concatenate([np.arange(size), first, second, edges.max(axis=1)])
     form = jnp.zeros(size * size, gains.dtype).at[rows * size + columns].add(jnp.concatenate(terms))
     form = form.reshape(size, size)
-    head, tail = (jnp.asarray(_subsets(n), gains.dtype) for n in (half, size - half))
-
-    def product(a: jax.Array, b: jax.Array) -> jax.Array:
-        return jnp.matmul(a, b, precision="highest")
-
+    head, tail = (jnp.asarray(_binary_vectors(n), gains.dtype) for n in (half, size - half))
+    product = functools.partial(jnp.matmul, precision="highest")
     in_head = jnp.sum(product(head, form[:half, :half]) * head, axis=1)
     in_tail = jnp.sum(product(tail, form[half:, half:]) * tail, axis=1)
     totals = product(product(head, form[:half, half:]), tail.T) + in_tail[None, :]
@@ -43,6 +37,6 @@ def best_of_all(gains: jax.Array, edges: NDArray[Any], pairwise: jax.Array) -> j
     return jnp.concatenate([head[row], tail[argmax(totals[row])]]).astype(jnp.int32)
 
 
-def _subsets(size: int) -> NDArray[Any]:
+def _binary_vectors(size: int) -> Int[np.ndarray, "subsets size"]:
     """``(2^size, size)``: every vector of zeros and ones."""
-    return np.arange(2**size)[:, None] >> np.arange(size) & 1
+    return (np.arange(2**size)[:, None] >> np.arange(size)) & 1

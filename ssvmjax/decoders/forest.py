@@ -3,13 +3,14 @@
 Shapes: M nodes. A forest is the ``(M,)`` parent of each node, or -1 at a root.
 """
 
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 
 from ssvmjax.utils.callbacks import call
@@ -19,15 +20,15 @@ Algorithm: TypeAlias = Literal["kruskal", "prim"]
 
 
 def spanning_forest(
-    scores: jax.Array,
+    scores: Float[Array, "M M"],
     *,
-    groups: jax.Array | None = None,
-    length: jax.Array | int | None = None,
+    groups: Int[Array, " M"] | None = None,
+    length: Int[Array, ""] | int | None = None,
     algorithm: Algorithm | None = None,
-) -> jax.Array:
-    """The forest with the highest sum of edge scores, as the parent of each node.
+) -> Int[Array, " M"]:
+    """The forest that maximises ``sum_((i,j) in forest) scores[i, j]``.
 
-    The root of a tree is its first node, and has the parent -1, as padding has.
+    It is exact, by the algorithm of Prim (1957) or of Kruskal (1956).
 
     Args:
         scores: ``(M, M)`` finite scores of undirected edges, read at ``[i, j]`` for ``i < j``.
@@ -37,6 +38,10 @@ def spanning_forest(
         algorithm: ``"kruskal"`` calls SciPy through a host callback; ``"prim"`` stays on the
             device. Both reach the same score. None takes ``"prim"``, which is the quicker on a CPU
             and spares an accelerator the round trip.
+
+    Returns:
+        ``(M,)`` the parent of each node. The root of a tree is its first node, and has the parent
+        -1, as padding has.
 
     >>> import jax.numpy as jnp, ssvmjax
     >>> scores = jnp.array([[0.0, -1.0, 2.0], [0.0, 0.0, -3.0], [0.0, 0.0, 0.0]])
@@ -54,7 +59,7 @@ def spanning_forest(
     weights = jnp.where(allowed, scores, -jnp.inf)
     if checked_algorithm(algorithm) == "kruskal":
         declared = jax.ShapeDtypeStruct((size,), jnp.int32)
-        parents: jax.Array = call(_kruskal, declared, weights)
+        parents: Array = call(_kruskal, declared, weights)
         return parents
     # A node starts a tree once no edge to it beats its threshold.
     if groups is None:
@@ -62,15 +67,14 @@ def spanning_forest(
     return _prim(weights, jnp.where(allowed.any(axis=0), -jnp.inf, jnp.inf).astype(scores.dtype))
 
 
-def checked_algorithm(algorithm: Any) -> Algorithm | None:
+def checked_algorithm(algorithm: Algorithm | None) -> Algorithm | None:
     """The `algorithm` argument of `spanning_forest`, if it is a known one."""
     if algorithm not in (None, "kruskal", "prim"):
         raise ValueError(f"algorithm must be 'kruskal', 'prim' or None, not {algorithm!r}")
-    known: Algorithm | None = algorithm
-    return known
+    return algorithm
 
 
-def edge_scores(scores: jax.Array) -> jax.Array:
+def edge_scores(scores: Float[Array, "M M"]) -> Float[Array, "M M"]:
     """`scores` as a square matrix of floats, with no gradient."""
     scores = jnp.asarray(scores)
     if scores.ndim != 2 or scores.shape[0] != scores.shape[1] or scores.size == 0:
@@ -78,30 +82,31 @@ def edge_scores(scores: jax.Array) -> jax.Array:
     return jax.lax.stop_gradient(scores.astype(float_dtype(scores)))
 
 
-def real_pairs(size: int, length: jax.Array | int | None) -> jax.Array:
-    """``(M, M)``: true at ``i < j < length``."""
+def real_pairs(size: int, length: Int[Array, ""] | int | None) -> Bool[Array, "M M"]:
+    """True at ``i < j < length``."""
     i, j = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
     return (i < j) & (j < (size if length is None else length))
 
 
-def same_group(groups: jax.Array) -> jax.Array:
-    """``(M, M)``: true where two nodes have the same group."""
+def same_group(groups: Int[Array, " M"]) -> Bool[Array, "M M"]:
+    """True where two nodes have the same group."""
     groups = jnp.asarray(groups)
     return groups[:, None] == groups[None, :]
 
 
-def tree_numbers(parents: jax.Array) -> jax.Array:
-    """``(M,)`` the tree of each node, numbered from 0 in the order of the roots."""
+def tree_numbers(parents: Int[Array, " M"]) -> Int[Array, " M"]:
+    """The tree of each node, numbered from 0 in the order of the roots."""
     roots = jnp.where(parents < 0, jnp.arange(len(parents)), parents)
+    # Each round doubles the distance that a node looks up its tree.
     roots = jax.lax.fori_loop(0, len(parents).bit_length(), lambda _, up: up[up], roots)
     return jnp.cumsum(parents < 0, dtype=jnp.int32)[roots] - 1
 
 
-def _prim(weights: jax.Array, thresholds: jax.Array) -> jax.Array:
+def _prim(weights: Float[Array, "M M"], thresholds: Float[Array, " M"]) -> Int[Array, " M"]:
     """Grow one tree after another, always by the waiting node that has the best edge."""
     weights, nodes = jnp.maximum(weights, weights.T), jnp.arange(len(weights))
 
-    def join(_: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def join(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         best, parents, waiting = state
         node = jax.lax.argmax(best, 0, jnp.int32)
         waiting &= nodes != node
@@ -111,11 +116,11 @@ def _prim(weights: jax.Array, thresholds: jax.Array) -> jax.Array:
         return best, jnp.where(better, node, parents), waiting
 
     start = thresholds, jnp.full_like(thresholds, -1, jnp.int32), jnp.ones_like(thresholds, bool)
-    parents: jax.Array = jax.lax.fori_loop(0, len(weights), join, start)[1]
+    parents: Array = jax.lax.fori_loop(0, len(weights), join, start)[1]
     return parents
 
 
-def _kruskal(weights: NDArray[Any]) -> NDArray[np.int32]:
+def _kruskal(weights: Float[np.ndarray, "M M"]) -> Int[np.ndarray, " M"]:
     size = len(weights)
     i, j = np.nonzero(weights > -np.inf)
     costs = -weights[i, j].astype(np.float64)

@@ -5,29 +5,32 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from ssvmjax.decoders.viterbi import highest, masked
+from ssvmjax.decoders.viterbi import mask_scores, safe_max
 
 # While all transitions lie this close together, a term that underflows is too small to matter.
-_MILD = 40.0
+_MAX_SPREAD = 40.0
 
-_Arrive = Callable[[jax.Array], jax.Array]
+_Step = Callable[[Array], Array]
 
 
 def forward_backward(
-    unary: jax.Array,
-    transitions: jax.Array,
+    unary: Float[Array, "T K"],
+    transitions: Float[Array, "K K"],
     *,
-    length: jax.Array | int | None = None,
-    allowed_labels: jax.Array | None = None,
-    allowed_transitions: jax.Array | None = None,
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The distribution that gives each path a probability in proportion to ``exp(score)``.
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> tuple[Float[Array, ""], Float[Array, "T K"], Float[Array, "K K"]]:
+    """The marginals of ``p(y) = exp(score(y)) / Z``, where ``Z`` sums ``exp(score)`` over paths.
 
-    The arguments are those of `viterbi`.
+    This is the forward-backward algorithm (Rabiner 1989). The score and the arguments are
+    those of `viterbi`.
 
     Returns:
-        The log-partition function; the ``(T, K)`` probability of each label at each position,
+        ``log Z``; the ``(T, K)`` probability of each label at each position,
         zero on padding; and the ``(K, K)`` expected count of each transition. If no path is
         allowed, they are minus infinity and zeros.
 
@@ -36,66 +39,55 @@ def forward_backward(
     >>> labels[0].tolist(), pairs[0].tolist()
     ([0.5, 0.5], [0.5, 0.5])
     """
-    unary, transitions = masked(unary, transitions, allowed_labels, allowed_transitions)
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     real = jnp.arange(len(unary)) < (len(unary) if length is None else length)
     unary = jnp.where(real[:, None], unary, 0)
-    tops, top = highest(unary, axis=1), highest(transitions.ravel(), axis=0)
+    tops, top = safe_max(unary, axis=1), safe_max(transitions.ravel(), axis=0)
     unary, transitions = unary - tops, transitions - top[0]
 
     # The backward pass is the derivative of the forward one.
-    def both_passes(rule: Callable[[jax.Array], _Arrive]) -> Callable[..., tuple[jax.Array, ...]]:
-        return jax.value_and_grad(functools.partial(_forward, rule), (0, 1))
-
-    value, (labels, pairs) = jax.lax.cond(
-        transitions.min() > -_MILD,
-        both_passes(_by_product),
-        both_passes(_in_logs),
-        unary,
-        transitions,
-        real,
-    )
+    fast = jax.value_and_grad(functools.partial(_log_partition, _step_by_matmul), (0, 1))
+    stable = jax.value_and_grad(functools.partial(_log_partition, _step_in_logs), (0, 1))
+    is_narrow = transitions.min() > -_MAX_SPREAD
+    value, (labels, pairs) = jax.lax.cond(is_narrow, fast, stable, unary, transitions, real)
     value += tops.sum() + top[0] * real[1:].sum(dtype=top.dtype)
     return value, jnp.where(labels > 1, 1, labels), pairs
 
 
-def _forward(
-    rule: Callable[[jax.Array], _Arrive], unary: jax.Array, transitions: jax.Array, real: jax.Array
-) -> jax.Array:
+def _log_partition(
+    make_step: Callable[[Array], _Step], unary: Array, transitions: Array, real: Array
+) -> Array:
     """The log-partition function. Messages are centred, so that long sums keep their precision."""
-    arrive = rule(transitions)
+    arrive = make_step(transitions)
 
-    def step(message: jax.Array, at: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def step(message: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
         here, is_real = at
         following = arrive(message) + here
-        top = highest(following, axis=0)
+        top = safe_max(following, axis=0)
         return jnp.where(is_real, following - top, message), jnp.where(is_real, top, 0)
 
     message, tops = jax.lax.scan(step, unary[0], (unary[1:], real[1:]))
-    return jnp.where(real[0], _log_sum(message) + tops.sum(), 0)
+    return jnp.where(real[0], _logsumexp(message) + tops.sum(), 0)
 
 
-def _by_product(transitions: jax.Array) -> _Arrive:
+def _step_by_matmul(transitions: Array) -> _Step:
     """One step as a matrix product, which takes K exponentials and not K^2."""
     factors = jnp.exp(transitions)
-
-    def arrive(message: jax.Array) -> jax.Array:
-        return _log(jnp.matmul(jnp.exp(message), factors, precision="highest"))
-
-    return arrive
+    return lambda message: _safe_log(jnp.matmul(jnp.exp(message), factors, precision="highest"))
 
 
-def _in_logs(transitions: jax.Array) -> _Arrive:
+def _step_in_logs(transitions: Array) -> _Step:
     """One step for any scores. It is recomputed on the way back, to keep memory at T K."""
     return jax.checkpoint(  # type: ignore[attr-defined,no-any-return]
-        lambda message: _log_sum(message[:, None] + transitions), prevent_cse=False
+        lambda message: _logsumexp(message[:, None] + transitions), prevent_cse=False
     )
 
 
-def _log_sum(scores: jax.Array) -> jax.Array:
+def _logsumexp(scores: Array) -> Array:
     """``logsumexp`` over the first axis, with a zero gradient where every score is forbidden."""
-    top = highest(scores, axis=0)
-    return _log(jnp.exp(scores - top).sum(axis=0)) + top[0]
+    top = safe_max(scores, axis=0)
+    return _safe_log(jnp.exp(scores - top).sum(axis=0)) + top[0]
 
 
-def _log(total: jax.Array) -> jax.Array:
+def _safe_log(total: Array) -> Array:
     return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total)))

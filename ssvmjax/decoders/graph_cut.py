@@ -1,11 +1,10 @@
 """The best binary labels of a graph whose edges favour agreement. Shapes: N nodes, E edges."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Float, Int
 
 from ssvmjax.decoders.edges import checked_edges, checked_scores, is_known
 from ssvmjax.decoders.min_cut import best_subset
@@ -15,11 +14,14 @@ from ssvmjax.utils.callbacks import call_stacked
 _EDGES_AT_ONCE = 16_000
 
 
-def graph_cut(unary: jax.Array, edges: jax.Array, weights: jax.Array) -> jax.Array:
+def graph_cut(
+    unary: Float[Array, "N 2"], edges: Int[Array, "E 2"], weights: Float[Array, " E"]
+) -> Int[Array, " N"]:
     """The 0/1 labels that maximise ``sum_i unary[i, y_i] - sum_e weights[e] [e is cut]``.
 
     An edge is cut if its two nodes differ in label. The answer is exact on any graph, whatever the
-    sizes of the scores. It comes from SciPy's maximum flow, on the host.
+    sizes of the scores. It is a minimum cut (Greig, Porteous and Seheult 1989), which SciPy's
+    maximum flow finds on the host.
 
     Args:
         unary: ``(N, 2)`` finite scores of each label at each node.
@@ -50,11 +52,11 @@ def graph_cut(unary: jax.Array, edges: jax.Array, weights: jax.Array) -> jax.Arr
     if len(edges) == 0:
         return jnp.where(jnp.isfinite(unary).all(), jax.lax.argmax(unary, 1, jnp.int32), -1)
     declared = jax.ShapeDtypeStruct((len(unary),), jnp.int32)
-    labels: jax.Array = call_stacked(_cut_each, declared, unary, edges, weights)
+    labels: Array = call_stacked(_cut_batch, declared, unary, edges, weights)
     return labels
 
 
-def _cut_each(unary: NDArray[Any], edges: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+def _cut_batch(unary: np.ndarray, edges: np.ndarray, weights: np.ndarray) -> Int[np.ndarray, "B N"]:
     size, step = unary.shape[1], max(1, _EDGES_AT_ONCE // edges.shape[1])
     valid = np.isfinite(unary).all((1, 2)) & ((edges >= 0) & (edges < size)).all((1, 2))
     numbers = np.flatnonzero(valid & (np.isfinite(weights) & (weights >= 0)).all(1))

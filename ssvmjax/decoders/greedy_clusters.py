@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.custom_batching import sequential_vmap
+from jaxtyping import Float, Int
 
 from ssvmjax.decoders.forest import edge_scores, real_pairs, tree_numbers
 
@@ -12,14 +14,16 @@ from ssvmjax.decoders.forest import edge_scores, real_pairs, tree_numbers
 class _Merge(NamedTuple):
     """A candidate: clusters `a` and `b`, what joining them gains, and their joint row of gains."""
 
-    a: jax.Array
-    b: jax.Array
-    gain: jax.Array
-    row: jax.Array
+    a: Int[Array, ""]
+    b: Int[Array, ""]
+    gain: Float[Array, ""]
+    row: Float[Array, " M"]
 
 
-def greedy_clusters(scores: jax.Array, *, length: jax.Array | int | None = None) -> jax.Array:
-    """``(M,)`` clusters, numbered from 0, with a high sum of scores over the pairs within them.
+def greedy_clusters(
+    scores: Float[Array, "M M"], *, length: Int[Array, ""] | int | None = None
+) -> Int[Array, " M"]:
+    """Clusters, numbered from 0, with a high sum of scores over the pairs within them.
 
     From single nodes, it joins the two clusters that gain the most, until no two gain. That is
     approximate: finding the best clusters is NP-hard.
@@ -30,21 +34,19 @@ def greedy_clusters(scores: jax.Array, *, length: jax.Array | int | None = None)
     """
     scores = edge_scores(scores)
     gains = jnp.where(real_pairs(len(scores), length), scores, -jnp.inf)
-    return tree_numbers(_merged(jnp.maximum(gains, gains.T)))
+    return tree_numbers(_merge_clusters(jnp.maximum(gains, gains.T)))
 
 
 # Under a plain `vmap`, each step would select between two copies of the whole matrix.
 @sequential_vmap  # type: ignore[untyped-decorator]
-def _merged(gains: jax.Array) -> jax.Array:
+def _merge_clusters(gains: Float[Array, "M M"]) -> Int[Array, " M"]:
     """For each node, the earlier one whose cluster took its own in; -1 if none did."""
     nodes = jnp.arange(len(gains))
 
-    def best_merge(
-        gains: jax.Array, bounds: jax.Array, parents: jax.Array
-    ) -> tuple[jax.Array, _Merge]:
+    def best_merge(gains: Array, bounds: Array, parents: Array) -> tuple[Array, _Merge]:
         """`bounds` is at least each row's best gain; rows are read until one's gain tops them."""
 
-        def read(state: tuple[jax.Array, _Merge]) -> tuple[jax.Array, _Merge]:
+        def read(state: tuple[Array, _Merge]) -> tuple[Array, _Merge]:
             a = jax.lax.argmax(state[0], 0, jnp.int32)
             row = jnp.where(parents < 0, gains[a], -jnp.inf)
             b = jax.lax.argmax(row, 0, jnp.int32)
@@ -56,7 +58,7 @@ def _merged(gains: jax.Array) -> jax.Array:
             lambda state: state[0].max() > jnp.maximum(state[1].gain, 0), read, (bounds, none)
         )
 
-    def merge(state: tuple[jax.Array, jax.Array, jax.Array, _Merge]) -> tuple[jax.Array, ...]:
+    def merge(state: tuple[Array, Array, Array, _Merge]) -> tuple[Array, ...]:
         gains, parents, bounds, (a, b, _, row) = state
         kept, gone = jnp.minimum(a, b), jnp.maximum(a, b)
         gains = gains.at[kept].set(row).at[:, kept].set(row)

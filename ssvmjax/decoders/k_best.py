@@ -4,26 +4,29 @@ import functools
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
-from ssvmjax.decoders.viterbi import MOST_UNROLLED, highest, masked, max_plus
+from ssvmjax.decoders.viterbi import MOST_UNROLLED, mask_scores, max_plus, safe_max
 from ssvmjax.utils import validation
 
-_Pair = tuple[jax.Array, jax.Array]
+_Pair = tuple[Array, Array]
 
 
 def k_best_viterbi(
-    unary: jax.Array,
-    transitions: jax.Array,
+    unary: Float[Array, "T K"],
+    transitions: Float[Array, "K K"],
     *,
     k: int,
-    length: jax.Array | int | None = None,
-    allowed_labels: jax.Array | None = None,
-    allowed_transitions: jax.Array | None = None,
-) -> _Pair:
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> tuple[Int[Array, "k T"], Float[Array, " k"]]:
     """The `k` paths with the highest scores: exact, distinct, and best first.
 
-    `k` is static. The other arguments are those of `viterbi`.
+    This is the parallel list Viterbi algorithm (Seshadri and Sundberg 1994). `k` is static. The
+    score and the other arguments are those of `viterbi`.
 
     Returns:
         ``(k, T)`` labels and their ``(k,)`` scores. If fewer than `k` paths exist, each missing
@@ -36,85 +39,88 @@ def k_best_viterbi(
     ([[1], [0], [-1]], [2.0, 1.0, -inf])
     """
     k = validation.integer("k", k)
-    unary, transitions = masked(unary, transitions, allowed_labels, allowed_transitions)
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(len(unary))
     last = (len(unary) if length is None else length) - 1
-    tops, top = highest(unary, axis=1), highest(transitions.ravel(), axis=0)[0]
+    tops, top = safe_max(unary, axis=1), safe_max(transitions.ravel(), axis=0)[0]
     steps = transitions - top
 
     # best[label, rank] is the score of the rank-th best path that ends here in that label.
-    def forward(arriving: jax.Array, here: jax.Array) -> tuple[jax.Array, _Pair]:
+    def forward(arriving: Array, here: Array) -> tuple[Array, _Pair]:
         best = arriving + here[:, None]
-        shift = highest(best[:, 0], axis=0)[0]
+        shift = safe_max(best[:, 0], axis=0)[0]
         best -= shift
         return _k_max_plus(best, steps), (best, shift)
 
     # Different ranks go back to different places, even on a tie, so the paths are distinct.
-    def backward(place: jax.Array, at: _Pair) -> _Pair:
+    def backward(place: Array, at: _Pair) -> _Pair:
         position, best = at
         onward = jnp.where(position < last, steps.T[place // k], 0)
-        origin = _place_of_rank((best + onward[:, None]).ravel(), place % k, k)
+        origin = _index_of_rank((best + onward[:, None]).ravel(), place % k, k)
         place = jnp.where(position <= last, origin, place)
         return place, place // k
 
-    def path_of(rank: jax.Array) -> jax.Array:
+    def backtrack(rank: Array) -> Array:
         return jax.lax.scan(backward, rank, (positions, best), reverse=True)[1]
 
     start = jnp.where(jnp.arange(k)[None, :] == 0, jnp.zeros_like(unary[0])[:, None], -jnp.inf)
     best, shifts = jax.lax.scan(forward, start, unary - tops)[1]
-    offset = jnp.sum(
-        shifts + tops[:, 0] + jnp.where(positions > 0, top, 0), where=positions <= last
-    )
+    subtracted = shifts + tops[:, 0] + jnp.where(positions > 0, top, 0)
+    offset = jnp.sum(subtracted, where=positions <= last)
     scores = jax.lax.top_k(best[last].ravel(), k)[0] + offset
-    paths = jax.vmap(path_of)(jnp.arange(k, dtype=jnp.int32) + jnp.zeros_like(scores, jnp.int32))
-    return _marked(paths, scores, last), scores
+    # Adding zeros like the scores gives the carry their type on a mesh.
+    paths = jax.vmap(backtrack)(jnp.arange(k, dtype=jnp.int32) + jnp.zeros_like(scores, jnp.int32))
+    return _mark_missing(paths, scores, last), scores
 
 
 def best_by_distance(
-    unary: jax.Array,
-    transitions: jax.Array,
-    reference: jax.Array,
+    unary: Float[Array, "T K"],
+    transitions: Float[Array, "K K"],
+    reference: Int[Array, " T"],
     *,
-    length: jax.Array | int | None = None,
-    allowed_labels: jax.Array | None = None,
-    allowed_transitions: jax.Array | None = None,
-) -> jax.Array:
-    """``(T + 1, T)``: the best path at each Hamming distance from `reference`, in O(T^2 K^2).
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> Int[Array, "T+1 T"]:
+    """The best path at each Hamming distance from `reference`, in O(T^2 K^2).
 
     A distance that no allowed path has gets the label -1 at every real position.
     """
-    unary, transitions = masked(unary, transitions, allowed_labels, allowed_transitions)
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     size, n_labels = unary.shape
     positions, distances = jnp.arange(size), jnp.arange(size + 1, dtype=jnp.int32)
     last = (size if length is None else length) - 1
     wrong = jnp.asarray(reference)[:, None] != jnp.arange(n_labels)[None, :]
-    transitions -= highest(transitions.ravel(), axis=0)[0]
+    transitions -= safe_max(transitions.ravel(), axis=0)[0]
 
-    # best[distance, label] is the score of the best path that ends here so.
-    def forward(arriving: jax.Array, at: _Pair) -> _Pair:
+    # best[distance, label] is the score of the best path that ends here in that label and is at
+    # that distance from the reference so far.
+    def forward(arriving: Array, at: _Pair) -> _Pair:
         here, is_wrong = at
         further = jnp.pad(arriving[:-1], ((1, 0), (0, 0)), constant_values=-jnp.inf)
         best = jnp.where(is_wrong[None, :], further, arriving) + here[None, :]
-        best -= highest(best.ravel(), axis=0)[0]
+        best -= safe_max(best.ravel(), axis=0)[0]
         return jax.vmap(max_plus, (0, None))(best, transitions), best
 
-    def backward(carry: _Pair, at: tuple[jax.Array, ...]) -> tuple[_Pair, jax.Array]:
+    def backward(carry: _Pair, at: tuple[Array, ...]) -> tuple[_Pair, Array]:
         (distance, label), (position, best, is_wrong) = carry, at
         label = argmax(best[distance] + jnp.where(position < last, transitions.T[label], 0))
         return (distance - (is_wrong[label] & (position <= last)), label), label
 
-    def path_of(distance: jax.Array) -> jax.Array:
-        end = (distance, jnp.zeros_like(distance))
+    def backtrack(distance: Array) -> Array:
+        end = distance, jnp.zeros_like(distance)
         return jax.lax.scan(backward, end, (positions, best, wrong), reverse=True)[1]
 
     start = jnp.where(distances[:, None] == 0, jnp.zeros_like(unary[:1]), -jnp.inf)
-    _, best = jax.lax.scan(forward, start, (unary - highest(unary, axis=1), wrong))
+    _, best = jax.lax.scan(forward, start, (unary - safe_max(unary, axis=1), wrong))
     scores = best[last].max(axis=1)
-    return _marked(jax.vmap(path_of)(distances + jnp.zeros_like(scores, jnp.int32)), scores, last)
+    return _mark_missing(
+        jax.vmap(backtrack)(distances + jnp.zeros_like(scores, jnp.int32)), scores, last
+    )
 
 
-def _k_max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
-    """``(K, k)``: the k best scores of arriving at each label."""
+def _k_max_plus(best: Float[Array, "K k"], transitions: Float[Array, "K K"]) -> Float[Array, "K k"]:
+    """The k best scores of arriving at each label."""
     n_labels, k = best.shape
     if k != 2 or n_labels > MOST_UNROLLED:
         arriving = best[None, :, :] + transitions.T[:, :, None]
@@ -129,7 +135,7 @@ def _k_max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
     return jnp.stack(functools.reduce(merge, pairs), axis=1)
 
 
-def _place_of_rank(scores: jax.Array, rank: jax.Array, k: int) -> jax.Array:
+def _index_of_rank(scores: Array, rank: Array, k: int) -> Array:
     """Where the score of this rank, from 0 to ``k - 1``, stands; ties go by place."""
     if k != 2:
         return jax.lax.top_k(scores, k)[1][rank]
@@ -137,7 +143,7 @@ def _place_of_rank(scores: jax.Array, rank: jax.Array, k: int) -> jax.Array:
     return argmax(jnp.where(beaten, -jnp.inf, scores))
 
 
-def _marked(paths: jax.Array, scores: jax.Array, last: jax.Array | int) -> jax.Array:
+def _mark_missing(paths: Array, scores: Array, last: Array | int) -> Array:
     """The paths with -1 for those that do not exist, and 0 on padding."""
     real = jnp.arange(paths.shape[1])[None, :] <= last
     return jnp.where(real, jnp.where(scores[:, None] > -jnp.inf, paths, -1), 0)

@@ -6,18 +6,19 @@ an LP. If its solution keeps the preferred labels along its border, every part i
 optimum, so the whole is too. If not, the region grows.
 """
 
-from typing import Any
-
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from jaxtyping import Float, Int
 
 _TOLERANCE = 1e-10  # the least that HiGHS takes, as a share of the largest cost
 
 
 def solve(
-    unary: NDArray[Any], edges: NDArray[Any], pairwise: NDArray[Any], shifts: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[Any]]:
+    unary: Float[np.ndarray, "N K"],
+    edges: Int[np.ndarray, "E 2"],
+    pairwise: Float[np.ndarray, "E K K"],
+    shifts: Float[np.ndarray, "2*E K"],
+) -> tuple[Float[np.ndarray, "N K"], Float[np.ndarray, "E K K"]]:
     """The best distributions, ``(N, K)`` and ``(E, K, K)``. Self-loops are ignored.
 
     `shifts` is ``(2E, K)``: what moves from each edge to its second node, and then to its first.
@@ -33,27 +34,26 @@ def solve(
     labels = own.argmin(axis=1)
     nodes = np.eye(own.shape[1])[labels]
     pairs = nodes[first, :, None] * nodes[second, None, :]
-    region, doubted = np.zeros((2, len(own)), bool)
-    doubted[edges[real & (tables[np.arange(len(edges)), labels[first], labels[second]] > 0)]] = True
-    while doubted.any():
-        region |= doubted
-        for _ in range(2):
+    region, unsettled = np.zeros((2, len(own)), bool)
+    regrets = tables[np.arange(len(edges)), labels[first], labels[second]]
+    unsettled[edges[real & (regrets > 0)]] = True
+    while unsettled.any():
+        region |= unsettled
+        for _ in range(2):  # add a border that is two edges wide
             region[edges[region[edges].any(axis=1)]] = True
         inner, places = real & region[first] & region[second], np.cumsum(region) - 1
-        nodes[region], pairs[inner] = _simplex(own[region], places[edges[inner]], tables[inner])
-        doubted[:] = False
-        doubted[edges[real & ~inner]] = True
-        doubted &= nodes[np.arange(len(own)), labels] < 1 - _TOLERANCE
+        nodes[region], pairs[inner] = _run_highs(own[region], places[edges[inner]], tables[inner])
+        unsettled[:] = False
+        unsettled[edges[real & ~inner]] = True
+        unsettled &= nodes[np.arange(len(own)), labels] < 1 - _TOLERANCE
     return nodes, pairs
 
 
-def _simplex(
-    own: NDArray[Any], edges: NDArray[Any], tables: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[Any]]:
+def _run_highs(own: np.ndarray, edges: np.ndarray, tables: np.ndarray) -> tuple[np.ndarray, ...]:
     """The distributions with the least expected cost, from costs that are not all zero."""
     from scipy.optimize import linprog  # slow to import, and rarely needed
 
-    costs, matrix = np.append(own, tables), _agreement(edges, *own.shape)
+    costs, matrix = np.append(own, tables), _constraint_matrix(edges, *own.shape)
     solved = linprog(
         costs / costs.max(),
         A_eq=matrix,
@@ -67,7 +67,7 @@ def _simplex(
     return nodes.reshape(own.shape), pairs.reshape(tables.shape)
 
 
-def _agreement(edges: NDArray[Any], size: int, k: int) -> Any:
+def _constraint_matrix(edges: Int[np.ndarray, "E 2"], size: int, k: int) -> scipy.sparse.csr_array:
     """The LP's constraints: the sum of each node, and then each edge's margins less its nodes."""
     nodes = np.arange(size * k).reshape(size, k)
     pairs = nodes.size + np.arange(len(edges) * k * k).reshape(-1, k, k)
@@ -77,6 +77,4 @@ def _agreement(edges: NDArray[Any], size: int, k: int) -> Any:
     columns = np.append(nodes, np.hstack([wanted, summed]))
     values = np.append(np.ones(nodes.size), np.tile([-1.0] + [1.0] * k, len(summed)))
     starts = np.append(k * np.arange(size), nodes.size + (k + 1) * np.arange(len(summed) + 1))
-    return scipy.sparse.csr_array(
-        (values, columns, starts), shape=(len(starts) - 1, nodes.size + pairs.size)
-    )
+    return scipy.sparse.csr_array((values, columns, starts))

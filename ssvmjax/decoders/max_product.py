@@ -2,23 +2,29 @@
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
 
-from ssvmjax.decoders.edges import Problem, best_alone, problem
+from ssvmjax.decoders.edges import PairwiseGraph, argmax_nodes, checked_graph
 from ssvmjax.decoders.viterbi import max_plus
 from ssvmjax.utils import validation
 
 _DAMPING = 0.5
-_MOST_ROUNDS = 1000  # of `climb`, which rounding could otherwise keep in a cycle
+_MOST_ROUNDS = 1000  # of `improve_labels`, which rounding could otherwise keep in a cycle
 
 
 def max_product(
-    unary: jax.Array, edges: jax.Array, pairwise: jax.Array, *, iterations: int = 30
-) -> jax.Array:
+    unary: Float[Array, "N K"],
+    edges: Int[Array, "E 2"],
+    pairwise: Float[Array, "E K K"],
+    *,
+    iterations: int = 30,
+) -> Int[Array, " N"]:
     """Labels with a high ``sum_i unary[i, y_i] + sum_(e=(i,j)) pairwise[e, y_i, y_j]``.
 
-    This is loopy max-product, with all messages sent at once and damped by a half. The best
-    labels of any iteration are then improved until no change of one node helps. The answer is
-    **approximate**.
+    This is loopy max-product (Weiss and Freeman 2001), with all messages sent at once and damped
+    by a half. The best labels of any iteration are then improved until no change of one node
+    helps. The answer is **approximate**.
 
     Args:
         unary: ``(N, K)`` finite scores of each label at each node.
@@ -37,65 +43,66 @@ def max_product(
     [1, 1, 1]
     """
     iterations = validation.integer("iterations", iterations)
-    graph = problem(unary, edges, pairwise)
+    graph = checked_graph(unary, edges, pairwise)
     if len(graph.edges) == 0:
-        return best_alone(graph)
+        return argmax_nodes(graph)
     first, second = graph.edges.T
 
-    def total(labels: jax.Array) -> jax.Array:
+    def score_labels(labels: Array) -> Array:
         on_edges = graph.pairwise[jnp.arange(len(first)), labels[first], labels[second]]
         return graph.unary[jnp.arange(len(labels)), labels].sum() + on_edges.sum()
 
-    def iterate(_: jax.Array, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def iterate(_: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
         messages, beliefs, best, record = state
-        messages, beliefs = send(graph, messages, beliefs, _DAMPING)
+        messages, beliefs = send_messages(graph, messages, beliefs, _DAMPING)
         labels = jax.lax.argmax(beliefs, 1, jnp.int32)
-        score = total(labels)
+        score = score_labels(labels)
         return messages, beliefs, jnp.where(score > record, labels, best), jnp.fmax(score, record)
 
-    alone = best_alone(graph)
-    start = no_messages(graph), graph.unary, alone, total(alone)
+    alone = argmax_nodes(graph)
+    start = zero_messages(graph), graph.unary, alone, score_labels(alone)
     labels = jax.lax.fori_loop(0, iterations, iterate, start)[2]
-    return jnp.where(graph.valid, climb(graph, labels), -1)
+    return jnp.where(graph.valid, improve_labels(graph, labels), -1)
 
 
-def no_messages(graph: Problem) -> jax.Array:
-    """``(2E, K)`` zeros: a message to the second node of each edge, and then one to the first."""
+def zero_messages(graph: PairwiseGraph) -> Float[Array, "2*E K"]:
+    """Zeros: a message to the second node of each edge, and then one to the first."""
     return jnp.zeros_like(graph.unary[graph.edges.ravel()])
 
 
-def send(
-    graph: Problem, messages: jax.Array, beliefs: jax.Array, damping: float
-) -> tuple[jax.Array, jax.Array]:
+def send_messages(
+    graph: PairwiseGraph, messages: Array, beliefs: Array, damping: float
+) -> tuple[Array, Array]:
     """The next messages, and the ``(N, K)`` beliefs that they give."""
-    senders, receivers, tables = _both_ways(graph)
+    senders, receivers, tables = _directed_edges(graph)
     others = beliefs[senders] - jnp.roll(messages, len(graph.edges), axis=0)
     fresh = jax.vmap(max_plus)(others, tables)
     messages = damping * messages + (1 - damping) * (fresh - fresh[:, :1])
     return messages, graph.unary.at[receivers].add(messages)
 
 
-def climb(graph: Problem, labels: jax.Array) -> jax.Array:
+def improve_labels(graph: PairwiseGraph, labels: Int[Array, " N"]) -> Int[Array, " N"]:
     """Change single nodes while that raises the score; nodes that share no edge change at once."""
     if len(graph.edges) == 0:
-        return best_alone(graph)
-    senders, receivers, tables = _both_ways(graph)
+        return argmax_nodes(graph)
+    senders, receivers, tables = _directed_edges(graph)
 
-    def move(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def move(state: tuple[Array, ...]) -> tuple[Array, ...]:
         labels, _, rounds = state
         local = graph.unary.at[receivers].add(tables[jnp.arange(len(tables)), labels[senders]])
         gains = local.max(axis=1) - local[jnp.arange(len(labels)), labels]
         theirs, own = gains[senders], gains[receivers]
+        # A node waits if a neighbour gains more, or as much and has a lower number.
         yields = (theirs > own) | ((theirs == own) & (senders < receivers))
         moves = (gains > 0) & ~jnp.zeros_like(labels, bool).at[receivers].max(yields)
         labels = jnp.where(moves, jax.lax.argmax(local, 1, jnp.int32), labels)
         return labels, moves.any(), rounds + 1
 
-    start: tuple[jax.Array, ...] = labels, jnp.ones_like(labels[0], bool), jnp.zeros((), jnp.int32)
+    start: tuple[Array, ...] = labels, jnp.ones_like(labels[0], bool), jnp.zeros((), jnp.int32)
     return jax.lax.while_loop(lambda s: s[1] & (s[2] < _MOST_ROUNDS), move, start)[0]
 
 
-def _both_ways(graph: Problem) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _directed_edges(graph: PairwiseGraph) -> tuple[Array, Array, Array]:
     """The sender, receiver and table ``[sender, receiver]`` of each edge and of its reverse."""
     tables = jnp.concatenate([graph.pairwise, graph.pairwise.mT])
     return graph.edges.T.ravel(), graph.edges.T[::-1].ravel(), tables

@@ -5,19 +5,25 @@ Shapes: N documents, of which P are relevant and Q are not.
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int, Shaped
 
 from ssvmjax.decoders.edges import checked_scores
 from ssvmjax.utils.trees import float_dtype
 
 
 def most_violated_ranking(
-    scores: jax.Array, relevant: jax.Array, *, length: jax.Array | int | None = None
-) -> jax.Array:
+    scores: Float[Array, " N"],
+    relevant: Shaped[Array, " N"],
+    *,
+    length: Int[Array, ""] | int | None = None,
+) -> Int[Array, " N"]:
     """The order of the documents with the highest score plus loss, where the loss is ``1 - AP``.
 
     An order scores the mean, over the pairs of a relevant and an irrelevant document, of the
     score of the upper one less that of the lower one. Average precision (AP) is no sum over
-    those pairs, and yet the result is exact. It takes ``O(N log N + P N)`` steps.
+    those pairs, and yet the result is exact (Yue, Finley, Radlinski and Joachims 2007). It
+    takes ``O(N log N + P N)`` steps.
 
     Args:
         scores: ``(N,)`` a finite score for each document.
@@ -41,25 +47,26 @@ def most_violated_ranking(
     if len(scores) == 0:
         return jnp.zeros(0, jnp.int32)
     (scores,) = checked_scores(scores=scores.astype(float_dtype(scores)))
-    order: jax.Array = _solve(scores, relevant, len(scores) if length is None else length)
+    order: Array = _interleave(scores, relevant, len(scores) if length is None else length)
     return order
 
 
 @jax.jit
-def _solve(scores: jax.Array, relevant: jax.Array, length: jax.Array) -> jax.Array:
+def _interleave(scores: Array, relevant: Array, length: Array) -> Array:
     places = jnp.arange(len(scores), dtype=jnp.int32)
     real = places < length
     # Within each kind the best order is by score, so what remains is how to interleave the two.
+    # The kinds are 0: relevant, 1: irrelevant, 2: padding.
     kinds = jnp.where(real, jnp.where(relevant > 0, 0, 1), 2)
     kinds, _, order = jax.lax.sort((kinds, jnp.where(real, -scores, 0), places), num_keys=2)
     n_relevant, n_irrelevant = (jnp.sum(kinds == kind, dtype=jnp.int32) for kind in (0, 1))
-    above = _relevant_above(scores[order], n_relevant, n_irrelevant)
+    above = _count_relevant_above(scores[order], n_relevant, n_irrelevant)
+    # Relevant documents take the odd slots, and the others the even slots between them.
     slots = jnp.where(kinds == 0, 2 * places + 1, jnp.where(kinds == 1, 2 * above, 2 * len(scores)))
-    merged: jax.Array = jax.lax.sort((slots, order), num_keys=1)[1]
-    return merged
+    return jax.lax.sort((slots, order), num_keys=1)[1]
 
 
-def _relevant_above(scores: jax.Array, n_relevant: jax.Array, n_irrelevant: jax.Array) -> jax.Array:
+def _count_relevant_above(scores: Array, n_relevant: Array, n_irrelevant: Array) -> Array:
     """How many relevant documents each irrelevant one should leave above it.
 
     `scores` holds the relevant documents and then the others, each by falling score. If the j-th
@@ -70,7 +77,7 @@ def _relevant_above(scores: jax.Array, n_relevant: jax.Array, n_irrelevant: jax.
     j = jnp.maximum(jnp.arange(1, len(scores) + 1) - n_relevant, 1).astype(scores.dtype)
     pair_weight = 2 / jnp.maximum(n_irrelevant, 1).astype(scores.dtype)
 
-    def rise(passed: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def rise(passed: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         # Holding the gain since the best place so far, not since the bottom, keeps it accurate.
         gain, above = carry
         place = n_relevant - 1 - passed
@@ -79,5 +86,5 @@ def _relevant_above(scores: jax.Array, n_relevant: jax.Array, n_irrelevant: jax.
         return jnp.minimum(gain, 0), jnp.where(gain > 0, place, above)
 
     start = jnp.zeros_like(scores), jnp.zeros_like(scores, jnp.int32) + n_relevant
-    above: jax.Array = jax.lax.fori_loop(jnp.int32(0), n_relevant, rise, start)[1]
+    above: Array = jax.lax.fori_loop(jnp.int32(0), n_relevant, rise, start)[1]
     return above

@@ -2,15 +2,19 @@
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
 
 from ssvmjax.decoders.argmax import argmax
-from ssvmjax.decoders.edges import best_alone, is_known, node_pairs, problem, require_forest
+from ssvmjax.decoders.edges import argmax_nodes, checked_graph, is_known, node_pairs, require_forest
 
 
-def tree_max_product(unary: jax.Array, edges: jax.Array, pairwise: jax.Array) -> jax.Array:
+def tree_max_product(
+    unary: Float[Array, "N K"], edges: Int[Array, "E 2"], pairwise: Float[Array, "E K K"]
+) -> Int[Array, " N"]:
     """The labels that maximise ``sum_i unary[i, y_i] + sum_(e=(i,j)) pairwise[e, y_i, y_j]``.
 
-    The graph must be a tree or a forest. The answer is exact, in pure JAX.
+    The graph must be a tree or a forest. This is max-product (Pearl 1988): exact, in pure JAX.
 
     Args:
         unary: ``(N, K)`` finite scores of each label at each node.
@@ -28,23 +32,23 @@ def tree_max_product(unary: jax.Array, edges: jax.Array, pairwise: jax.Array) ->
     >>> ssvmjax.decoders.tree_max_product(unary, jnp.array([[0, 1], [0, 2]]), jnp.eye(2)).tolist()
     [1, 1, 0]
     """
-    graph = problem(unary, edges, pairwise)
+    graph = checked_graph(unary, edges, pairwise)
     size = len(graph.unary)
     if is_known(edges):
         require_forest(node_pairs(edges, size), size, "Use max_product or lp_relaxation")
     if len(graph.edges) == 0:
-        return best_alone(graph)
-    nodes, parents, links, is_forest = _leaves_first(graph.edges, size)
+        return argmax_nodes(graph)
+    nodes, parents, links, is_forest = _order_leaves_first(graph.edges, size)
     tables = jnp.where((nodes != parents)[:, None, None], graph.pairwise[links], 0)
     forward = (graph.edges[links, 0] == nodes)[:, None, None]
     steps = nodes, parents, jnp.where(forward, tables, tables.mT)
 
-    def up(best: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+    def up(best: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
         node, parent, table = step
         own = best[node] - best[node].max()  # centred, so that deep trees keep their precision
         return best.at[parent].add(jnp.max(own[:, None] + table, axis=0)), own
 
-    def down(labels: jax.Array, step: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+    def down(labels: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
         node, parent, table, own = step
         return labels.at[node].set(argmax(own + table[:, labels[parent]])), None
 
@@ -54,11 +58,12 @@ def tree_max_product(unary: jax.Array, edges: jax.Array, pairwise: jax.Array) ->
     return jnp.where(graph.valid & is_forest, labels, -1)
 
 
-def _leaves_first(edges: jax.Array, size: int) -> tuple[jax.Array, ...]:
+def _order_leaves_first(edges: Array, size: int) -> tuple[Array, ...]:
     """The nodes in an order that takes off one leaf at a time, and whether that takes them all.
 
     Returns:
-        The nodes, the parent of each (itself, for a root), the edge to that, and the verdict.
+        The nodes, the parent of each (itself, for a root), the edge to that, and whether the
+        graph is a forest.
     """
     real = (edges[:, 0] != edges[:, 1]).astype(jnp.int32)
     # Each node counts its edges and sums their numbers. With one edge left, the sum names it.
@@ -67,18 +72,18 @@ def _leaves_first(edges: jax.Array, size: int) -> tuple[jax.Array, ...]:
     leaves, ends = tally[:, 0] <= 1, edges.sum(axis=1, dtype=jnp.int32)
     queue = jnp.nonzero(leaves, size=size + 1)[0].astype(jnp.int32)
 
-    def take_off(
-        state: tuple[jax.Array, ...], turn: jax.Array
-    ) -> tuple[tuple[jax.Array, ...], tuple[jax.Array, ...]]:
+    def remove_leaf(
+        state: tuple[Array, ...], turn: Array
+    ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         tally, queue, waiting = state
         node = queue[turn]
-        hangs = (turn < waiting) & (tally[node, 0] == 1)
-        link = jnp.where(hangs, tally[node, 1], 0)
-        parent = jnp.where(hangs, ends[link] - node, node)
-        tally = tally.at[parent].add(-jnp.stack([hangs.astype(jnp.int32), link]))
-        bared = hangs & (tally[parent, 0] == 1)
-        return (tally, queue.at[waiting].set(parent), waiting + bared), (node, parent, link)
+        has_parent = (turn < waiting) & (tally[node, 0] == 1)
+        link = jnp.where(has_parent, tally[node, 1], 0)
+        parent = jnp.where(has_parent, ends[link] - node, node)
+        tally = tally.at[parent].add(-jnp.stack([has_parent.astype(jnp.int32), link]))
+        new_leaf = has_parent & (tally[parent, 0] == 1)
+        return (tally, queue.at[waiting].set(parent), waiting + new_leaf), (node, parent, link)
 
-    start: tuple[jax.Array, ...] = tally, queue, leaves.sum(dtype=jnp.int32)
-    (_, _, reached), order = jax.lax.scan(take_off, start, jnp.arange(size, dtype=jnp.int32))
+    start: tuple[Array, ...] = tally, queue, leaves.sum(dtype=jnp.int32)
+    (_, _, reached), order = jax.lax.scan(remove_leaf, start, jnp.arange(size, dtype=jnp.int32))
     return *order, reached == size

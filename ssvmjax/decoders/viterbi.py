@@ -4,6 +4,8 @@ import functools
 
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
 
@@ -11,14 +13,16 @@ MOST_UNROLLED = 32
 
 
 def viterbi(
-    unary: jax.Array,
-    transitions: jax.Array,
+    unary: Float[Array, "T K"],
+    transitions: Float[Array, "K K"],
     *,
-    length: jax.Array | int | None = None,
-    allowed_labels: jax.Array | None = None,
-    allowed_transitions: jax.Array | None = None,
-) -> jax.Array:
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> Int[Array, " T"]:
     """The labels that maximise ``sum_t unary[t, y_t] + sum_t transitions[y_(t-1), y_t]``.
+
+    This is the algorithm of Viterbi (1967), exact in ``O(T K^2)`` steps.
 
     Args:
         unary: ``(T, K)`` scores of each label at each position.
@@ -37,35 +41,35 @@ def viterbi(
     """
     if jnp.ndim(unary) == 2 and len(unary) == 0:
         return jnp.zeros(0, jnp.int32)
-    unary, transitions = masked(unary, transitions, allowed_labels, allowed_transitions)
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(unary.shape[0])
     last = (len(unary) if length is None else jnp.minimum(length, len(unary))) - 1
 
     # Keeping the maxima, and taking one argmax a position on the way back, is several times
     # faster in XLA than keeping back-pointers.
-    def forward(arriving: jax.Array, here: jax.Array) -> tuple[jax.Array, jax.Array]:
-        best = _centred(arriving + here)
+    def forward(arriving: Array, here: Array) -> tuple[Array, Array]:
+        best = _subtract_max(arriving + here)
         return max_plus(best, transitions), best
 
-    def backward(label: jax.Array, at: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def backward(label: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
         position, best = at
         label = argmax(best + jnp.where(position < last, transitions.T[label], 0))
         return label, label
 
-    _, best = jax.lax.scan(forward, jnp.zeros_like(unary[0]), _centred(unary))
+    _, best = jax.lax.scan(forward, jnp.zeros_like(unary[0]), _subtract_max(unary))
     start = jnp.zeros_like(unary[0, 0], jnp.int32)
     _, path = jax.lax.scan(backward, start, (positions, best), reverse=True)
     path = jnp.where(jnp.max(best[last]) > -jnp.inf, path, -1)
     return jnp.where(positions <= last, path, 0)
 
 
-def masked(
-    unary: jax.Array,
-    transitions: jax.Array,
-    allowed_labels: jax.Array | None,
-    allowed_transitions: jax.Array | None,
-) -> tuple[jax.Array, jax.Array]:
-    """A chain's scores in one float type, with minus infinity at what is forbidden."""
+def mask_scores(
+    unary: Array,
+    transitions: Array,
+    allowed_labels: Array | None,
+    allowed_transitions: Array | None,
+) -> tuple[Float[Array, "T K"], Float[Array, "K K"]]:
+    """Cast a chain's scores to one float type, and set what is forbidden to minus infinity."""
     dtype = jnp.result_type(unary, transitions, float)
     unary, transitions = jnp.asarray(unary, dtype), jnp.asarray(transitions, dtype)
     if unary.ndim != 2 or transitions.shape != (unary.shape[1],) * 2 or len(unary) == 0:
@@ -80,18 +84,18 @@ def masked(
     return unary, transitions
 
 
-def highest(scores: jax.Array, axis: int) -> jax.Array:
-    """The maximum along a kept axis, as a constant to subtract: 0 where all are forbidden."""
+def safe_max(scores: Array, axis: int) -> Array:
+    """The maximum along `axis`, which is kept, with no gradient; 0 where all scores are -inf."""
     top = jnp.max(jax.lax.stop_gradient(scores), axis=axis, keepdims=True)
     return jnp.where(top > -jnp.inf, top, 0)
 
 
-def _centred(scores: jax.Array) -> jax.Array:
+def _subtract_max(scores: Array) -> Array:
     """Scores less their maximum over labels, so that long or large sums keep their precision."""
-    return scores - highest(scores, axis=-1)
+    return scores - safe_max(scores, axis=-1)
 
 
-def max_plus(best: jax.Array, transitions: jax.Array) -> jax.Array:
+def max_plus(best: Float[Array, " K"], transitions: Float[Array, "K K"]) -> Float[Array, " K"]:
     """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
     if len(best) > MOST_UNROLLED:
         return jnp.max(best[:, None] + transitions, axis=0)

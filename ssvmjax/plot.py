@@ -39,10 +39,20 @@ def convergence(result: Result, *, label: str | None = None, ax: Axes | None = N
         result: what `ssvmjax.fit` returned.
         label: a name for the legend, to tell several fits on one `ax` apart.
         ax: the axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> import ssvmjax.plot
+    >>> from matplotlib.figure import Figure
+    >>> ax = Figure().add_subplot()
+    >>> result = ssvmjax.fit(ssvmjax.models.multiclass(2, 1), [[1.0], [-1.0]], [0, 1], lam=1.0)
+    >>> ssvmjax.plot.convergence(result, ax=ax).get_xlabel()
+    'pass'
     """
     if not isinstance(result, Result):
         raise TypeError(f"result must be what ssvmjax.fit returned, not {type(result).__name__}")
-    records, ax = result.history or (result,), _axes(ax, 6, 4)
+    records, ax = result.history or (result,), _get_axes(ax, 6, 4)
     certified = result.gap is not None
     lines: dict[int, list[tuple[int, float]]] = {}
     for record in records:
@@ -73,6 +83,15 @@ def transitions(
         params: the parameters of a `ssvmjax.models.chain`, or a ``(previous, next)`` matrix.
         label_names: the name of each label; by default its number.
         ax: the axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> import ssvmjax.plot
+    >>> from matplotlib.figure import Figure
+    >>> ax = Figure().add_subplot()
+    >>> ssvmjax.plot.transitions([[1, -1], [0, 2]], label_names=["O", "B"], ax=ax).get_xlabel()
+    'next label'
     """
     if isinstance(params, Mapping) and "transitions" not in params:
         raise ValueError(f"params has the keys {sorted(params)}, but needs 'transitions'")
@@ -80,7 +99,8 @@ def transitions(
     weights = validation.real_array("the transitions", given).astype(np.float64)
     if weights.ndim != 2 or weights.shape[0] != weights.shape[1]:
         raise ValueError(f"the transitions have shape {weights.shape}, not (labels, labels)")
-    names, ax = _names("label_names", label_names, len(weights)), _axes(ax, 6, 5)
+    names = _checked_names("label_names", label_names, len(weights))
+    ax = _get_axes(ax, 6, 5)
     image = ax.imshow(weights, cmap="RdBu_r", norm=colors.CenteredNorm())
     ax.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 2 else 0)
     ax.set_yticks(range(len(names)), names)
@@ -94,13 +114,25 @@ def motif_logo(
 ) -> Axes:
     """Draw the logo of the best site in each sequence, with their consensus as the title.
 
-    A column is as high as its information in bits, and its bases share that by their frequency.
+    A column is as high as its information, ``2 - entropy`` bits, and its bases share that by
+    their frequency (Schneider and Stephens 1990).
 
     Args:
         model: a `ssvmjax.models.motif`.
         params: its parameters.
         sequences: sequences that hold the motif, such as the positive training examples.
         ax: the axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> import ssvmjax.plot
+    >>> from matplotlib.figure import Figure
+    >>> ax = Figure().add_subplot()
+    >>> model = ssvmjax.models.motif(3)
+    >>> params = model.init()
+    >>> ssvmjax.plot.motif_logo(model, params, ["ACG"], ax=ax).get_ylabel()
+    'bits'
     """
     if not isinstance(model, Motif):
         raise TypeError(f"model must come from ssvmjax.models.motif, not {type(model).__name__}")
@@ -113,7 +145,7 @@ def motif_logo(
     shares = np.where(letters == "N", 1 / 4, letters == np.array(list(_BASES))).mean(axis=0)
     bits = 2 - special.entr(shares).sum(axis=1) / np.log(2)
 
-    ax, font = _axes(ax, 1 + 0.6 * model.width, 3), font_manager.FontProperties(weight="bold")
+    ax, font = _get_axes(ax, 1 + 0.6 * model.width, 3), font_manager.FontProperties(weight="bold")
     for column, heights in enumerate(shares * bits[:, None], 1):
         bottom = 0.0
         for height, base in sorted(zip(heights, _BASES, strict=True)):
@@ -137,13 +169,20 @@ def coreference_forest(
         parents: ``(mentions,)`` each one's parent or -1, as `ssvmjax.latent.predict` gives them.
         mention_names: the words of each mention; by default its number.
         ax: the axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> import ssvmjax.plot
+    >>> from matplotlib.figure import Figure
+    >>> ax = Figure().add_subplot()
+    >>> len(ssvmjax.plot.coreference_forest([-1, 0, -1], ax=ax).patches)
+    1
     """
     size = np.size(parents)
     ups = validation.labels(parents, size, item="mention", least=-1)
-    words, ax = (
-        _names("mention_names", mention_names, size),
-        _axes(ax, min(2 + 1.1 * size, 40), 3.2),
-    )
+    words = _checked_names("mention_names", mention_names, size)
+    ax = _get_axes(ax, min(2 + 1.1 * size, 40), 3.2)
     children = np.flatnonzero(ups >= 0)
     links = sparse.coo_array((np.ones(len(children)), (children, ups[children])), (size, size))
     clusters = sparse.csgraph.connected_components(links, directed=False)[1]
@@ -163,7 +202,7 @@ def coreference_forest(
     return ax
 
 
-def _axes(ax: Axes | None, width: float, height: float) -> Axes:
+def _get_axes(ax: Axes | None, width: float, height: float) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot  # only here, because it starts a window system
@@ -171,7 +210,7 @@ def _axes(ax: Axes | None, width: float, height: float) -> Axes:
     return pyplot.figure(figsize=(width, height), layout="compressed").add_subplot()
 
 
-def _names(option: str, names: Sequence[str] | None, size: int) -> list[str]:
+def _checked_names(option: str, names: Sequence[str] | None, size: int) -> list[str]:
     if names is not None and len(names) != size:
         raise ValueError(f"{option} has {len(names)} entries, but needs {size}")
     return [str(name) for name in (range(size) if names is None else names)]

@@ -145,9 +145,7 @@ def test_a_file_reads_the_same_however_it_is_saved(saved, read, sample, wanted, 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
 def test_another_encoding_is_refused_until_it_is_named(saved, read, sample, wanted, encoding):
     path = saved(sample.encode(encoding))
-    foreign = next(n for n, line in enumerate(sample.split("\n"), 1) if not line.isascii())
-    line = foreign if encoding == "latin-1" else 1
-    with pytest.raises(ValueError, match=rf"sample\.txt: line {line} is not utf-8 .* encoding"):
+    with pytest.raises(UnicodeDecodeError, match=r"sample\.txt; name its encoding.* encoding="):
         read(path)
     assert read(path, encoding=encoding) == wanted
 

@@ -3,7 +3,6 @@
 import io
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -46,6 +45,9 @@ def load_conll2000(*, min_count: int = 3) -> Dataset:
 
     Args:
         min_count: keep the features that the training data shows at least this often.
+
+    Returns:
+        A `Dataset` in the split of Tjong Kim Sang and Buchholz (2000).
     """
     min_count = validation.integer("min_count", min_count)
     train, test = (read_conll(io.BytesIO(download.read(source))) for source in (TRAIN, TEST))
@@ -53,12 +55,13 @@ def load_conll2000(*, min_count: int = 3) -> Dataset:
     words, parts_of_speech, tags = ([token[column] for token in tokens] for column in range(3))
     lengths = [len(sentence) for sentence in train + test]
     n_train = sum(lengths[: len(train)])
-    columns, n_features = _columns(_views([words, parts_of_speech], lengths), n_train, min_count)
+    views = _apply_templates([words, parts_of_speech], lengths)
+    columns, n_features = _number_features(views, n_train, min_count)
     train_tags = set(tags[:n_train])
     names = (*sorted(train_tags), *sorted(set(tags) - train_tags))
     labels = np.array([names.index(tag) for tag in tags], np.int32)
     cuts = np.cumsum(lengths[:-1])
-    xs = [_matrix(rows, n_features) for rows in np.split(columns, cuts)]
+    xs = [_build_matrix(rows, n_features) for rows in np.split(columns, cuts)]
     ys = [y.copy() for y in np.split(labels, cuts)]
     return Dataset(
         x_train=xs[: len(train)],
@@ -71,7 +74,7 @@ def load_conll2000(*, min_count: int = 3) -> Dataset:
     )
 
 
-def _views(texts: Sequence[list[str]], lengths: list[int]) -> list[NDArray[np.int64]]:
+def _apply_templates(texts: Sequence[list[str]], lengths: list[int]) -> list[NDArray[np.int64]]:
     """For each template, a number for what it sees at each token."""
     sentences = np.repeat(np.arange(len(lengths)), lengths)
     places = np.arange(len(sentences)) + _REACH * (sentences + 1)
@@ -89,7 +92,7 @@ def _views(texts: Sequence[list[str]], lengths: list[int]) -> list[NDArray[np.in
     return views
 
 
-def _columns(
+def _number_features(
     views: list[NDArray[np.int64]], n_train: int, min_count: int
 ) -> tuple[NDArray[np.int32], int]:
     """The sorted ``(tokens, templates)`` columns, -1 for a rare feature, and how many there are.
@@ -108,9 +111,8 @@ def _columns(
     return np.sort(np.where(kept, numbers[firsts], -1), axis=1), int(is_first.sum())
 
 
-def _matrix(rows: NDArray[Any], n_features: int) -> scipy.sparse.csr_array:
+def _build_matrix(rows: NDArray[np.int32], n_features: int) -> scipy.sparse.csr_array:
     kept = rows >= 0
-    starts = np.zeros(len(rows) + 1, np.int32)
-    starts[1:] = kept.sum(axis=1).cumsum()
+    starts = np.append(0, kept.sum(axis=1)).cumsum(dtype=np.int32)
     values = np.ones(starts[-1], np.float32)
     return scipy.sparse.csr_array((values, rows[kept], starts), shape=(len(rows), n_features))

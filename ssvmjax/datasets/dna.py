@@ -2,7 +2,7 @@
 
 import csv
 import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,11 +45,14 @@ def load_uniprobe(*, split: int = 1) -> Dataset:
 
     Args:
         split: which of the splits 1 to 5. Each is a random half, so they overlap.
+
+    Returns:
+        A `Dataset` of strings, with the label 1 for a bound probe and else 0.
     """
     if validation.integer("split", split) > len(_TRAIN):
         raise ValueError(f"split must be from 1 to {len(_TRAIN)}, not {split}")
-    x_train, y_train = _probes(f"train052_{split}.data", _TRAIN[split - 1])
-    x_test, y_test = _probes(f"test052_{split}.data", _TEST[split - 1])
+    x_train, y_train = _read_probes(f"train052_{split}.data", _TRAIN[split - 1])
+    x_test, y_test = _read_probes(f"test052_{split}.data", _TEST[split - 1])
     return Dataset(
         x_train=x_train,
         y_train=y_train,
@@ -61,7 +64,7 @@ def load_uniprobe(*, split: int = 1) -> Dataset:
     )
 
 
-def _probes(name: str, checksum: str) -> tuple[list[str], Any]:
+def _read_probes(name: str, checksum: str) -> tuple[list[str], np.ndarray]:
     urls = tuple(f"https://raw.githubusercontent.com/dgboy2000/spl/{c}/{name}" for c in _COPIES)
     content = download.read(download.Source(f"uniprobe_motif/{name}.gz", checksum, urls, True))
     rows = [line.split(":") for line in content.decode("ascii").split()[1:]]
@@ -87,12 +90,16 @@ def load_yeast_ars() -> Origins:
 
     The files were derived from its genome and its feature table (release R64-2-1), and have no
     public copy: the folder that ``SSVMJAX_DATA`` names must hold them, under ``yeast_ars``.
+
+    Returns:
+        The `sequences`, the ``(start, stop)`` `sites` in each, and the `intergenic` background.
     """
     contents = {
         name: download.read(download.Source(f"yeast_ars/{name}", checksum, ()))
         for name, checksum in _YEAST.items()
     }
-    origins, intergenic = (_fasta(contents[name]) for name in ("ars.fasta", "intergenic.fasta.gz"))
+    origins = _parse_fasta(contents["ars.fasta"])
+    intergenic = _parse_fasta(contents["intergenic.fasta.gz"])
     sites: dict[str, list[tuple[int, int]]] = {name: [] for name in origins}
     for row in csv.DictReader(contents["acs_sites.tsv"].decode().splitlines(), delimiter="\t"):
         start = int(row["offset_in_ars"])
@@ -100,5 +107,5 @@ def load_yeast_ars() -> Origins:
     return Origins(list(origins.values()), list(sites.values()), list(intergenic.values()))
 
 
-def _fasta(content: bytes) -> dict[str, str]:
+def _parse_fasta(content: bytes) -> dict[str, str]:
     return {header.split()[0]: bases for header, bases in read_fasta(io.BytesIO(content))}

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import http.client
+import logging
 import os
 import urllib.request
 import zlib
@@ -38,24 +39,24 @@ class Source(NamedTuple):
 def read(source: Source) -> bytes:
     """The verified content of a file, downloading it if no folder has it."""
     cache = os.environ.get("SSVMJAX_CACHE") or platformdirs.user_cache_dir("ssvmjax")
-    folders = [
-        Path(folder).expanduser() for folder in (os.environ.get("SSVMJAX_DATA"), cache) if folder
-    ]
+    names = os.environ.get("SSVMJAX_DATA"), cache
+    folders = [Path(name).expanduser() for name in names if name]
     for folder in folders:
         if (path := folder / source.name).is_file():
             try:
-                return _verified(source, path.read_bytes())
+                return _verify_content(source, path.read_bytes())
             except ValueError as error:
-                advice = "Replace it" + ", or delete it to download it" * bool(source.urls)
+                advice = "Replace it, or delete it to download it" if source.urls else "Replace it"
                 raise ValueError(f"{path} {error}. {advice}") from error
     failures = []
     for url in source.urls:
         try:
             with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
                 raw = gzip.compress(response.read()) if source.plain_origin else response.read()
-            content = _verified(source, raw)
+            content = _verify_content(source, raw)
         except (OSError, ValueError, http.client.HTTPException) as error:
             failures.append(f"{url}: {error}")
+            logging.getLogger(__name__).warning("could not download %s", failures[-1])
         else:
             with archive.replacing(folders[-1] / source.name) as file:
                 file.write(raw)
@@ -67,7 +68,7 @@ def read(source: Source) -> bytes:
     )
 
 
-def _verified(source: Source, raw: bytes) -> bytes:
+def _verify_content(source: Source, raw: bytes) -> bytes:
     try:
         content = gzip.decompress(raw) if source.name.endswith(".gz") else raw
     except (OSError, EOFError, zlib.error) as error:

@@ -5,7 +5,7 @@ Ulrich Germann.
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,14 +73,17 @@ def load_hansards() -> Alignments:
 
     The features describe co-occurrence in 25,000 other pairs, which have no links, and the
     words' places and spellings. The first is the Dice coefficient.
+
+    Returns:
+        Three lists of `SentencePair`, with the links of Och and Ney (2000).
     """
-    texts = [_linked(path, checksum) for path, checksum in _LINKED.items()]
+    texts = [_read_linked(path, checksum) for path, checksum in _LINKED.items()]
     english, french = texts[0] + texts[3], texts[1] + texts[4]
-    links: list[dict[str, list[Any]]] = [{"S": [], "P": []} for _ in english]
+    links: list[dict[str, list[tuple[int, int]]]] = [{"S": [], "P": []} for _ in english]
     for lines, offset in ((texts[2], 0), (texts[5], _N_VALIDATION)):
         for sentence, row, column, kind in lines:
             links[offset + int(sentence) - 1][kind].append((int(row) - 1, int(column) - 1))
-    described = word_pair_features(english, french, _unlinked("e"), _unlinked("f"))
+    described = word_pair_features(english, french, _read_unlinked("e"), _read_unlinked("f"))
     pairs = []
     for e, f, found, x in zip(english, french, links, described, strict=True):
         sure, possible = (np.array(found[kind], np.int32).reshape(-1, 2) for kind in "SP")
@@ -92,7 +95,7 @@ def load_hansards() -> Alignments:
     return Alignments(pairs[_N_VALIDATION:cut], pairs[:_N_VALIDATION], pairs[cut:])
 
 
-def _largest_matching(links: NDArray[np.int32], dice: NDArray[Any]) -> NDArray[np.int32]:
+def _largest_matching(links: NDArray[np.int32], dice: NDArray[np.float32]) -> NDArray[np.int32]:
     """The most links that are one-to-one and, among those, the ones with the highest Dice."""
     worth = np.zeros(dice.shape)
     worth[tuple(links.T)] = len(dice) + 1 + dice[tuple(links.T)]
@@ -102,20 +105,20 @@ def _largest_matching(links: NDArray[np.int32], dice: NDArray[Any]) -> NDArray[n
     return y
 
 
-def _linked(path: str, checksum: str) -> list[list[str]]:
+def _read_linked(path: str, checksum: str) -> list[list[str]]:
     url = f"{_HOST}/felicienveldema/NLP2/99005f9/Project1/{path}"
-    return _words(download.Source(f"hansards/{path.rpartition('/')[2]}", checksum, (url,)))
+    return _read_words(download.Source(f"hansards/{path.rpartition('/')[2]}", checksum, (url,)))
 
 
-def _unlinked(side: str) -> list[list[str]]:
+def _read_unlinked(side: str) -> list[list[str]]:
     def last_lines(content: bytes) -> bytes:
         """The public copy has the linked sentences in front."""
         return b"".join(content.splitlines(keepends=True)[-_N_UNLINKED:])
 
     url = f"{_HOST}/pdekker12/nlp2/49ba097/data/combination25000.{side}"
     name = f"hansards/train_25000.{side}.gz"
-    return _words(download.Source(name, _UNLINKED[side], (url,), True, last_lines))
+    return _read_words(download.Source(name, _UNLINKED[side], (url,), True, last_lines))
 
 
-def _words(source: download.Source) -> list[list[str]]:
+def _read_words(source: download.Source) -> list[list[str]]:
     return [line.decode().split() for line in download.read(source).splitlines()]

@@ -20,6 +20,9 @@ def load_weizmann_horses() -> Dataset:
     Each input is an ``(height, width, 3)`` RGB image of bytes, and each output its ``(height,
     width)`` mask, with 1 on the horse. No split is published: the images go to training (164) and
     to test (163) in turn. The file is derived, so it cannot be downloaded.
+
+    Returns:
+        A `Dataset` of the images and masks of Borenstein and Ullman (2002).
     """
     with np.load(io.BytesIO(download.read(SOURCE))) as archive:
         names = sorted(name for name in archive.files if name.startswith("image_"))

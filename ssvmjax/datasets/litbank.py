@@ -13,7 +13,7 @@ from ssvmjax.utils import validation
 _MEMBER = re.compile(r"(?:[^/]+/coref/)?tsv/([^/]+\.(?:ann|txt))")
 
 
-def _annotations(archive: bytes) -> bytes:
+def _extract_annotations(archive: bytes) -> bytes:
     """The coreference files, as JSON, from the repository's archive or one of their own folder."""
     texts = {}
     try:
@@ -30,7 +30,7 @@ SOURCE = download.Source(
     "litbank/tsv.tar.gz",
     "70a2ee8ed6c5e95802bcdd9e98126f40df2aee659d8ef8e22bbb218c3a8a23c2",
     ("https://github.com/dbamman/litbank/archive/3e50db0.tar.gz",),
-    select=_annotations,
+    select=_extract_annotations,
 )
 _SPLITS = "https://raw.githubusercontent.com/dbamman/lrec2020-coref/e30de53/data"
 _TEST_LISTS = (
@@ -62,28 +62,30 @@ def load_litbank(*, split: int = 0) -> Corpus:
 
     Args:
         split: which of the authors' splits 0 to 9.
+
+    Returns:
+        `train`, `validation` and `test` lists of `Document` (Bamman, Lewke and Mansoor 2020).
     """
     if validation.integer("split", split, least=0) >= len(_TEST_LISTS):
         raise ValueError(f"split must be from 0 to {len(_TEST_LISTS) - 1}, not {split}")
     texts = json.loads(download.read(SOURCE))
     # Each split validates on the test documents of the one before it.
-    held_out, test = (_test_names(number % len(_TEST_LISTS)) for number in (split - 1, split))
+    held_out, test = (_read_test_names(number % len(_TEST_LISTS)) for number in (split - 1, split))
     train = sorted({name.rpartition(".")[0] for name in texts} - {*held_out, *test})
-    return Corpus(
-        *(
-            [_document(name, texts[f"{name}.txt"], texts[f"{name}.ann"]) for name in names]
-            for names in (train, held_out, test)
-        )
-    )
+
+    def parse(names: list[str]) -> list[Document]:
+        return [_parse_document(n, texts[f"{n}.txt"], texts[f"{n}.ann"]) for n in names]
+
+    return Corpus(parse(train), parse(held_out), parse(test))
 
 
-def _test_names(split: int) -> list[str]:
+def _read_test_names(split: int) -> list[str]:
     path = f"tenfold_splits/{split}/test.ids"
     source = download.Source(f"litbank/{path}", _TEST_LISTS[split], (f"{_SPLITS}/litbank_{path}",))
     return [name.removesuffix(".tsv") for name in download.read(source).decode().split()]
 
 
-def _document(name: str, text: str, annotations: str) -> Document:
+def _parse_document(name: str, text: str, annotations: str) -> Document:
     rows = [line.split("\t") for line in annotations.splitlines()]
     entities = {row[1]: row[2] for row in rows if row[0] == "COREF"}
     # A row is: MENTION, id, sentence, first word, sentence, last word, text, entity type, kind.

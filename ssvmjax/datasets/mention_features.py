@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
 
 from ssvmjax.io import Document
 
@@ -45,6 +44,8 @@ _FEMALE = _words(
 _PLURAL = _words("men women children people gentlemen folk family")
 _OPEN_QUOTES, _CLOSE_QUOTES = _words("\u201c \u2018 ``"), _words("\u201d \u2019 ''")
 
+_Feature = tuple[np.ndarray, int]  # its value for each pair, and how many values it can take
+
 
 class _Mention(NamedTuple):
     """What is known of a mention; or, with arrays in the fields, of many."""
@@ -71,6 +72,9 @@ def mention_pair_features(document: Document) -> scipy.sparse.csr_array:
     noun phrase) with distance, matches of text and of head word, gender, number, nesting,
     quotation marks and, if the document has them, entity types. Its clusters are not read.
 
+    Returns:
+        A sparse ``(M * M, features)`` matrix of indicators, filled where ``i < j``.
+
     >>> import ssvmjax
     >>> words = "Ann lost her hat".split()
     >>> document = ssvmjax.datasets.Document(sentences=[words], mentions=[(0, 0, 1), (0, 2, 3)])
@@ -80,10 +84,10 @@ def mention_pair_features(document: Document) -> scipy.sparse.csr_array:
     size = len(document.mentions)
     if size == 0:
         raise ValueError(f"the document {document.name} has no mentions")
-    mentions, names = _described(document)
+    mentions, names = _describe_mentions(document)
     i, j = np.triu_indices(size, 1)
     columns, width = [], 0
-    for template in _templates(mentions, names, i, j):
+    for template in _apply_templates(mentions, names, i, j):
         values, sizes = zip(*template, strict=True)
         columns.append((width + np.ravel_multi_index(values, sizes)).astype(np.int32))
         width += math.prod(sizes)
@@ -94,18 +98,18 @@ def mention_pair_features(document: Document) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(entries, shape=(size * size, width))
 
 
-def _templates(
-    m: _Mention, names: NDArray[Any], i: NDArray[Any], j: NDArray[Any]
-) -> list[list[tuple[Any, int]]]:
-    """Lists of ``(value for each pair, number of values)``. Each list is crossed into one."""
+def _apply_templates(
+    m: _Mention, names: np.ndarray, i: np.ndarray, j: np.ndarray
+) -> list[list[_Feature]]:
+    """Lists of features. The features of a list are crossed into one."""
 
-    def both(values: Any, count: int) -> tuple[Any, int]:
+    def both(values: np.ndarray, count: int) -> _Feature:
         return values[i] * count + values[j], count**2
 
-    def binned(values: Any, *edges: int) -> tuple[Any, int]:
+    def binned(values: np.ndarray, *edges: int) -> _Feature:
         return np.digitize(values, edges), len(edges) + 1
 
-    def agreement(values: Any, unknown: int) -> tuple[Any, int]:
+    def agreement(values: np.ndarray, unknown: int) -> _Feature:
         known = values != unknown
         return (known[i] & known[j]) * (1 + (values[i] == values[j])), 3
 
@@ -114,16 +118,14 @@ def _templates(
     kinds, later, earlier = both(kind, 3), (m.form[j], 12), (kind[i], 3)
     nested = ((m.sentence[i] == m.sentence[j]) & (m.start[j] < m.stop[i]), 2)
     text, head = (m.text[i] == m.text[j], 2), (m.head[i] == m.head[j], 2)
-    gender, number, entity = (
-        agreement(m.gender, 0),
-        agreement(m.plural, -1),
-        agreement(m.entity, -1),
-    )
+    gender, number = agreement(m.gender, 0), agreement(m.plural, -1)
+    entity = agreement(m.entity, -1)
     sentences = binned(m.sentence[j] - m.sentence[i], 1, 2, 3, 6)
+    quotes_between = binned(m.passage[j] - m.passage[i], 1, 2, 3, 4, 5)
     same_form = (m.form[i] == m.form[j], 2)
 
     # How many mentions between the two could also be what the later one refers to.
-    fits = np.add.outer(m.gender, m.gender) != 3
+    fits = np.add.outer(m.gender, m.gender) != 3  # not one male and one female
     for values in (m.plural, m.entity, speech):
         fits &= np.equal.outer(values, values)
     seen = np.cumsum(np.triu(fits, 1), axis=0)
@@ -138,57 +140,43 @@ def _templates(
         [kinds, gender, ((names @ names.T)[i, j] > 0, 2)],
         [kinds, number, same_form],
         [later, earlier, nested],
-        [
-            both(speech, 4),
-            both(m.passage % 2, 2),
-            binned(m.passage[j] - m.passage[i], 1, 2, 3, 4, 5),
-        ],
+        [both(speech, 4), both(m.passage % 2, 2), quotes_between],
         [(m.case[j], 3), earlier, rank, (sentences[0] == 0, 2)],
         [(kind[j], 3), gender, (m.gender[j] > 0, 2), rank, same_form],
     ]
 
 
-def _described(document: Document) -> tuple[_Mention, NDArray[Any]]:
+def _describe_mentions(document: Document) -> tuple[_Mention, np.ndarray]:
     """The mentions as arrays, and a matrix of which capitalised words each has up to its head."""
-    passages, rows, names = _passages(document.sentences), [], []
+    passages, rows, names = _count_quotes(document.sentences), [], []
     for number, (sentence, start, stop) in enumerate(document.mentions):
         words = list(document.sentences[sentence][start:stop])
         lower = [word.lower().rstrip(".") for word in words]
         end = next((k for k in range(1, len(words)) if lower[k] in _AFTER_HEAD), len(words))
-        head, form = lower[end - 1], _form(words[:end], lower[:end])
+        head, form = lower[end - 1], _classify_form(words[:end], lower[:end])
         clues = {head, lower[0]} if form == _NAME else {head}
         male, female = form == _HE or clues & _MALE, form == _SHE or clues & _FEMALE
         plural = form in (_WE, _THEY) or "and" in lower[:end] or head in _PLURAL
         plural |= form > _NAME and head.endswith("s") and not head.endswith("ss")
         entity = None if document.entity_types is None else document.entity_types[number]
-        rows.append(
-            _Mention(
-                sentence,
-                start,
-                stop,
-                form,
-                case=(form < _NAME) * ((head in _POSSESSIVES) + 2 * ("sel" in head)),
-                gender=1 if male else 2 if female else 0,
-                plural=int(plural),
-                passage=passages[sentence][start],
-                text=" ".join(lower),
-                head=form if form < _NAME else head,
-                entity=entity,
-                person=int(str(entity).upper() in ("PER", "PERSON")),
-            )
-        )
-        capitals = {
-            low for word, low in zip(words[:end], lower, strict=False) if word[:1].isupper()
-        }
+        case = 1 if head in _POSSESSIVES else 2 if "sel" in head else 0
+        gender = 1 if male else 2 if female else 0
+        person = int(str(entity).upper() in ("PER", "PERSON"))
+        grammar = form, case if form < _NAME else 0, gender, int(plural)
+        meaning = " ".join(lower), form if form < _NAME else head, entity, person
+        rows.append(_Mention(sentence, start, stop, *grammar, passages[sentence][start], *meaning))
+        capitals = {lower[k] for k in range(end) if words[k][:1].isupper()}
         names.append(capitals - _MALE - _FEMALE - {"the"} if form == _NAME else set())
     m = _Mention(*zip(*rows, strict=True))
-    m = m._replace(text=_numbered(m.text), head=_numbered(m.head), entity=_numbered(m.entity))
+    m = m._replace(
+        text=_number_values(m.text), head=_number_values(m.head), entity=_number_values(m.entity)
+    )
     vocabulary = sorted(set().union(*names))
     table = np.array([[word in own for word in vocabulary] for own in names], np.float32)
     return _Mention(*map(np.array, m)), table
 
 
-def _form(words: list[str], lower: list[str]) -> int:
+def _classify_form(words: list[str], lower: list[str]) -> int:
     if len(words) == 1 and lower[0] in _FORMS:
         return _FORMS[lower[0]]
     if words[-1][:1].isupper():
@@ -198,7 +186,7 @@ def _form(words: list[str], lower: list[str]) -> int:
     return next((form for form, openers in _OPENERS.items() if lower[0] in openers), _BARE)
 
 
-def _passages(sentences: Sequence[Sequence[str]]) -> list[list[int]]:
+def _count_quotes(sentences: Sequence[Sequence[str]]) -> list[list[int]]:
     """For each word, how often a quotation has opened or closed before it."""
     count, passages = 0, []
     for words in sentences:
@@ -210,7 +198,7 @@ def _passages(sentences: Sequence[Sequence[str]]) -> list[list[int]]:
     return passages
 
 
-def _numbered(values: Iterable[Hashable]) -> list[int]:
+def _number_values(values: Iterable[Hashable]) -> list[int]:
     """A number for each distinct value, and -1 for None."""
     numbers: dict[Hashable, int] = {None: -1}
     return [numbers.setdefault(value, len(numbers)) for value in values]

@@ -1,10 +1,9 @@
 """Two multi-label sets from Mulan: scene (Boutell et al. 2004), yeast (Elisseeff, Weston 2001)."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ssvmjax.datasets import download
 from ssvmjax.datasets.dataset import Dataset
@@ -29,11 +28,14 @@ def load_multilabel(name: Literal["scene", "yeast"]) -> Dataset:
         name: ``"scene"`` has 1,211 and 1,196 photographs, with 294 features and 6 labels, in
             an order that follows the labels. ``"yeast"`` has 1,500 and 917 genes, with 103
             features and 14 labels.
+
+    Returns:
+        A `Dataset`: scene of Boutell et al. (2004), or yeast of Elisseeff and Weston (2001).
     """
     if name not in tuple(_CHECKSUMS):
         raise ValueError(f"name must be one of {list(_CHECKSUMS)}, not {name!r}")
-    x_train, y_train, labels = _tables(name, "train")
-    x_test, y_test, _ = _tables(name, "test")
+    x_train, y_train, labels = _read_arff(name, "train")
+    x_test, y_test, _ = _read_arff(name, "test")
     return Dataset(
         x_train=x_train,
         y_train=y_train,
@@ -45,15 +47,12 @@ def load_multilabel(name: Literal["scene", "yeast"]) -> Dataset:
     )
 
 
-def _tables(name: str, split: str) -> tuple[NDArray[Any], NDArray[Any], tuple[str, ...]]:
+def _read_arff(name: str, split: str) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The features, the labels and their names, from an ARFF file that has the labels last."""
     file = f"{name}-{split}.arff"
-    source = download.Source(
-        f"multilabel/{file}.gz",
-        _CHECKSUMS[name][split],
-        (f"{_ORIGIN}/{name}/{file}",),
-        plain_origin=True,
-    )
+    urls = (f"{_ORIGIN}/{name}/{file}",)
+    checksum = _CHECKSUMS[name][split]
+    source = download.Source(f"multilabel/{file}.gz", checksum, urls, plain_origin=True)
     header, _, rows = download.read(source).decode("ascii").partition("@data")
     labels = tuple(re.findall(r"@attribute (\S+) \{0,1\}", header))
     x, y = np.hsplit(np.loadtxt(rows.split(), np.float32, delimiter=","), [-len(labels)])

@@ -29,6 +29,9 @@ def load_ocr(
     Args:
         test_folds: which of the folds 0 to 9 to test on.
         train_folds: which to train on; by default all the others.
+
+    Returns:
+        A `Dataset` of the words of Taskar, Guestrin and Koller (2003).
     """
     test = set(validation.labels(list(test_folds), _FOLDS, item="test_folds entry").tolist())
     train = set(range(_FOLDS)) - test

@@ -1,7 +1,6 @@
 """OHSUMED (Hersh et al. 1994) with the features of LETOR 3.0 (Qin, Liu, Xu and Li 2010)."""
 
 import io
-from typing import Any
 
 import numpy as np
 
@@ -33,11 +32,14 @@ def load_ohsumed(*, fold: int = 1, seed: int = 0) -> Dataset:
     Args:
         fold: which of LETOR's splits 1 to 5 into training, validation and test queries.
         seed: seeds the shuffle, which is the same in every fold.
+
+    Returns:
+        A `Dataset` with validation queries, as in LETOR 3.0 (Qin, Liu, Xu and Li 2010).
     """
     if validation.integer("fold", fold) > _FOLDS:
         raise ValueError(f"fold must be from 1 to {_FOLDS}, not {fold}")
     seed = validation.integer("seed", seed, least=0)
-    xs, ys = zip(*(_part((fold - 1 + i) % _FOLDS, seed) for i in range(_FOLDS)), strict=True)
+    xs, ys = zip(*(_read_part((fold - 1 + i) % _FOLDS, seed) for i in range(_FOLDS)), strict=True)
     return Dataset(
         x_train=xs[0] + xs[1] + xs[2],
         y_train=ys[0] + ys[1] + ys[2],
@@ -51,7 +53,7 @@ def load_ohsumed(*, fold: int = 1, seed: int = 0) -> Dataset:
     )
 
 
-def _part(number: int, seed: int) -> tuple[list[Any], list[Any]]:
+def _read_part(number: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The queries of one fifth, which is the test file of the next fold."""
     path = f"QueryLevelNorm/Fold{(number + 1) % _FOLDS + 1}/test.txt"
     urls = tuple(f"https://raw.githubusercontent.com/{copy}/{path}" for copy in _COPIES)

@@ -31,13 +31,16 @@ def read_conll(
             no comments at all.
         encoding: the encoding of the text.
 
+    Returns:
+        A list of sentences, each a list of tokens, each a tuple of its columns.
+
     >>> import io, ssvmjax.io
     >>> ssvmjax.io.read_conll(io.StringIO("# # B-NP\\n200 CD I-NP\\n"))
     [[('#', '#', 'B-NP'), ('200', 'CD', 'I-NP')]]
     """
-    with text.lines(path, encoding) as lines:
+    with text.open_lines(path, encoding) as lines:
         texts = dict(lines)
-        rows = [(number, _columns(line, separator)) for number, line in texts.items()]
+        rows = [(number, _split_columns(line, separator)) for number, line in texts.items()]
         plain = [(n, row) for n, row in rows if row and (comments is False or row[0][:1] != "#")]
         if not plain:
             raise ValueError("it holds no tokens")
@@ -52,26 +55,26 @@ def read_conll(
                 is_comment = _is_comment(row, texts[number], width, labels)
                 if is_comment is None and comments is None:
                     raise ValueError(
-                        f"line {number}, {text.shown(' '.join(row))}, may be a comment or a token. "
+                        f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. "
                         "Pass comments=True if it is a comment, or False if the file has none"
                     )
                 if is_comment is not False:
                     continue
             if len(row) != width:
+                advice = "" if separator else ". If words hold spaces, pass separator='\\t'"
                 raise ValueError(
-                    f"line {number} has {len(row)} columns, but line {first} has {width}"
-                    + ". If words hold spaces, pass separator='\\t'" * (separator is None)
+                    f"line {number} has {len(row)} columns, but line {first} has {width}{advice}"
                 )
             sentences[-1].append(row)
     return [sentence for sentence in sentences if sentence]
 
 
-def _columns(line: str, separator: str | None) -> _Token:
+def _split_columns(line: str, separator: str | None) -> _Token:
     """The columns of a line; none if it parts two sentences."""
     if not line or line.startswith("-DOCSTART-"):
         return ()
     if separator is None:
-        return tuple(text.fields(line))
+        return tuple(text.split_fields(line))
     return tuple(column.strip(" \t") for column in line.split(separator))
 
 

@@ -30,11 +30,19 @@ def read_conll2012(path: text.File, *, encoding: str = "utf-8-sig") -> list[Docu
         path: the file or the folder. In a folder, ``conll.gz`` counts too, unless the unpacked
             file lies beside it.
         encoding: the encoding of the text.
+
+    Returns:
+        A list of `Document`, with mentions and clusters (Pradhan et al. 2012).
+
+    >>> import io, ssvmjax.io
+    >>> file = io.StringIO("#begin document (a)\\nAnn (4)\\nran -\\n#end document")
+    >>> ssvmjax.io.read_conll2012(file)[0].mentions
+    [(0, 0, 1)]
     """
     documents = []
-    for file in _files(path):
-        with text.lines(file, encoding) as lines:
-            documents += _documents(lines)
+    for file in _list_files(path):
+        with text.open_lines(file, encoding) as lines:
+            documents += _parse_documents(lines)
     return documents
 
 
@@ -49,6 +57,13 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
         path: the file, which is UTF-8, and gzipped if its name ends in ``.gz``.
         documents: the documents. For a response, use
             ``dataclasses.replace(document, clusters=predicted)``.
+
+    >>> import tempfile, ssvmjax.io
+    >>> document = ssvmjax.io.Document(sentences=[["Ann"]], mentions=[(0, 0, 1)], clusters=["a"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     ssvmjax.io.write_conll2012(f"{folder}/key", [document])
+    ...     ssvmjax.io.read_conll2012(f"{folder}/key")[0].clusters
+    [0]
     """
     lines: list[str] = []
     names = set()
@@ -58,7 +73,8 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
             if name in names or len(name.splitlines()) > 1:
                 raise ValueError(f"the name {name!r} must be one line that no other document has")
             names.add(name)
-            lines += [f"#begin document {name}", *_written(document, number), "#end document"]
+            lines.append(f"#begin document {name}")
+            lines += [*_format_document(document, number), "#end document"]
     if not lines:
         raise ValueError("there are no documents to write")
     target, content = Path(path).expanduser(), "\n".join([*lines, ""]).encode()
@@ -66,7 +82,7 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
         file.write(gzip.compress(content) if target.suffix == ".gz" else content)
 
 
-def _files(path: text.File) -> list[text.File]:
+def _list_files(path: text.File) -> list[text.File]:
     if not isinstance(path, str | os.PathLike) or not (root := Path(path).expanduser()).is_dir():
         return [path]
     packed = (p for p in root.rglob("*conll.gz") if not p.with_suffix("").is_file())
@@ -76,7 +92,7 @@ def _files(path: text.File) -> list[text.File]:
     return [*paths]
 
 
-def _documents(lines: text.Lines) -> list[Document]:
+def _parse_documents(lines: text.Lines) -> list[Document]:
     documents, name, number = [], None, 0
     sentences: list[_Sentence] = [[]]
     for number, line in lines:
@@ -85,12 +101,12 @@ def _documents(lines: text.Lines) -> list[Document]:
             if begins != (name is None):
                 raise ValueError(f"line {number}: '#begin document' and '#end document' must pair")
             if name is not None:
-                documents.append(_document(name, _without_comments(sentences)))
+                documents.append(_parse_document(name, _drop_comments(sentences)))
             name, sentences = boundary[2] if begins else None, [[]]
         elif not line.strip():
             sentences.append([])
         elif name is not None:
-            sentences[-1].append((number, tuple(text.fields(line))))
+            sentences[-1].append((number, tuple(text.split_fields(line))))
         elif not line.startswith("#"):
             raise ValueError(f"line {number} is not after a '#begin document'")
     if name is not None or not documents:
@@ -98,40 +114,33 @@ def _documents(lines: text.Lines) -> list[Document]:
     return documents
 
 
-def _without_comments(sentences: list[_Sentence]) -> list[_Sentence]:
+def _drop_comments(sentences: list[_Sentence]) -> list[_Sentence]:
     """Where words come first, ``#`` may be one: its line then has the form of the others."""
     widths = {len(row) for rows in sentences for _, row in rows if row[0][0] != "#"}
 
     def is_word(row: tuple[str, ...]) -> bool:
-        return (
-            len(row) in widths
-            and len(row) <= _WORD_COLUMN + 1
-            and bool(_BRACKETS.fullmatch(row[-1]))
-        )
+        fits = len(row) in widths and len(row) <= _WORD_COLUMN + 1
+        return row[0][0] != "#" or (fits and bool(_BRACKETS.fullmatch(row[-1])))
 
-    kept = (
-        [(number, row) for number, row in rows if row[0][0] != "#" or is_word(row)]
-        for rows in sentences
-    )
+    kept = [[(n, row) for n, row in rows if is_word(row)] for rows in sentences]
     return [rows for rows in kept if rows]
 
 
-def _document(name: str, sentences: list[_Sentence]) -> Document:
+def _parse_document(name: str, sentences: list[_Sentence]) -> Document:
     found = []  # the sentence, start, negated stop, order of opening and cluster of each mention
     for sentence, rows in enumerate(sentences):
         opened: dict[int, list[tuple[int, int]]] = defaultdict(list)
         for word, (line, columns) in enumerate(rows):
             # LitBank leaves the last column empty, so widths may differ as long as words line up.
-            if _word_column(columns) != _word_column(rows[0][1]) and _BRACKETS.fullmatch(
-                columns[-1]
-            ):
+            is_shifted = _word_column(columns) != _word_column(rows[0][1])
+            if is_shifted and _BRACKETS.fullmatch(columns[-1]):
                 raise ValueError(
                     f"line {line} has {len(columns)} columns, but line {rows[0][0]} of the same "
                     f"sentence has {len(rows[0][1])}"
                 )
             if len(columns) > 1 and columns[-1] in ("-", "_"):
                 continue
-            for place, (opens, digits, closes) in enumerate(_brackets(line, columns)):
+            for place, (opens, digits, closes) in enumerate(_parse_brackets(line, columns)):
                 starts = opened[int(digits)]
                 if opens:
                     starts.append((word, place))
@@ -149,19 +158,15 @@ def _document(name: str, sentences: list[_Sentence]) -> Document:
     clusters: dict[tuple[int, int, int], int] = {}
     for sentence, start, stop, _, cluster in sorted(found):
         clusters.setdefault((sentence, start, -stop), cluster)
-    return Document(
-        name=name,
-        sentences=[[row[_word_column(row)] for _, row in rows] for rows in sentences],
-        mentions=list(clusters),
-        clusters=list(clusters.values()),
-    )
+    words = [[row[_word_column(row)] for _, row in rows] for rows in sentences]
+    return Document(name=name, sentences=words, mentions=[*clusters], clusters=[*clusters.values()])
 
 
 def _word_column(columns: tuple[str, ...]) -> int:
     return min(_WORD_COLUMN, len(columns) - 2)
 
 
-def _brackets(line: int, columns: tuple[str, ...]) -> list[tuple[str, str, str]]:
+def _parse_brackets(line: int, columns: tuple[str, ...]) -> list[tuple[str, str, str]]:
     if len(columns) < 2 or not _BRACKETS.fullmatch(columns[-1]):
         raise ValueError(
             f"line {line} ends in {columns[-1]!r}, but needs a word and then a coreference "
@@ -170,12 +175,12 @@ def _brackets(line: int, columns: tuple[str, ...]) -> list[tuple[str, str, str]]
     return _BRACKET.findall(columns[-1])
 
 
-def _written(document: Document, number: int) -> Iterator[str]:
+def _format_document(document: Document, number: int) -> Iterator[str]:
     """The lines between a document's boundaries."""
-    marks = _marks(document)
+    marks = _format_brackets(document)
     for sentence, words in enumerate(document.sentences):
         for place, word in enumerate(words):
-            if text.fields(word) != [word]:
+            if text.split_fields(word) != [word]:
                 raise ValueError(
                     f"word {place} of sentence {sentence} is {word!r}, but a column can be neither "
                     "empty nor hold a blank"
@@ -184,7 +189,7 @@ def _written(document: Document, number: int) -> Iterator[str]:
         yield ""
 
 
-def _marks(document: Document) -> dict[tuple[int, int], list[str]]:
+def _format_brackets(document: Document) -> dict[tuple[int, int], list[str]]:
     """The brackets at each ``(sentence, word)``."""
     if document.clusters is None:
         raise ValueError("the document has no clusters to write")
@@ -204,7 +209,9 @@ def _marks(document: Document) -> dict[tuple[int, int], list[str]]:
                 "cluster, which brackets cannot show"
             )
         stops[sentence, cluster].append(stop)
-        marks[sentence, start].append(f"({cluster}" + ")" * (stop == start + 1))
-        if stop > start + 1:
+        if stop == start + 1:
+            marks[sentence, start].append(f"({cluster})")
+        else:
+            marks[sentence, start].append(f"({cluster}")
             marks[sentence, stop - 1].insert(0, f"{cluster})")
     return marks

@@ -49,28 +49,31 @@ def read_conllu(path: text.File, *, encoding: str = "utf-8-sig") -> list[list[Wo
         path: the file.
         encoding: the encoding of the text.
 
+    Returns:
+        A list of sentences, each a list of `Word` (Nivre et al. 2020).
+
     >>> import io, ssvmjax.io
     >>> (sentence,) = ssvmjax.io.read_conllu(io.StringIO("1 Go go VERB VB _ 0 root _ _"))
     >>> sentence[0].form, sentence[0].upos
     ('Go', 'VERB')
     """
-    with text.lines(path, encoding) as lines:
+    with text.open_lines(path, encoding) as lines:
         kept = (entry for entry in lines if not entry[1].startswith("#"))
         blocks = itertools.groupby(kept, lambda entry: bool(entry[1]))
-        sentences = [_sentence(block) for filled, block in blocks if filled]
+        sentences = [_parse_sentence(block) for filled, block in blocks if filled]
         if not sentences:
             raise ValueError("it holds no sentences")
     return sentences
 
 
-def _sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
+def _parse_sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
     words: list[Word] = []
     furthest = (0, 0)  # the highest id that any line refers to, and that line
     for number, line in lines:
-        columns = _columns(number, line)
+        columns = _split_columns(number, line)
         if not (match := _ID.fullmatch(columns[0])):
             raise ValueError(
-                f"line {number} has id {text.shown(columns[0])}, not one such as 3, 3-4 or 3.1"
+                f"line {number} has id {text.quote(columns[0])}, not one such as 3, 3-4 or 3.1"
             )
         if match[2] or match[3]:
             furthest = max(furthest, (int(match[2] or match[1]) or 1, number))
@@ -82,7 +85,7 @@ def _sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
             )
         _, form, lemma, upos, xpos, feats, parent, deprel, deps, misc = columns
         if not _HEAD.fullmatch(parent):
-            raise ValueError(f"line {number} has head {text.shown(parent)}, but needs an id or '_'")
+            raise ValueError(f"line {number} has head {text.quote(parent)}, but needs an id or '_'")
         head = None if parent == "_" else int(parent)
         furthest = max(furthest, (head or 0, number))
         words.append(Word(len(words) + 1, form, lemma, upos, xpos, feats, head, deprel, deps, misc))
@@ -94,9 +97,9 @@ def _sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
     return words
 
 
-def _columns(number: int, line: str) -> list[str]:
+def _split_columns(number: int, line: str) -> list[str]:
     """A word may hold spaces, so they part the columns only on a line without tabs."""
-    columns = [c.strip(" ") for c in line.split("\t")] if "\t" in line else text.fields(line)
+    columns = [c.strip(" ") for c in line.split("\t")] if "\t" in line else text.split_fields(line)
     if len(columns) != len(Word._fields):
         raise ValueError(
             f"line {number} has {len(columns)} columns, but CoNLL-U has {len(Word._fields)}"

@@ -14,6 +14,10 @@ class Document:
         clusters: the cluster id of each mention, if they are known.
         entity_types: the type of each mention, such as ``"PER"``, if they are known.
         name: what to call the document.
+
+    >>> import ssvmjax.io
+    >>> ssvmjax.io.Document(sentences=[["Ann", "ran"]], mentions=[(0, 0, 1)], name="story")
+    Document(name='story')
     """
 
     sentences: Sequence[Sequence[str]] = dataclasses.field(repr=False)
@@ -37,8 +41,6 @@ class Document:
             if (sentence, start) < last:
                 raise ValueError(f"mention {number} starts before mention {number - 1}; sort them")
             last = sentence, start
-        for name in ("clusters", "entity_types"):
-            if (values := getattr(self, name)) is not None and len(values) != len(self.mentions):
-                raise ValueError(
-                    f"there are {len(self.mentions)} mentions but {len(values)} {name}"
-                )
+        for name, values in (("clusters", self.clusters), ("entity_types", self.entity_types)):
+            if values is not None and len(values) != (size := len(self.mentions)):
+                raise ValueError(f"there are {size} mentions but {len(values)} {name}")

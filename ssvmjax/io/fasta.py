@@ -17,23 +17,26 @@ def read_fasta(path: text.File, *, encoding: str = "utf-8-sig") -> list[tuple[st
         path: the file.
         encoding: the encoding of the text.
 
+    Returns:
+        A list of ``(header, sequence)`` pairs (Pearson and Lipman 1988), in the order of the file.
+
     >>> import io, ssvmjax.io
     >>> ssvmjax.io.read_fasta(io.StringIO(">one first\\nACGT\\nTT\\n"))
     [('one first', 'ACGTTT')]
     """
     records: list[tuple[int, str, list[str]]] = []
-    with text.lines(path, encoding) as lines:
+    with text.open_lines(path, encoding) as lines:
         for number, line in lines:
             if line.startswith(">"):
                 records.append((number, line[1:].strip(), []))
-            elif line and not line.startswith((";", "#")):
-                if not records:
-                    raise ValueError(
-                        f"line {number} comes before any header, which starts with '>'"
-                    )
-                if stray := _STRAY.search(line):
-                    raise ValueError(f"line {number} has {stray[0]!r}, which no sequence holds")
-                records[-1][2].extend(text.fields(line))
+            elif not line or line.startswith((";", "#")):
+                continue
+            elif not records:
+                raise ValueError(f"line {number} comes before any header, which starts with '>'")
+            elif stray := _STRAY.search(line):
+                raise ValueError(f"line {number} has {stray[0]!r}, which no sequence holds")
+            else:
+                records[-1][2].extend(text.split_fields(line))
         if not records:
             raise ValueError("it holds no sequences")
         for number, _, pieces in records:

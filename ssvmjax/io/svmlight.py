@@ -8,7 +8,6 @@ import dataclasses
 import math
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -41,7 +40,7 @@ class Rows:
     """
 
     x: scipy.sparse.csr_array
-    y: NDArray[Any] = dataclasses.field(repr=False)
+    y: NDArray[np.number] = dataclasses.field(repr=False)
     qids: list[int] | None = dataclasses.field(repr=False)
     comments: list[str] = dataclasses.field(repr=False)
     zero_based: bool
@@ -50,7 +49,7 @@ class Rows:
 
     def by_qid(
         self, *, merge: bool = False
-    ) -> tuple[list[scipy.sparse.csr_array], list[NDArray[Any]]]:
+    ) -> tuple[list[scipy.sparse.csr_array], list[NDArray[np.number]]]:
         """``(xs, ys)``: the features and the labels of each sequence or query, in file order.
 
         Args:
@@ -94,6 +93,9 @@ def read_svmlight(
             count from 1, and an index 0 is refused.
         encoding: the encoding of the text.
 
+    Returns:
+        `Rows`, with a row for each example (Joachims 1999).
+
     >>> import io, ssvmjax.io
     >>> rows = ssvmjax.io.read_svmlight(io.StringIO("+1 3:0.5 1:2"))
     >>> rows.x.toarray().tolist(), rows.y.tolist()
@@ -114,12 +116,12 @@ def read_svmlight(
     qids: list[int] = []
     comments: list[str] = []
     numbers: list[int] = []
-    with text.lines(path, encoding) as lines:
+    with text.open_lines(path, encoding) as lines:
         for number, line in lines:
             body, _, comment = line.partition("#")
             if not body:
                 continue
-            label, qid, entries = _parsed(number, body.rstrip(), base)
+            label, qid, entries = _parse_line(number, body.rstrip(), base)
             if numbers and (qid is not None) != bool(qids):
                 has, lacks = (numbers[0], number) if qids else (number, numbers[0])
                 raise ValueError(f"line {has} has a qid, but line {lacks} has none")
@@ -134,27 +136,27 @@ def read_svmlight(
     y = np.array(labels)
     whole = (y == np.floor(y)).all() and np.abs(y).max() <= _WHOLE
     return Rows(
-        x=_matrix(np.asarray(pairs).reshape(-1, 2), starts, base, n_features),
+        x=_build_matrix(np.asarray(pairs).reshape(-1, 2), starts, base, n_features),
         y=y.astype(np.int64) if whole else y,
         qids=qids or None,
         comments=comments,
         zero_based=bool(zero_based),
-        _name=text.name(path),
+        _name=text.file_name(path),
         _lines=numbers,
     )
 
 
-def _parsed(number: int, body: str, base: int) -> tuple[float, int | None, list[float]]:
+def _parse_line(number: int, body: str, base: int) -> tuple[float, int | None, list[float]]:
     """A line's label, its qid, and its indices and values in turn."""
     match = _LINE.fullmatch(body)
     if not match:
-        raise ValueError(f"line {number} {_fault(body)}")
+        raise ValueError(f"line {number} {_describe_fault(body)}")
     label, words = float(match[1]), match[3].replace(":", " ").split()
     entries = list(map(float, words))
     indices = entries[::2]
     if (highest := max(indices, default=base)) - base >= MAX_FEATURES:
         raise ValueError(
-            f"line {number} has feature index {text.shown(words[2 * indices.index(highest)])}, "
+            f"line {number} has feature index {text.quote(words[2 * indices.index(highest)])}, "
             f"past the limit of {MAX_FEATURES:,} features; renumber or hash them"
         )
     if min(indices, default=base) < base:
@@ -163,26 +165,25 @@ def _parsed(number: int, body: str, base: int) -> tuple[float, int | None, list[
             "pass zero_based=True for the training file and like= for the others"
         )
     if len(set(indices)) < len(indices):
-        raise ValueError(
-            f"line {number} repeats feature {Counter(indices).most_common()[0][0]:.0f}"
-        )
+        repeated, _ = Counter(indices).most_common()[0]
+        raise ValueError(f"line {number} repeats feature {repeated:.0f}")
     if not (math.isfinite(label) and all(map(math.isfinite, entries))):
         raise ValueError(f"line {number} has a number past the range of float64")
     return label, int(match[2].removeprefix("qid:")) if match[2] else None, entries
 
 
-def _fault(body: str) -> str:
+def _describe_fault(body: str) -> str:
     """What is wrong with a line that is not in the format."""
-    label, *rest = text.fields(body) or [body]
+    label, *rest = text.split_fields(body) or [body]
     if not _LABEL.fullmatch(label):
-        return f"starts with {text.shown(label)}, but needs one number as its label"
+        return f"starts with {text.quote(label)}, but needs one number as its label"
     if rest and rest[0].startswith("qid") and not _QID.fullmatch(qid := rest.pop(0)):
-        return f"has {text.shown(qid)}, but a qid is a whole number of at most 100 digits"
+        return f"has {text.quote(qid)}, but a qid is a whole number of at most 100 digits"
     word = next((word for word in rest if not _PAIR.fullmatch(word)), body)
-    return f"has {text.shown(word)}, but needs index:value with a finite value, such as '3:0.5'"
+    return f"has {text.quote(word)}, but needs index:value with a finite value, such as '3:0.5'"
 
 
-def _matrix(
+def _build_matrix(
     pairs: NDArray[np.float64], starts: list[int], base: int, n_features: int | None
 ) -> scipy.sparse.csr_array:
     columns = (pairs[:, 0] - base).astype(np.int32)

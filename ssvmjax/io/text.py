@@ -8,7 +8,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | IO[str]
 Lines: TypeAlias = Iterator[tuple[int, str]]
@@ -17,40 +17,42 @@ Lines: TypeAlias = Iterator[tuple[int, str]]
 MAX_LINE = 1 << 28
 
 _GZIP = b"\x1f\x8b"
-_UNDECODED = re.compile("[\udc80-\udcff]")
 _FIELD = re.compile(r"\S+", re.ASCII)
 
 
 @contextlib.contextmanager
-def lines(file: File, encoding: str) -> Iterator[Lines]:
+def open_lines(file: File, encoding: str) -> Iterator[Lines]:
     """Each line with its number from 1, less its end, a byte-order mark and outer blanks.
 
     A `ValueError` raised within the block gets the file's name put in front.
     """
     with contextlib.ExitStack() as stack:
         try:
-            yield _numbered(_opened(file, encoding, stack), encoding)
+            yield _number_lines(_open_text(file, encoding, stack))
+        except UnicodeDecodeError as error:
+            error.reason += f" in {file_name(file)}; name its encoding, such as encoding='latin-1'"
+            raise
         except ValueError as error:
-            raise ValueError(f"{name(file)}: {error}") from error
+            raise ValueError(f"{file_name(file)}: {error}") from error
 
 
-def fields(line: str) -> list[str]:
+def split_fields(line: str) -> list[str]:
     """What lies between blanks. A no-break or an ideographic space stays inside its word."""
     return line.split() if line.isascii() else _FIELD.findall(line)
 
 
-def name(file: File) -> str:
+def file_name(file: File) -> str:
     """What a message calls the file."""
     return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "the file"))
 
 
-def shown(text: str) -> str:
+def quote(text: str) -> str:
     """A piece of a file, quoted and short enough for a message."""
     return repr(text if len(text) <= 40 else text[:37] + "...")
 
 
-def _opened(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str]:
-    stream: Any
+def _open_text(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str]:
+    stream: io.BufferedReader | gzip.GzipFile
     if isinstance(file, str | os.PathLike):
         stream = stack.enter_context(Path(file).expanduser().open("rb"))
     elif not hasattr(file, "read"):
@@ -61,28 +63,20 @@ def _opened(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str]:
         stream = io.BufferedReader(io.BytesIO(content))
     if stream.peek(len(_GZIP)).startswith(_GZIP):
         stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-    return stack.enter_context(io.TextIOWrapper(stream, encoding, "surrogateescape", newline=""))
+    return stack.enter_context(io.TextIOWrapper(stream, encoding, newline=""))
 
 
-def _numbered(stream: IO[str], encoding: str) -> Lines:
+def _number_lines(stream: IO[str]) -> Lines:
     number, previous = 1, ""
     try:
         while line := stream.readline(MAX_LINE + 1):
             if len(line) > MAX_LINE:
                 raise ValueError(f"line {number} is past the limit of {MAX_LINE:,} characters")
-            # UTF-16 may decode as UTF-8, but is then full of NULs.
-            if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
-                raise UnicodeError
             # CRLF written through a Windows text file becomes CR CR LF, which is still one end.
             if line != "\r\n" or not previous.endswith("\r"):
                 yield number, line.strip("\ufeff \t\r\n\f\v")
                 number += 1
             previous = line
-    except UnicodeError as error:
-        raise ValueError(
-            f"line {number} is not {encoding.removesuffix('-sig')} text; name its encoding, such "
-            "as encoding='latin-1' or 'utf-16', or unpack it if it is an archive other than gzip"
-        ) from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
             f"the gzip archive is truncated or damaged, which shows at line {number} ({error})"

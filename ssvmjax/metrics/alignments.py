@@ -1,15 +1,17 @@
 """Metrics for links between two sets."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ssvmjax.utils import validation
 
+_Links = ArrayLike | Collection[tuple[int, int]]
+
 
 def alignment_error_rate(
-    y_true: Sequence[Any], y_pred: Sequence[Any], *, possible: Sequence[Any] | None = None
+    y_true: Sequence[_Links], y_pred: Sequence[_Links], *, possible: Sequence[_Links] | None = None
 ) -> float:
     """AER (Och and Ney 2000), from 0 to 1: ``1 - (|A & S| + |A & P|) / (|A| + |S|)``.
 
@@ -24,6 +26,9 @@ def alignment_error_rate(
         y_pred: each example's predicted links.
         possible: each example's further links, which it is no error to make or to leave out.
 
+    Returns:
+        The error rate over all the examples.
+
     >>> import ssvmjax
     >>> sure, predicted = [[(0, 0), (1, 1)]], [[0, 2, -1]]
     >>> ssvmjax.metrics.alignment_error_rate(sure, predicted, possible=[[(1, 2)]])
@@ -36,20 +41,17 @@ def alignment_error_rate(
     errors = total = 0
     for number, sides in enumerate(zip(y_true, y_pred, possible, strict=True)):
         with validation.naming_example(number):
-            sure, made, allowed = map(_links, sides)
-            if np.ndim(sides[0]) == np.ndim(sides[1]) == 1 and len(sides[0]) * len(sides[1]):
-                _require_same_rows(*sides[:2])
+            sure, made, allowed = map(_link_set, sides)
+            shapes = [np.asarray(side).shape for side in sides[:2]]
+            rows = [shape[0] for shape in shapes if len(shape) == 1]
+            if len(rows) == 2 and 0 not in rows and rows[0] != rows[1]:
+                raise ValueError(f"the true matching has {rows[0]} rows, the predicted {rows[1]}")
         errors += len(sure - made) + len(made - sure - allowed)
         total += len(sure) + len(made)
     return errors / total if total else 0.0
 
 
-def _require_same_rows(true: Any, predicted: Any) -> None:
-    if len(true) != len(predicted):
-        raise ValueError(f"the true matching has {len(true)} rows, the predicted {len(predicted)}")
-
-
-def _links(y: Any) -> set[tuple[int, int]]:
+def _link_set(y: _Links) -> set[tuple[int, int]]:
     given = validation.real_array("the links", list(y) if isinstance(y, set | frozenset) else y)
     limit = np.iinfo(np.int32).max
     if given.ndim == 1:

@@ -1,15 +1,17 @@
 """Metrics for outputs that are arrays of labels of any shape: label sets, graphs and images."""
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from ssvmjax.utils import validation
 
+_Outputs = Collection[ArrayLike]
 
-def hamming_loss(y_true: Any, y_pred: Any) -> float:
+
+def hamming_loss(y_true: _Outputs, y_pred: _Outputs) -> float:
     """The share of all entries, from 0 to 1, that have the wrong label.
 
     For images, it is one less the pixel accuracy.
@@ -18,26 +20,32 @@ def hamming_loss(y_true: Any, y_pred: Any) -> float:
         y_true: an array of labels for each example: a list of them, or the rows of a table.
         y_pred: the predicted labels, in the same shapes.
 
+    Returns:
+        ``wrong entries / entries``, with the entries of all examples pooled.
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.hamming_loss([[1, 0], [0, 1]], [[1, 0], [1, 1]])
     0.25
     """
-    return float(np.concatenate([a != b for a, b in _flat_pairs(y_true, y_pred)]).mean())
+    return float(np.concatenate([a != b for a, b in _flatten_pairs(y_true, y_pred)]).mean())
 
 
-def exact_match(y_true: Any, y_pred: Any) -> float:
+def exact_match(y_true: _Outputs, y_pred: _Outputs) -> float:
     """The share of examples, from 0 to 1, whose labels are all right.
 
     The arguments are those of `hamming_loss`.
+
+    Returns:
+        ``examples with no wrong label / examples``, also known as subset accuracy.
 
     >>> import ssvmjax
     >>> ssvmjax.metrics.exact_match([[1, 0], [0, 1]], [[1, 0], [1, 1]])
     0.5
     """
-    return float(np.mean([np.array_equal(a, b) for a, b in _flat_pairs(y_true, y_pred)]))
+    return float(np.mean([np.array_equal(a, b) for a, b in _flatten_pairs(y_true, y_pred)]))
 
 
-def intersection_over_union(y_true: Any, y_pred: Any, *, label: int = 1) -> float:
+def intersection_over_union(y_true: _Outputs, y_pred: _Outputs, *, label: int = 1) -> float:
     """Of the entries that have `label` in the truth or the prediction, the share with it in both.
 
     The counts are pooled over the examples. If neither side has the label, the result is 1.
@@ -47,19 +55,23 @@ def intersection_over_union(y_true: Any, y_pred: Any, *, label: int = 1) -> floa
         y_pred: the predicted labels, in the same shapes.
         label: the label of the foreground.
 
+    Returns:
+        ``|T & P| / |T | P|``, the index of Jaccard (1912), for the true entries ``T`` and the
+        predicted ones ``P``.
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.intersection_over_union([[1, 1, 0, 0]], [[0, 1, 0, 0]])
     0.5
     """
     label = validation.integer("label", label, least=0)
-    sides = zip(*_flat_pairs(y_true, y_pred), strict=True)
+    sides = zip(*_flatten_pairs(y_true, y_pred), strict=True)
     true, predicted = (np.concatenate(side) == label for side in sides)
     union = np.count_nonzero(true | predicted)
     return float(np.count_nonzero(true & predicted) / union) if union else 1.0
 
 
-def _flat_pairs(y_true: Any, y_pred: Any) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-    y_true, y_pred = (_rows(side) for side in (y_true, y_pred))
+def _flatten_pairs(y_true: _Outputs, y_pred: _Outputs) -> list[tuple[np.ndarray, np.ndarray]]:
+    y_true, y_pred = (_as_rows(side) for side in (y_true, y_pred))
     if len(y_true) != len(y_pred):
         raise ValueError(f"there are {len(y_true)} true outputs but {len(y_pred)} predicted")
     pairs = []
@@ -74,8 +86,8 @@ def _flat_pairs(y_true: Any, y_pred: Any) -> list[tuple[NDArray[Any], NDArray[An
     return pairs
 
 
-def _rows(outputs: Any) -> Any:
+def _as_rows(outputs: _Outputs) -> _Outputs:
     """A table of any kind as a NumPy array; a list as it is."""
     if scipy.sparse.issparse(outputs):
-        return outputs.toarray()
+        outputs = scipy.sparse.csr_array(outputs).toarray()
     return np.asarray(outputs) if hasattr(outputs, "shape") else outputs

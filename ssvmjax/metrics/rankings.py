@@ -1,16 +1,17 @@
 """Metrics for ranked documents. Each is its own mean over the orders of the documents that tie."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.models.queries import checked_grades
 from ssvmjax.utils import validation
 
+_Queries = Sequence[ArrayLike]
 
-def precision_at_k(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int) -> float:
+
+def precision_at_k(y_true: _Queries, y_pred: _Queries, *, k: int) -> float:
     """The mean over the queries of the number of relevant documents in the top `k`, over `k`.
 
     Documents that tie share the places that they compete for, so their order is never credited.
@@ -21,16 +22,20 @@ def precision_at_k(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int) -> f
         y_pred: each query's scores or predicted grades; the highest is ranked first.
         k: how many documents count.
 
+    Returns:
+        The mean of ``|relevant & top k| / k``, from 0 to 1 (Manning, Raghavan and Schütze 2008).
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.precision_at_k([[2, 0, 1, 0]], [[0.9, 0.5, 0.5, 0.1]], k=2)
     0.75
     """
     k = validation.integer("k", k)
-    found = [_shared(grades > 0, ties)[:k].sum() for grades, ties in _ranked(y_true, y_pred)]
+    queries = _rank_queries(y_true, y_pred)
+    found = [_average_ties(grades > 0, ties)[:k].sum() for grades, ties in queries]
     return float(sum(found) / (k * len(found)))
 
 
-def mean_average_precision(y_true: Sequence[Any], y_pred: Sequence[Any]) -> float:
+def mean_average_precision(y_true: _Queries, y_pred: _Queries) -> float:
     """MAP: the mean over the queries of the mean precision at the ranks of the relevant documents.
 
     Where documents tie, it is the mean over their orders. A query with no relevant document
@@ -40,15 +45,19 @@ def mean_average_precision(y_true: Sequence[Any], y_pred: Sequence[Any]) -> floa
         y_true: each query's grades. A grade above 0 means relevant.
         y_pred: each query's scores or predicted grades; the highest is ranked first.
 
+    Returns:
+        The mean of ``sum_(relevant d) precision at rank(d) / |relevant|``, from 0 to 1. Ties are
+        treated as in McSherry and Najork (2008).
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.mean_average_precision([[1, 0, 0, 2]], [[0.9, 0.5, 0.3, 0.1]])
     0.75
     """
     values = []
-    for grades, ties in _ranked(y_true, y_pred):
+    for grades, ties in _rank_queries(y_true, y_pred):
         relevant, places = grades > 0, np.arange(len(grades))
         first, size = np.searchsorted(ties, ties), np.bincount(ties)[ties]
-        chance = _shared(relevant, ties)
+        chance = _average_ties(relevant, ties)
         # If a place holds a relevant document, each earlier place of its tie does with this chance.
         others = (chance * size - 1) / np.maximum(size - 1, 1)
         hits = (np.cumsum(relevant) - relevant)[first] + (places - first) * others + 1
@@ -56,7 +65,7 @@ def mean_average_precision(y_true: Sequence[Any], y_pred: Sequence[Any]) -> floa
     return float(np.mean(values))
 
 
-def ndcg(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int | None = None) -> float:
+def ndcg(y_true: _Queries, y_pred: _Queries, *, k: int | None = None) -> float:
     """The mean over the queries of the normalised discounted cumulative gain, from 0 to 1.
 
     A document gains ``(2**grade - 1) / log2(1 + rank)``, and a query's sum is divided by that of
@@ -68,37 +77,38 @@ def ndcg(y_true: Sequence[Any], y_pred: Sequence[Any], *, k: int | None = None) 
         y_pred: each query's scores or predicted grades; the highest is ranked first.
         k: how many documents count; by default all.
 
+    Returns:
+        The mean of ``DCG / best DCG`` (Järvelin and Kekäläinen 2002).
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.ndcg([[0, 0, 2]], [[0.9, 0.5, 0.1]])
     0.5
     """
     k = None if k is None else validation.integer("k", k)
     values = []
-    for grades, ties in _ranked(y_true, y_pred):
+    for grades, ties in _rank_queries(y_true, y_pred):
         grades = np.maximum(grades, 0)
         gains = np.exp2(grades - grades.max()) - np.exp2(-grades.max())  # scaled, not to overflow
         discounts = 1 / np.log2(np.arange(len(gains))[:k] + 2)
         best = np.sort(gains)[::-1][:k] @ discounts
-        values.append(_shared(gains, ties)[:k] @ discounts / best if best else 0)
+        values.append(_average_ties(gains, ties)[:k] @ discounts / best if best else 0)
     return float(np.mean(values))
 
 
-def _ranked(
-    y_true: Sequence[Any], y_pred: Sequence[Any]
-) -> Iterator[tuple[NDArray[np.float64], NDArray[np.intp]]]:
+def _rank_queries(y_true: _Queries, y_pred: _Queries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each query's grades in the predicted order, and for each place the number of its tie."""
     if len(y_true) != len(y_pred) or len(y_true) == 0:
         raise ValueError(f"there are {len(y_true)} true queries and {len(y_pred)} predicted")
     for number, (true, predicted) in enumerate(zip(y_true, y_pred, strict=True)):
         with validation.naming_example(number):
-            if np.ndim(true) != 1 or len(true) == 0:
+            if np.ndim(true) != 1 or np.size(true) == 0:
                 raise ValueError(f"the grades have shape {np.shape(true)}, not one for a document")
-            grades, scores = (checked_grades(side, len(true)) for side in (true, predicted))
+            grades, scores = (checked_grades(side, np.size(true)) for side in (true, predicted))
         levels = np.unique(scores, return_inverse=True)[1]
         order = np.argsort(-levels)
         yield grades[order].astype(np.float64), levels.max() - levels[order]
 
 
-def _shared(values: NDArray[Any], ties: NDArray[np.intp]) -> NDArray[Any]:
+def _average_ties(values: np.ndarray, ties: NDArray[np.intp]) -> np.ndarray:
     """For each place, the mean of the values in its tie."""
     return (np.bincount(ties, values) / np.bincount(ties))[ties]

@@ -1,27 +1,32 @@
 """Metrics for labelled sequences."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Sequence
 
 import numpy as np
 
 from ssvmjax.utils import validation
 
+_Labels = Collection[Hashable]
+_Sequences = Collection[_Labels]
 
-def token_accuracy(y_true: Sequence[Any], y_pred: Sequence[Any]) -> float:
+
+def token_accuracy(y_true: _Sequences, y_pred: _Sequences) -> float:
     """The share of all positions, from 0 to 1, that have the right label.
+
+    Returns:
+        ``right positions / positions``, with the positions of all sequences pooled.
 
     >>> import ssvmjax
     >>> ssvmjax.metrics.token_accuracy([[0, 1, 2], [1]], [[0, 1, 1], [1]])
     0.75
     """
-    pairs = _paired(y_true, y_pred)
+    pairs = _pair_sequences(y_true, y_pred)
     right = sum(a == b for true, predicted in pairs for a, b in zip(true, predicted, strict=True))
     return int(right) / sum(len(true) for true, _ in pairs)
 
 
 def chunk_f1(
-    y_true: Sequence[Any], y_pred: Sequence[Any], *, label_names: Sequence[str] | None = None
+    y_true: _Sequences, y_pred: _Sequences, *, label_names: Sequence[str] | None = None
 ) -> float:
     """The F1, from 0 to 1, of whole chunks in IOB1 or IOB2 tags, as conlleval counts it.
 
@@ -32,20 +37,23 @@ def chunk_f1(
         y_pred: the predicted tags.
         label_names: the tag of each label, if the sequences hold integer labels.
 
+    Returns:
+        ``2 right / (true + predicted)``, counted in chunks (Tjong Kim Sang and Buchholz 2000).
+
     >>> import ssvmjax
     >>> ssvmjax.metrics.chunk_f1([["B-NP", "I-NP", "B-VP"]], [["B-NP", "O", "B-VP"]])
     0.5
     """
     right = total = 0
-    for number, pair in enumerate(_paired(y_true, y_pred)):
+    for number, pair in enumerate(_pair_sequences(y_true, y_pred)):
         with validation.naming_example(number):
-            true, predicted = (_chunks(tags, label_names) for tags in pair)
+            true, predicted = (_find_chunks(tags, label_names) for tags in pair)
         right += len(true & predicted)
         total += len(true) + len(predicted)
     return 2 * right / total if right else 0.0
 
 
-def _paired(y_true: Sequence[Any], y_pred: Sequence[Any]) -> list[tuple[list[Any], list[Any]]]:
+def _pair_sequences(y_true: _Sequences, y_pred: _Sequences) -> list[tuple[_Labels, _Labels]]:
     if len(y_true) != len(y_pred):
         raise ValueError(f"there are {len(y_true)} true sequences but {len(y_pred)} predicted")
     pairs = []
@@ -64,7 +72,7 @@ def _paired(y_true: Sequence[Any], y_pred: Sequence[Any]) -> list[tuple[list[Any
     return pairs
 
 
-def _chunks(tags: list[Any], names: Sequence[str] | None) -> set[tuple[int, int, str]]:
+def _find_chunks(tags: _Labels, names: Sequence[str] | None) -> set[tuple[int, int, str]]:
     """The start, end and type of each chunk."""
     if names is not None:
         tags = [names[label] for label in validation.labels(tags, len(names), item="position")]

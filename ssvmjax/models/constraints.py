@@ -2,15 +2,18 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.utils import validation
+
+_Listed = ArrayLike | Set[int] | Set[tuple[int, int]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,21 +26,20 @@ class Constraints:
     last: tuple[int, ...]
 
     @classmethod
-    def build(cls, n_labels: int, transitions: Any, first: Any, last: Any) -> Self:
+    def build(cls, n_labels: int, transitions: _Listed, first: _Listed, last: _Listed) -> Self:
         """Check what the user gave, and put it in one form so that equal rules compare equal."""
-        pairs = _entries("forbidden_transitions", transitions, n_labels, 2)
-        return cls(
-            n_labels,
-            tuple((previous, following) for previous, following in pairs),
-            tuple(label for (label,) in _entries("forbidden_first", first, n_labels, 1)),
-            tuple(label for (label,) in _entries("forbidden_last", last, n_labels, 1)),
-        )
+        pairs = _list_entries("forbidden_transitions", transitions, n_labels, 2)
+        first = tuple(_list_entries("forbidden_first", first, n_labels, 1).ravel().tolist())
+        last = tuple(_list_entries("forbidden_last", last, n_labels, 1).ravel().tolist())
+        return cls(n_labels, tuple(map(tuple, pairs.tolist())), first, last)
 
-    def allowed_transitions(self) -> jax.Array | None:
+    def allowed_transitions(self) -> Bool[Array, "K K"] | None:
         """``(K, K)`` booleans, or None if every transition is allowed."""
         return jnp.asarray(~self._forbidden) if self.transitions else None
 
-    def allowed_labels(self, padded: int, length: Any, fixed: jax.Array | None) -> jax.Array | None:
+    def allowed_labels(
+        self, padded: int, length: Int[Array, ""] | int, fixed: Int[Array, " T"] | None
+    ) -> Bool[Array, "T K"] | None:
         """``(T, K)`` booleans, or None if every label is allowed everywhere."""
         if not self.first and not self.last and fixed is None:
             return None
@@ -71,23 +73,21 @@ class Constraints:
         return forbidden
 
 
-def _entries(name: str, value: Any, n_labels: int, rank: int) -> list[list[int]]:
+def _list_entries(name: str, value: _Listed, n_labels: int, rank: int) -> NDArray[np.int32]:
     """The sorted, distinct `rank`-tuples of labels that a list or a boolean mask names."""
-    array = validation.real_array(
-        name, list(value) if isinstance(value, set | frozenset) else value
-    )
+    array = validation.real_array(name, list(value) if isinstance(value, Set) else value)
     if array.size == 0:
-        return []
+        return np.zeros((0, rank), np.int32)
     if array.dtype == bool and array.shape == (n_labels,) * rank:
         array = np.argwhere(array)
     elif array.dtype == bool or array.ndim != rank or (rank == 2 and array.shape[1] != 2):
+        items = "pairs of labels" if rank == 2 else "labels"
         raise ValueError(
             f"{name} has shape {array.shape} and type {array.dtype}, but must list "
-            f"{'pairs of ' * (rank - 1)}labels or be booleans of shape {(n_labels,) * rank}"
+            f"{items} or be booleans of shape {(n_labels,) * rank}"
         )
     flat = validation.labels(array.ravel(), n_labels, item=f"{name} entry")
-    entries: list[list[int]] = np.unique(flat.reshape(-1, rank), axis=0).tolist()
-    return entries
+    return np.unique(flat.reshape(-1, rank), axis=0)
 
 
 def bio_constraints(tags: Sequence[str]) -> dict[str, Any]:
@@ -95,6 +95,9 @@ def bio_constraints(tags: Sequence[str]) -> dict[str, Any]:
 
     Args:
         tags: the name of each label: ``"O"``, or ``"B"`` or ``"I"`` with an optional ``-type``.
+
+    Returns:
+        The keyword arguments `forbidden_transitions` and `forbidden_first`.
 
     >>> import ssvmjax
     >>> ssvmjax.models.bio_constraints(["O", "B-NP", "I-NP"])

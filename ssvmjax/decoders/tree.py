@@ -1,4 +1,8 @@
-"""The best labels of a tree or a forest. Shapes: N nodes, E edges, K labels."""
+"""The best labels of a tree or a forest. Shapes: N nodes, E edges, K labels.
+
+Each loop writes to its arrays first, and then reads what the next step needs into its carry. If a
+step read an array before writing to it, XLA would copy the whole array at every step.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -8,13 +12,16 @@ from jaxtyping import Float, Int
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.edges import argmax_nodes, checked_graph, is_known, node_pairs, require_forest
 
+_Arrays = tuple[Array, ...]
+
 
 def tree_max_product(
     unary: Float[Array, "N K"], edges: Int[Array, "E 2"], pairwise: Float[Array, "E K K"]
 ) -> Int[Array, " N"]:
     """The labels that maximise ``sum_i unary[i, y_i] + sum_(e=(i,j)) pairwise[e, y_i, y_j]``.
 
-    The graph must be a tree or a forest. This is max-product (Pearl 1988): exact, in pure JAX.
+    The graph must be a tree or a forest. This is max-product (Pearl 1988): exact, in pure JAX,
+    in ``O(N K^2)`` steps.
 
     Args:
         unary: ``(N, K)`` finite scores of each label at each node.
@@ -41,24 +48,31 @@ def tree_max_product(
     nodes, parents, links, is_forest = _order_leaves_first(graph.edges, size)
     tables = jnp.where((nodes != parents)[:, None, None], graph.pairwise[links], 0)
     forward = (graph.edges[links, 0] == nodes)[:, None, None]
-    steps = nodes, parents, jnp.where(forward, tables, tables.mT)
+    tables = jnp.where(forward, tables, tables.mT)
 
-    def up(best: Array, step: tuple[Array, ...]) -> tuple[Array, Array]:
-        node, parent, table = step
-        own = best[node] - best[node].max()  # centred, so that deep trees keep their precision
-        return best.at[parent].add(jnp.max(own[:, None] + table, axis=0)), own
+    def up(carry: _Arrays, step: _Arrays) -> tuple[_Arrays, Array]:
+        (best, own), (parent, table, next_node) = carry, step
+        own -= own.max()  # centred, so that deep trees keep their precision
+        best = best.at[parent].add(jnp.max(own[:, None] + table, axis=0))
+        return (best, best[next_node]), own
 
-    def down(labels: Array, step: tuple[Array, ...]) -> tuple[Array, None]:
-        node, parent, table, own = step
-        return labels.at[node].set(argmax(own + table[:, labels[parent]])), None
+    def down(carry: _Arrays, step: _Arrays) -> tuple[_Arrays, None]:
+        (labels, parent_label), (node, table, own, next_parent) = carry, step
+        labels = labels.at[node].set(argmax(own + table[:, parent_label]))
+        return (labels, labels[next_parent]), None
 
-    _, below = jax.lax.scan(up, graph.unary + jnp.zeros_like(tables[:, 0]), steps)
-    start = jnp.zeros_like(below[:, 0], jnp.int32)
-    labels, _ = jax.lax.scan(down, start, (*steps, below), reverse=True)
+    best = graph.unary + jnp.zeros_like(tables[:, 0])
+    start: _Arrays = best, best[nodes[0]]
+    steps: _Arrays = parents, tables, jnp.roll(nodes, -1)
+    _, below = jax.lax.scan(up, start, steps)
+    labels = jnp.zeros_like(below[:, 0], jnp.int32)
+    end: _Arrays = labels, labels[0]
+    steps_down: _Arrays = nodes, tables, below, jnp.roll(parents, 1)
+    (labels, _), _ = jax.lax.scan(down, end, steps_down, reverse=True)
     return jnp.where(graph.valid & is_forest, labels, -1)
 
 
-def _order_leaves_first(edges: Array, size: int) -> tuple[Array, ...]:
+def _order_leaves_first(edges: Array, size: int) -> _Arrays:
     """The nodes in an order that takes off one leaf at a time, and whether that takes them all.
 
     Returns:
@@ -72,18 +86,19 @@ def _order_leaves_first(edges: Array, size: int) -> tuple[Array, ...]:
     leaves, ends = tally[:, 0] <= 1, edges.sum(axis=1, dtype=jnp.int32)
     queue = jnp.nonzero(leaves, size=size + 1)[0].astype(jnp.int32)
 
-    def remove_leaf(
-        state: tuple[Array, ...], turn: Array
-    ) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        tally, queue, waiting = state
-        node = queue[turn]
-        has_parent = (turn < waiting) & (tally[node, 0] == 1)
-        link = jnp.where(has_parent, tally[node, 1], 0)
+    def remove_leaf(carry: _Arrays, turn: Array) -> tuple[_Arrays, _Arrays]:
+        tally, queue, waiting, node, (degree, link) = carry
+        has_parent = (turn < waiting) & (degree == 1)
+        link = jnp.where(has_parent, link, 0)
         parent = jnp.where(has_parent, ends[link] - node, node)
         tally = tally.at[parent].add(-jnp.stack([has_parent.astype(jnp.int32), link]))
         new_leaf = has_parent & (tally[parent, 0] == 1)
-        return (tally, queue.at[waiting].set(parent), waiting + new_leaf), (node, parent, link)
+        queue = queue.at[waiting].set(parent)
+        following = queue[turn + 1]
+        return (tally, queue, waiting + new_leaf, following, tally[following]), (node, parent, link)
 
-    start: tuple[Array, ...] = tally, queue, leaves.sum(dtype=jnp.int32)
-    (_, _, reached), order = jax.lax.scan(remove_leaf, start, jnp.arange(size, dtype=jnp.int32))
+    start: _Arrays = tally, queue, leaves.sum(dtype=jnp.int32), queue[0], tally[queue[0]]
+    (_, _, reached, _, _), order = jax.lax.scan(
+        remove_leaf, start, jnp.arange(size, dtype=jnp.int32)
+    )
     return *order, reached == size

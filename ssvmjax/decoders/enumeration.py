@@ -20,6 +20,8 @@ def best_of_all(
     The score is a quadratic form. Split between two halves of the nodes, its ``2^N`` values are
     one product of two thin matrices. The edges must be in range, and known while tracing.
     """
+    dtype = jnp.result_type(gains, pairwise, jnp.float32)
+    gains, pairwise = gains.astype(dtype), pairwise.astype(dtype)
     size, half, (first, second) = len(gains), len(gains) // 2, edges.T
     (neither, only_second), (only_first, both) = jnp.moveaxis(pairwise, 0, -1)
     terms = [gains, only_first - neither, only_second - neither]

@@ -13,6 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 
+from ssvmjax.decoders.padding import checked_length
 from ssvmjax.utils.callbacks import call
 from ssvmjax.utils.trees import float_dtype
 
@@ -85,7 +86,7 @@ def edge_scores(scores: Float[Array, "M M"]) -> Float[Array, "M M"]:
 def real_pairs(size: int, length: Int[Array, ""] | int | None) -> Bool[Array, "M M"]:
     """True at ``i < j < length``."""
     i, j = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
-    return (i < j) & (j < (size if length is None else length))
+    return (i < j) & (j < checked_length(length, size))
 
 
 def same_group(groups: Int[Array, " M"]) -> Bool[Array, "M M"]:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from ssvmjax.decoders.padding import checked_length
 from ssvmjax.decoders.viterbi import mask_scores, safe_max
 
 # While all transitions lie this close together, a term that underflows is too small to matter.
@@ -40,7 +41,7 @@ def forward_backward(
     ([0.5, 0.5], [0.5, 0.5])
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < (len(unary) if length is None else length)
+    real = jnp.arange(len(unary)) < checked_length(length, len(unary))
     unary = jnp.where(real[:, None], unary, 0)
     tops, top = safe_max(unary, axis=1), safe_max(transitions.ravel(), axis=0)
     unary, transitions = unary - tops, transitions - top[0]

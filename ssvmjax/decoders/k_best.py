@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.padding import checked_length
 from ssvmjax.decoders.viterbi import MOST_UNROLLED, mask_scores, max_plus, safe_max
 from ssvmjax.utils import validation
 
@@ -41,7 +42,7 @@ def k_best_viterbi(
     k = validation.integer("k", k)
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(len(unary))
-    last = (len(unary) if length is None else length) - 1
+    last = checked_length(length, len(unary)) - 1
     tops, top = safe_max(unary, axis=1), safe_max(transitions.ravel(), axis=0)[0]
     steps = transitions - top
 
@@ -68,6 +69,7 @@ def k_best_viterbi(
     subtracted = shifts + tops[:, 0] + jnp.where(positions > 0, top, 0)
     offset = jnp.sum(subtracted, where=positions <= last)
     scores = jax.lax.top_k(best[last].ravel(), k)[0] + offset
+    scores = jnp.where(last < 0, start[0], scores)  # a length of 0 has one path, the empty one
     # Adding zeros like the scores gives the carry their type on a mesh.
     paths = jax.vmap(backtrack)(jnp.arange(k, dtype=jnp.int32) + jnp.zeros_like(scores, jnp.int32))
     return _mark_missing(paths, scores, last), scores
@@ -89,7 +91,7 @@ def best_by_distance(
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     size, n_labels = unary.shape
     positions, distances = jnp.arange(size), jnp.arange(size + 1, dtype=jnp.int32)
-    last = (size if length is None else length) - 1
+    last = checked_length(length, size) - 1
     wrong = jnp.asarray(reference)[:, None] != jnp.arange(n_labels)[None, :]
     transitions -= safe_max(transitions.ravel(), axis=0)[0]
 

@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float, Int, Shaped
 
 from ssvmjax.decoders.edges import checked_scores
+from ssvmjax.decoders.padding import checked_length
 from ssvmjax.utils.trees import float_dtype
 
 
@@ -44,10 +45,12 @@ def most_violated_ranking(
             f"scores has shape {scores.shape} and relevant has shape {relevant.shape}, but both "
             "need shape (documents,)"
         )
+    length = checked_length(length, len(scores))
     if len(scores) == 0:
         return jnp.zeros(0, jnp.int32)
+    scores = jnp.where(jnp.arange(len(scores)) < length, scores, 0)
     (scores,) = checked_scores(scores=scores.astype(float_dtype(scores)))
-    order: Array = _interleave(scores, relevant, len(scores) if length is None else length)
+    order: Array = _interleave(scores, relevant, length)
     return order
 
 
@@ -58,7 +61,7 @@ def _interleave(scores: Array, relevant: Array, length: Array) -> Array:
     # Within each kind the best order is by score, so what remains is how to interleave the two.
     # The kinds are 0: relevant, 1: irrelevant, 2: padding.
     kinds = jnp.where(real, jnp.where(relevant > 0, 0, 1), 2)
-    kinds, _, order = jax.lax.sort((kinds, jnp.where(real, -scores, 0), places), num_keys=2)
+    kinds, _, order = jax.lax.sort((kinds, -scores, places), num_keys=2)
     n_relevant, n_irrelevant = (jnp.sum(kinds == kind, dtype=jnp.int32) for kind in (0, 1))
     above = _count_relevant_above(scores[order], n_relevant, n_irrelevant)
     # Relevant documents take the odd slots, and the others the even slots between them.

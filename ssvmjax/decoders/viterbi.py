@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.padding import checked_length
 
 MOST_UNROLLED = 32
 
@@ -22,12 +23,14 @@ def viterbi(
 ) -> Int[Array, " T"]:
     """The labels that maximise ``sum_t unary[t, y_t] + sum_t transitions[y_(t-1), y_t]``.
 
-    This is the algorithm of Viterbi (1967), exact in ``O(T K^2)`` steps.
+    This is the algorithm of Viterbi (1967), exact in ``O(T K^2)`` steps. A score of minus
+    infinity forbids its part. Scores narrower than float32 are summed in float32.
 
     Args:
         unary: ``(T, K)`` scores of each label at each position.
         transitions: ``(K, K)`` scores, indexed by the previous label and then the next.
-        length: how many positions are real. The rest are padding and get label 0.
+        length: how many positions are real: one integer from 0 to T. The rest are padding, which
+            may hold any scores and gets label 0.
         allowed_labels: ``(T, K)`` booleans. A row with one true entry fixes that label.
         allowed_transitions: ``(K, K)`` booleans.
 
@@ -40,10 +43,11 @@ def viterbi(
     [0, 0, 0]
     """
     if jnp.ndim(unary) == 2 and len(unary) == 0:
+        checked_length(length, 0)
         return jnp.zeros(0, jnp.int32)
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    positions = jnp.arange(unary.shape[0])
-    last = (len(unary) if length is None else jnp.minimum(length, len(unary))) - 1
+    positions = jnp.arange(len(unary))
+    last = checked_length(length, len(unary)) - 1
 
     # Keeping the maxima, and taking one argmax a position on the way back, is several times
     # faster in XLA than keeping back-pointers.
@@ -69,8 +73,8 @@ def mask_scores(
     allowed_labels: Array | None,
     allowed_transitions: Array | None,
 ) -> tuple[Float[Array, "T K"], Float[Array, "K K"]]:
-    """Cast a chain's scores to one float type, and set what is forbidden to minus infinity."""
-    dtype = jnp.result_type(unary, transitions, float)
+    """Cast a chain's scores to one type, float32 at least, and set what is forbidden to -inf."""
+    dtype = jnp.promote_types(jnp.result_type(unary, transitions, float), jnp.float32)
     unary, transitions = jnp.asarray(unary, dtype), jnp.asarray(transitions, dtype)
     if unary.ndim != 2 or transitions.shape != (unary.shape[1],) * 2 or len(unary) == 0:
         raise ValueError(

@@ -11,10 +11,9 @@ from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.io import read_fasta
 from ssvmjax.utils import validation
 
-_COPIES = (
-    "9064275/AlternateConvexSearch/data",
-    "6f8be21487b49023e21c6bdf6aa4cabb3fb0e1d8/AlternateConvexSearch/data-danny",
-    "228312ba88d36a02ab8198afcc89f5ba978d5a12/old/data",
+_ORIGIN = (
+    "https://raw.githubusercontent.com/dgboy2000/spl/"
+    "228312ba88d36a02ab8198afcc89f5ba978d5a12/old/data"
 )
 _TRAIN = (
     "6977ec7bf0e0ceb09707069f31b7fc69faaf26e35efb3f541809e0eeaad6ea77",
@@ -65,7 +64,7 @@ def load_uniprobe(*, split: int = 1) -> Dataset:
 
 
 def _read_probes(name: str, checksum: str) -> tuple[list[str], np.ndarray]:
-    urls = tuple(f"https://raw.githubusercontent.com/dgboy2000/spl/{c}/{name}" for c in _COPIES)
+    urls = (f"{_ORIGIN}/{name}",)
     content = download.read(download.Source(f"uniprobe_motif/{name}.gz", checksum, urls, True))
     rows = [line.split(":") for line in content.decode("ascii").split()[1:]]
     return [row[3] for row in rows], np.array([row[1] == "1" for row in rows], np.int32)

@@ -69,3 +69,26 @@ def test_precision_at_k_is_the_mean_over_the_orders_of_ties():
 def test_mismatched_clusterings_are_named(true, predicted, message):
     with pytest.raises((ValueError, TypeError), match=message):
         metrics.conll_f1(true, predicted)
+
+
+@pytest.mark.parametrize("metric", [*METRICS.values(), metrics.conll_f1, metrics.pair_loss])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda clusters: clusters,
+        lambda clusters: [frozenset(c) for c in clusters],
+        lambda clusters: [list(c) for c in clusters],
+        lambda clusters: np.fromiter(clusters, object),
+        lambda clusters: dict(enumerate(clusters)),
+    ],
+)
+def test_clusters_are_not_taken_for_ids(metric, write):
+    true, predicted = [((0, 1), (3, 4)), ((6, 6),)], [((0, 1),), ((3, 4), (6, 6))]
+    with pytest.raises(TypeError, match=r"example 0: mention 0 .* looks like a cluster"):
+        metric([write(true)], [write(predicted)])
+
+
+def test_a_dict_may_map_each_mention_to_its_cluster():
+    true, predicted = ("ab", "c"), ("a", "bc")
+    sides = ([{m: tuple(c) for c in clusters for m in c}] for clusters in (true, predicted))
+    assert metrics.b_cubed(*sides).f1 == pytest.approx(2 / 3)

@@ -2,6 +2,7 @@ import gzip
 import itertools
 from collections import Counter, defaultdict
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.metrics import average_precision_score, ndcg_score
@@ -9,6 +10,9 @@ from sklearn.metrics import average_precision_score, ndcg_score
 from ssvmjax.metrics import (
     alignment_error_rate,
     chunk_f1,
+    exact_match,
+    hamming_loss,
+    intersection_over_union,
     mean_average_precision,
     ndcg,
     token_accuracy,
@@ -52,7 +56,14 @@ def test_chunk_f1_gives_the_shared_tasks_published_baseline(real_data):
         (token_accuracy, [[0]], [], "1 true sequences but 0"),
         (token_accuracy, [], [], "no labels"),
         (token_accuracy, [["O"]], [[0]], "numbers on one side and names on the other"),
-        (chunk_f1, [["O"], ["S-NP"]], [["O"], ["O"]], "example 1: position 0 has tag 'S-NP'"),
+        (chunk_f1, [["O"], ["NP"]], [["O"], ["O"]], "example 1: position 0 has tag 'NP'"),
+        (token_accuracy, ["NN", "DT"], ["NN", "VB"], "example 0: 'NN' is no sequence"),
+        (token_accuracy, [np.eye(2)], [np.eye(2)], "example 0: a label must be"),
+        (token_accuracy, [["O"]], [[b"O"]], "names on one side and bytes"),
+        (hamming_loss, [["1"]], [[1]], "numbers on one side and names"),
+        (hamming_loss, [{1, 2}], [{1}], "example 0: a label must be"),
+        (exact_match, [np.array(["1"])], [np.ones(1)], "numbers on one side and names"),
+        (intersection_over_union, [["sky"]], [["sky"]], "label=1 and y_true have numbers"),
         (chunk_f1, [[0]], [[0]], "pass label_names"),
         (ndcg, [[1], [1, 0]], [[1], [np.nan, 0]], "example 1: .* document 0 is NaN"),
         (mean_average_precision, [[1, 0]], [[1]], "example 0: the query has 2 documents"),
@@ -92,3 +103,36 @@ def test_alignment_error_rate_by_hand():
     assert alignment_error_rate(sure, predicted, possible=possible) == pytest.approx(1 - 3 / 7)
     assert alignment_error_rate(sure, predicted) == pytest.approx(1 - 2 / 7)
     assert alignment_error_rate([[-1]], [[-1]]) == 0
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda row: [f"tag{label}" for label in row],
+        lambda row: [b"%d" % label for label in row],
+        lambda row: [label or "O" for label in row],
+        lambda row: [jnp.int32(label) for label in row],
+        lambda row: np.array(row, object),
+        lambda row: np.array(row).astype(str),
+        lambda row: np.array(row).astype(str).astype(object),
+        lambda row: np.array(row).astype(np.dtypes.StringDType()),
+        lambda row: np.fromiter((("B", label) for label in row), object),
+        jnp.array,
+    ],
+)
+def test_labels_of_any_type_score_as_their_numbers_do(write):
+    true, predicted = [[0, 1, 2], [], [1, 1]], [[0, 1, 1], [], [1, 1]]
+    for metric, wanted in ((token_accuracy, 4 / 5), (hamming_loss, 1 / 5), (exact_match, 2 / 3)):
+        assert metric(map(write, true), map(write, predicted)) == pytest.approx(wanted)
+
+
+def test_a_tuple_is_one_label_of_a_sequence():
+    true, predicted = [[("B", "NP"), ("I", "NP"), ("O",)]], [[("B", "NP"), ("B", "NP"), ("O",)]]
+    assert token_accuracy(true, predicted) == 2 / 3
+    assert token_accuracy([true[0][:2]], [predicted[0][:2]]) == 1 / 2
+
+
+def test_names_may_be_single_labels_or_a_foreground():
+    assert hamming_loss(["cat", "dog"], np.array(["cat", "cow"])) == 0.5
+    true, predicted = [["sky", "sky", "sea"]], [["sky", "sea", "sea"]]
+    assert intersection_over_union(true, predicted, label="sky") == 0.5

@@ -10,11 +10,13 @@ from ssvmjax.io.conllu import Word, read_conllu
 from ssvmjax.io.document import Document
 from ssvmjax.io.fasta import read_fasta
 from ssvmjax.io.svmlight import Rows, read_svmlight
+from ssvmjax.io.tag_schemes import convert_tags
 
 __all__ = [
     "Document",
     "Rows",
     "Word",
+    "convert_tags",
     "read_conll",
     "read_conll2012",
     "read_conllu",

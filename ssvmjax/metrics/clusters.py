@@ -5,7 +5,7 @@ have different mentions, a dict from mention to cluster id. Counts are summed ov
 """
 
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -173,5 +173,31 @@ def _count_overlap(y_true: _Ids, y_pred: _Ids) -> _Overlap:
 def _number_clusters(ids: _Ids) -> dict[Hashable, int]:
     """Map each mention, or else its place, to the number of its cluster."""
     if isinstance(ids, Mapping):
-        return dict(zip(ids, cluster_numbers(list(ids.values())), strict=True))
+        checked = [_checked_id(mention, value) for mention, value in ids.items()]
+        return dict(zip(ids, cluster_numbers(checked), strict=True))
+    if isinstance(ids, Sequence) or getattr(ids, "dtype", None) == np.dtype(object):
+        for place, value in enumerate(ids):
+            if _is_collection(value):
+                raise _cluster_as_id(place, value)
     return dict(enumerate(cluster_numbers(ids)))
+
+
+def _checked_id(mention: Hashable, value: Hashable) -> Hashable:
+    """A dict may map a mention to its whole cluster, which then serves as the id."""
+    if not _is_collection(value):
+        return value
+    if mention not in (members := list(value)):
+        raise _cluster_as_id(mention, value)
+    return frozenset(members)
+
+
+def _is_collection(value: object) -> TypeGuard[Collection[Hashable]]:
+    is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Collection) and not is_scalar
+
+
+def _cluster_as_id(mention: Hashable, value: object) -> TypeError:
+    return TypeError(
+        f"mention {mention!r} has the cluster id {value!r}, which looks like a cluster. Give a "
+        "number or a string for each mention: {m: i for i, c in enumerate(clusters) for m in c}"
+    )

@@ -1,11 +1,12 @@
 """Metrics for outputs that are arrays of labels of any shape: label sets, graphs and images."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
+from ssvmjax.metrics.label_values import checked_label, list_examples, require_comparable
 from ssvmjax.utils import validation
 
 _Outputs = Collection[ArrayLike]
@@ -18,6 +19,7 @@ def hamming_loss(y_true: _Outputs, y_pred: _Outputs) -> float:
 
     Args:
         y_true: an array of labels for each example: a list of them, or the rows of a table.
+            Labels are numbers or strings.
         y_pred: the predicted labels, in the same shapes.
 
     Returns:
@@ -45,7 +47,7 @@ def exact_match(y_true: _Outputs, y_pred: _Outputs) -> float:
     return float(np.mean([np.array_equal(a, b) for a, b in _flatten_pairs(y_true, y_pred)]))
 
 
-def intersection_over_union(y_true: _Outputs, y_pred: _Outputs, *, label: int = 1) -> float:
+def intersection_over_union(y_true: _Outputs, y_pred: _Outputs, *, label: int | str = 1) -> float:
     """Of the entries that have `label` in the truth or the prediction, the share with it in both.
 
     The counts are pooled over the examples. If neither side has the label, the result is 1.
@@ -63,31 +65,44 @@ def intersection_over_union(y_true: _Outputs, y_pred: _Outputs, *, label: int = 
     >>> ssvmjax.metrics.intersection_over_union([[1, 1, 0, 0]], [[0, 1, 0, 0]])
     0.5
     """
-    label = validation.integer("label", label, least=0)
-    sides = zip(*_flatten_pairs(y_true, y_pred), strict=True)
-    true, predicted = (np.concatenate(side) == label for side in sides)
+    if not isinstance(label, str):
+        label = validation.integer("label", label, least=0)
+    pairs = _flatten_pairs(y_true, y_pred)
+    require_comparable([label], _sample_labels(a for a, _ in pairs), f"label={label!r} and y_true")
+    true = np.concatenate([a == label for a, _ in pairs])
+    predicted = np.concatenate([b == label for _, b in pairs])
     union = np.count_nonzero(true | predicted)
     return float(np.count_nonzero(true & predicted) / union) if union else 1.0
 
 
 def _flatten_pairs(y_true: _Outputs, y_pred: _Outputs) -> list[tuple[np.ndarray, np.ndarray]]:
-    y_true, y_pred = (_as_rows(side) for side in (y_true, y_pred))
+    y_true, y_pred = list_examples(y_true), list_examples(y_pred)
     if len(y_true) != len(y_pred):
         raise ValueError(f"there are {len(y_true)} true outputs but {len(y_pred)} predicted")
     pairs = []
     for number, (a, b) in enumerate(zip(y_true, y_pred, strict=True)):
         with validation.naming_example(number):
-            true, predicted = validation.real_array("y_true", a), validation.real_array("y_pred", b)
+            true, predicted = _label_array("y_true", a), _label_array("y_pred", b)
             if true.shape != predicted.shape:
                 raise ValueError(f"y_true has shape {true.shape}, but y_pred {predicted.shape}")
         pairs.append((true.ravel(), predicted.ravel()))
     if not any(true.size for true, _ in pairs):
         raise ValueError("there are no labels to score")
+    true_labels, predicted_labels = map(_sample_labels, zip(*pairs, strict=True))
+    require_comparable(true_labels, predicted_labels, "y_true and y_pred")
     return pairs
 
 
-def _as_rows(outputs: _Outputs) -> _Outputs:
-    """A table of any kind as a NumPy array; a list as it is."""
-    if scipy.sparse.issparse(outputs):
-        outputs = scipy.sparse.csr_array(outputs).toarray()
-    return np.asarray(outputs) if hasattr(outputs, "shape") else outputs
+def _label_array(name: str, labels: ArrayLike) -> np.ndarray:
+    """One example's labels: an array of numbers as it is, and anything else as Python values."""
+    is_numeric = hasattr(labels, "dtype") and np.asarray(labels).dtype.kind not in "OSUT"
+    if is_numeric or scipy.sparse.issparse(labels):
+        return validation.real_array(name, labels)
+    array = np.asarray(labels, object)
+    return np.fromiter(map(checked_label, array.flat), object).reshape(array.shape)
+
+
+def _sample_labels(arrays: Iterable[np.ndarray]) -> Iterator[object]:
+    """Enough labels to show each type. The first stands for an array of numbers."""
+    for array in arrays:
+        yield from (array if array.dtype == object else array[:1].astype(float)).tolist()

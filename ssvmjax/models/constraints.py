@@ -12,6 +12,7 @@ from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.utils import validation
+from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
 
 _Listed = ArrayLike | Set[int] | Set[tuple[int, int]]
 
@@ -90,24 +91,47 @@ def _list_entries(name: str, value: _Listed, n_labels: int, rank: int) -> NDArra
     return np.unique(flat.reshape(-1, rank), axis=0)
 
 
-def bio_constraints(tags: Sequence[str]) -> dict[str, Any]:
-    """The arguments of `chain` that let ``I-X`` follow only ``B-X`` or ``I-X`` (IOB2).
+def bio_constraints(tags: Sequence[str], *, scheme: Scheme | None = None) -> dict[str, Any]:
+    """The arguments of `chain` that allow exactly the well-formed sequences of chunk tags.
+
+    In IOB2, for example, ``I-X`` may follow only ``B-X`` or ``I-X``. Training refuses true tags
+    that break the rules; `ssvmjax.io.convert_tags` repairs them.
 
     Args:
-        tags: the name of each label: ``"O"``, or ``"B"`` or ``"I"`` with an optional ``-type``.
+        tags: the name of each label: ``"O"``, or a prefix with an optional ``-type``.
+        scheme: ``"IOB1"``, ``"IOB2"``, ``"IOE1"``, ``"IOE2"``, ``"IOBES"`` or ``"BILOU"``. By
+            default it is BILOU if a tag has the prefix L or U, IOBES if one has S or there are
+            both B and E, and else IOB2.
 
     Returns:
-        The keyword arguments `forbidden_transitions` and `forbidden_first`.
+        The keyword arguments `forbidden_transitions` and `forbidden_first`, and `forbidden_last`
+        if the scheme forbids any of these tags at the end.
 
     >>> import ssvmjax
     >>> ssvmjax.models.bio_constraints(["O", "B-NP", "I-NP"])
     {'forbidden_transitions': [(0, 2)], 'forbidden_first': [2]}
+    >>> ssvmjax.models.bio_constraints(["O", "I-NP", "E-NP"], scheme="IOE2")
+    {'forbidden_transitions': [(1, 0)], 'forbidden_first': [], 'forbidden_last': [1]}
     """
-    for i, tag in enumerate(tags):
-        if not isinstance(tag, str) or not (tag in ("O", "B", "I") or tag[:2] in ("B-", "I-")):
-            raise ValueError(f"tag {i} is {tag!r}, but must be 'O', 'B-type' or 'I-type'")
-    inside = [i for i, tag in enumerate(tags) if tag[0] == "I"]
-    pairs = [
-        (i, j) for i, tag in enumerate(tags) for j in inside if tag == "O" or tag[1:] != tags[j][1:]
-    ]
-    return {"forbidden_transitions": pairs, "forbidden_first": inside}
+    scheme = _default_scheme(tags) if scheme is None else scheme
+    check_scheme("scheme", scheme)
+    labels = list(enumerate(parse_tags(tags, scheme, item="tag {} is")))
+    pairs = [(i, j) for i, a in labels for j, b in labels if not may_follow(a, b, scheme)]
+    first = [i for i, tag in labels if not may_follow(OUTSIDE, tag, scheme)]
+    last = [i for i, tag in labels if not may_follow(tag, OUTSIDE, scheme)]
+    rules = {"forbidden_transitions": pairs, "forbidden_first": first}
+    return {**rules, "forbidden_last": last} if last else rules
+
+
+def _default_scheme(tags: Sequence[str]) -> Scheme:
+    prefixes = {str(tag).partition("-")[0] for tag in tags}
+    if prefixes & {"L", "U"}:
+        return "BILOU"
+    if "S" in prefixes or prefixes >= {"B", "E"}:
+        return "IOBES"
+    if "E" in prefixes:
+        place = next(i for i, tag in enumerate(tags) if str(tag).partition("-")[0] == "E")
+        raise ValueError(
+            f"tag {place} is {tags[place]!r}, which fits two schemes: pass scheme='IOE1' or 'IOE2'"
+        )
+    return "IOB2"

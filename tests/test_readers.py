@@ -4,6 +4,7 @@ import dataclasses
 import gzip
 import io
 import pickle
+import re
 import tarfile
 import tracemalloc
 
@@ -188,7 +189,10 @@ def test_a_damaged_archive_or_an_empty_file_is_refused(saved, read, sample, want
         ("conll2012", "1 2)", "1 -", "line 3 opens cluster 2"),
         ("fasta", ">café", "@read", "line 1 comes before any header"),
         ("fasta", "ac\n\n", "ac", "line 3 has '>'"),
-        ("fasta", "MK*", "", "line 5 is a header, but no sequence"),
+        ("svmlight", "3:.5", "cost:-1", "line 1 has 'cost:-1', but a cost is"),
+        ("svmlight", "3:.5", "cost:1e999", "line 1 has 'cost:1e999', but a cost is"),
+        ("svmlight", "3:.5", "sid:0", "line 1 has 'sid:0', but a sid is"),
+        ("svmlight", "3:.5", "qid:2", "line 1 has more than one qid"),
     ],
 )
 def test_a_broken_file_gets_its_name_line_and_cause(saved, name, old, new, message):
@@ -333,3 +337,125 @@ def test_a_hashtag_with_a_space_is_not_dropped(saved):
 def test_a_coreference_line_of_another_width_is_refused(saved, rows):
     with pytest.raises(ValueError, match=r"line 3 has \d columns, but line 2 of the same"):
         read_conll2012(saved(f"#begin document (a)\n{rows}\n#end document"))
+
+
+@pytest.mark.parametrize("heading", ["# sentence 1", "#sentence no 1", "# 7 0"])
+def test_a_heading_that_ends_in_a_label_is_no_token(saved, heading):
+    path = saved(f"{heading}\nthe DT 0\n{heading}\ncat NN 1\n")
+    assert read_conll(path, comments=True) == [[("the", "DT", "0"), ("cat", "NN", "1")]]
+    with pytest.raises(ValueError, match=r"line 1, .* may be a comment"):
+        read_conll(path)
+
+
+@pytest.mark.parametrize("comments", [None, True])
+def test_hashtags_and_number_signs_stay_tokens(saved, comments):
+    content = "#win NN 0\ncat NN 0\n# # 0\n\n#go VB O\n# SYM O\nup RP O"
+    assert [len(s) for s in read_conll(saved(content), comments=comments)] == [3, 3]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("margins", ["{}", "{},,", ",{}"])
+def test_a_row_of_blank_cells_ends_a_sentence(saved, separator, margins):
+    rows = ["# sent_id = 1,", "a,X", ",", "b,Y", " , ", "c,Z"][margins == ",{}" :]
+    content = "\n".join(map(margins.format, rows)).replace(",", separator)
+    assert read_conll(saved(content), separator=separator) == [
+        [("a", "X")],
+        [("b", "Y")],
+        [("c", "Z")],
+    ]
+
+
+@pytest.mark.parametrize("token", [(" ", "O"), ("", "O"), ("yo", ""), ("\xa0", "O")])
+def test_a_cell_may_be_empty_or_blank(saved, token):
+    line = "\t".join(token)
+    assert read_conll(saved(f"hi\tO\n{line}\n"), separator="\t") == [[("hi", "O"), token]]
+    assert read_conll(saved(f"{line}\nhi\tO\t\n"), separator="\t") == [[token, ("hi", "O")]]
+
+
+def test_a_spreadsheets_quotes_are_undone(saved):
+    (sentence,) = read_conll(saved('"hi","O"\n",",O\n"""",O\n",O'), separator=",")
+    assert [word for word, _ in sentence] == ["hi", ",", '"', '"']
+
+
+def test_between_tabs_only_quotes_around_every_cell_are_undone(saved):
+    (sentence,) = read_conll(saved('"a"\t"X"\t"O"\n"\t"\tO'), separator="\t")
+    assert sentence == [("a", "X", "O"), ('"', '"', "O")]
+
+
+@pytest.mark.parametrize("separator", [None, "\t", ","])
+def test_a_wrong_separator_is_refused(saved, separator):
+    with pytest.raises(ValueError, match="one column that holds ';'; pass separator=';'"):
+        read_conll(saved("a;X\nb;Y"), separator=separator)
+    assert read_conll(saved("a\n;"), separator=separator) == [[("a",), (";",)]]
+
+
+@pytest.mark.parametrize("word", [" ", "New York"])
+def test_a_word_between_tabs_may_be_or_hold_a_blank(saved, word):
+    assert read_conllu(saved(CONLLU.replace("1\tZoë", f"1\t{word}")))[0][0].form == word
+    assert coreference(f"d\t0\t0\t{word}\tNN\t-").sentences == [[word]]
+
+
+def coreference(rows):
+    return read_conll2012(io.StringIO(f"#begin document (a)\n{rows}\n#end document"))[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1 Cats cat cat NNS (1)\n2 ran run run VBD _",
+        "1 Cats NNS (1)\n2 ran VBD _",
+        "1 0 0 Cats NNS (1)\n1 0 1 ran VBD -",
+        "1 0 0 Cats (1)\n\n1 0 0 ran -",
+    ],
+)
+def test_the_word_is_found_in_semeval_and_conll_columns(rows):
+    assert [word for words in coreference(rows).sentences for word in words] == ["Cats", "ran"]
+
+
+def test_columns_of_an_unknown_layout_are_refused():
+    with pytest.raises(ValueError, match="line 2 has 'cat' in its third column"):
+        coreference("Cats cat cat NNS (1)")
+
+
+@pytest.mark.parametrize(
+    ("brackets", "wanted"),
+    [
+        ("(1 1)|(1 1)", {(0, 3): 1, (1, 2): 1}),
+        ("(2) (1)|(2)", {(0, 1): 2, (1, 2): 2}),
+        ("(1|(2|(2) 1)|2)", {(0, 2): 2, (0, 1): 2}),
+        ("(1)|(2) (2)|(1)", {(0, 1): 1, (1, 2): 1}),
+    ],
+)
+def test_brackets_are_read_in_the_reference_scorers_order(brackets, wanted):
+    document = coreference("\n".join(f"word {cell}" for cell in brackets.split()))
+    spans = [mention[1:] for mention in document.mentions]
+    assert dict(zip(spans, document.clusters, strict=True)) == wanted
+
+
+def test_malformed_files_of_a_folder_can_be_skipped_and_listed(saved, tmp_path):
+    saved(CONLL2012 + CONLL2012.replace("1 2)", "1 -"), "a.conll")
+    saved(CONLL2012, "b.conll")
+    saved(CONLL2012.encode("latin-1"), "c.conll")
+    with pytest.raises(ValueError, match=r"(?s)a\.conll: line 10 .*on_error="):
+        read_conll2012(tmp_path)
+    skipped = []
+    assert read_conll2012(tmp_path, on_error=skipped.append) == FORMATS["conll2012"][2]
+    assert [re.findall(r"\w\.conll", str(error)) for error in skipped] == [["a.conll"], ["c.conll"]]
+
+
+def test_svmlights_reserved_tokens_may_stand_anywhere(saved):
+    rows = read_svmlight(saved("1 cost:2.5 qid:3 1:4\n-1 1:5 sid:7 qid:-2 2:6 # cost:9"))
+    assert (rows.x.toarray().tolist(), rows.qids) == ([[4, 0], [5, 6]], [3, -2])
+    assert (rows.sample_weight.tolist(), rows.sids) == ([2.5, 1], [0, 7])
+
+
+def test_rows_that_were_pickled_without_costs_have_none(saved):
+    rows = read_svmlight(saved("1 1:4"))
+    assert (rows.sample_weight, rows.sids) == (None, None)
+    del rows.__dict__["sample_weight"], rows.__dict__["sids"]
+    restored = pickle.loads(pickle.dumps(rows))
+    assert (restored.sample_weight, restored.sids) == (None, None)
+
+
+def test_a_fasta_record_may_be_empty(saved):
+    assert read_fasta(saved(">a\n>b\nAC\n>c\n")) == [("a", ""), ("b", "AC"), ("c", "")]

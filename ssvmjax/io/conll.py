@@ -1,10 +1,22 @@
 """CoNLL columns: a token on each line, and a blank line after each sentence."""
 
-from collections.abc import Set
+import csv
+import re
+from collections.abc import Sequence, Set
 
 from ssvmjax.io import text
 
 _Token = tuple[str, ...]
+
+_KEY_AND_VALUE = re.compile(r"\s*#\s+\S+\s+=(?!\S)")
+# The lines that a spreadsheet writes with quotes. Between tabs, a quote is more often a word, so
+# there every cell must have them.
+_QUOTED = '"(?:[^"]|"")*+"'
+_QUOTED_LINE = {
+    ",": re.compile(f'(?:{_QUOTED}|[^",]*+)(?:,(?:{_QUOTED}|[^",]*+))*+'),
+    ";": re.compile(f'(?:{_QUOTED}|[^";]*+)(?:;(?:{_QUOTED}|[^";]*+))*+'),
+    "\t": re.compile(f"{_QUOTED}(?:\t{_QUOTED})++"),
+}
 
 
 def read_conll(
@@ -22,11 +34,13 @@ def read_conll(
     Another line looks like a token if its last column is also some other token's, or its second
     column is the tag ``#``. It is a token if it looks like one and has the right number of columns,
     and a comment if neither holds. Any other such line is refused, unless `comments` settles it.
+    So is one that reads like ``# sentence 1``, whatever the labels are.
 
     Args:
         path: the file.
         separator: what lies between columns; by default any spaces and tabs. Name the tab if
-            words hold spaces.
+            words hold spaces. With a separator, a cell may be empty or blank, and a row of such
+            cells ends a sentence. A spreadsheet's quotes are undone.
         comments: True takes the doubtful ``#`` lines for comments. False says that the file has
             no comments at all.
         encoding: the encoding of the text.
@@ -38,21 +52,28 @@ def read_conll(
     >>> ssvmjax.io.read_conll(io.StringIO("# # B-NP\\n200 CD I-NP\\n"))
     [[('#', '#', 'B-NP'), ('200', 'CD', 'I-NP')]]
     """
-    with text.open_lines(path, encoding) as lines:
+    with text.open_lines(path, encoding, strip=separator is None) as lines:
         texts = dict(lines)
-        rows = [(number, _split_columns(line, separator)) for number, line in texts.items()]
-        plain = [(n, row) for n, row in rows if row and (comments is False or row[0][:1] != "#")]
+        rows = {number: _split_columns(line, separator) for number, line in texts.items()}
+        plain = [n for n, row in rows.items() if row and (comments is False or row[0][:1] != "#")]
         if not plain:
             raise ValueError("it holds no tokens")
-        first, width = plain[0][0], len(plain[0][1])
-        labels = {row[-1] for _, row in plain}
+        if separator is not None:
+            rows = _drop_margins(rows, plain)
+        first, width = plain[0], len(rows[plain[0]])
+        if width == 1 and len(plain) > 1:
+            _check_separator([rows[number][0] for number in plain])
+        seen = [
+            set(column)
+            for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
+        ]
         sentences: list[list[_Token]] = [[]]
-        for number, row in rows:
+        for number, row in rows.items():
             if not row:
                 sentences.append([])
                 continue
             if row[0][:1] == "#" and comments is not False:
-                is_comment = _is_comment(row, texts[number], width, labels)
+                is_comment = _is_comment(row, texts[number], seen, not sentences[-1])
                 if is_comment is None and comments is None:
                     raise ValueError(
                         f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. "
@@ -71,18 +92,71 @@ def read_conll(
 
 def _split_columns(line: str, separator: str | None) -> _Token:
     """The columns of a line; none if it parts two sentences."""
-    if not line or line.startswith("-DOCSTART-"):
-        return ()
     if separator is None:
-        return tuple(text.split_fields(line))
-    return tuple(column.strip(" \t") for column in line.split(separator))
+        cells = text.split_fields(line)
+    elif '"' in line and separator in _QUOTED_LINE and _QUOTED_LINE[separator].fullmatch(line):
+        cells = next(csv.reader([line], delimiter=separator))
+    else:
+        cells = line.split(separator)
+    filled = next((cell for cell in cells if cell.strip(" \t")), None)
+    if filled is None or filled.lstrip().startswith("-DOCSTART-"):
+        return ()
+    return tuple(cell.strip(" \t") or cell for cell in cells)
 
 
-def _is_comment(row: _Token, line: str, width: int, labels: Set[str]) -> bool | None:
-    """Whether a line that starts with ``#`` is a comment; None if that cannot be told."""
-    if row[0] == "#" and row[2:3] == ("=",):
+def _check_separator(cells: Sequence[str]) -> None:
+    """Refuse a single column that another separator would split on every line."""
+    for mark in "\t,;":
+        if all(mark in cell for cell in cells):
+            raise ValueError(
+                f"every line is one column that holds {mark!r}; pass separator={mark!r}"
+            )
+
+
+def _drop_margins(rows: dict[int, _Token], plain: Sequence[int]) -> dict[int, _Token]:
+    """Drop the blank cells that only indent or pad a row. `plain` are the lines of sure tokens."""
+    size = min(len(rows[number]) for number in plain)
+    rows = {number: _trim_row(row, size) for number, row in rows.items()}
+    if any(len(rows[number]) != size for number in plain):
+        return rows
+    used = [c for c in range(size) if any(rows[number][c].strip(" \t") for number in plain)]
+    start, stop = used[0], used[-1] + 1
+    return {number: _trim_row(_unindent(row, start), stop - start) for number, row in rows.items()}
+
+
+def _unindent(row: _Token, count: int) -> _Token:
+    return row if "".join(row[:count]).strip(" \t") else row[count:]
+
+
+def _trim_row(row: _Token, size: int) -> _Token:
+    """Drop blank cells from the end, and then from the start, until `size` are left."""
+    start, stop = 0, len(row)
+    while stop - start > size and not row[stop - 1].strip(" \t"):
+        stop -= 1
+    while stop - start > size and not row[start].strip(" \t"):
+        start += 1
+    return row[start:stop]
+
+
+def _is_comment(row: _Token, line: str, seen: Sequence[Set[str]], is_first: bool) -> bool | None:
+    """Whether a line that starts with ``#`` is a comment; None if that cannot be told.
+
+    `seen` holds the values of each column, and `is_first` says that no token of the sentence has
+    come yet.
+    """
+    width, has_label = len(seen), row[-1] in seen[-1]
+    if _KEY_AND_VALUE.match(line):
         return True
-    if row[-1] in labels or row[1:2] == ("#",):
-        return False if len(row) == width else None
-    # Between its tabs, a word with a space in it has the right number of columns too.
-    return None if len(row) == width or line.count("\t") + 1 == width > 1 else True
+    if len(row) != width:
+        # Between its tabs, a word with a space in it has the right number of columns too.
+        looks_like_token = has_label or row[1:2] == ("#",) or line.count("\t") + 1 == width > 1
+        return None if looks_like_token else True
+    if row[1:2] == ("#",):
+        return False
+    if not has_label:
+        return None
+    if width > 2 and all(row[c] in seen[c] for c in range(1, width - 1)):
+        return False
+    # Only the last column speaks for a token, and a heading can end in a label by chance.
+    is_heading = is_first and row[0] == "#" and width > 2
+    return None if is_heading or row[-1].isdigit() else False

@@ -4,7 +4,8 @@ import gzip
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from ssvmjax.io import text
@@ -19,17 +20,27 @@ _WORD_COLUMN = 3
 _Sentence = list[tuple[int, tuple[str, ...]]]  # the number and the columns of each line
 
 
-def read_conll2012(path: text.File, *, encoding: str = "utf-8-sig") -> list[Document]:
+def read_conll2012(
+    path: text.File,
+    *,
+    encoding: str = "utf-8-sig",
+    on_error: Callable[[ValueError], object] | None = None,
+) -> list[Document]:
     """The documents of a CoNLL-2012 file, or of all files below a folder that end in ``conll``.
 
-    The word is in the fourth column, or just before the last if there are fewer than five. The
-    last column has the coreference brackets, or ``-`` or ``_``. A span that is marked twice keeps
-    the cluster that is opened first, as in the reference scorer.
+    The word is in the fourth column, or just before the last if there are fewer than five. Where
+    the first column numbers the words, as in SemEval-2010, the word is in the second. The last
+    column has the coreference brackets, or ``-`` or ``_``.
+
+    Brackets are read as the reference scorer reads a response. On one word, all open before any
+    closes. A span that is marked twice keeps the cluster that the document shows first.
 
     Args:
         path: the file or the folder. In a folder, ``conll.gz`` counts too, unless the unpacked
             file lies beside it.
         encoding: the encoding of the text.
+        on_error: skip each malformed file whole, and call this with its error, which names the
+            file and the cause. ``on_error=skipped.append`` lists them. By default it is raised.
 
     Returns:
         A list of `Document`, with mentions and clusters (Pradhan et al. 2012).
@@ -41,8 +52,16 @@ def read_conll2012(path: text.File, *, encoding: str = "utf-8-sig") -> list[Docu
     """
     documents = []
     for file in _list_files(path):
-        with text.open_lines(file, encoding) as lines:
-            documents += _parse_documents(lines)
+        try:
+            with text.open_lines(file, encoding) as lines:
+                documents += _parse_documents(lines)
+        except ValueError as error:
+            if on_error is not None:
+                on_error(error)
+                continue
+            if file is not path:
+                error.add_note("To skip and list malformed files, pass on_error=skipped.append")
+            raise
     return documents
 
 
@@ -106,12 +125,21 @@ def _parse_documents(lines: text.Lines) -> list[Document]:
         elif not line.strip():
             sentences.append([])
         elif name is not None:
-            sentences[-1].append((number, tuple(text.split_fields(line))))
+            sentences[-1].append((number, _split_columns(line)))
         elif not line.startswith("#"):
             raise ValueError(f"line {number} is not after a '#begin document'")
     if name is not None or not documents:
         raise ValueError(f"the file ends at line {number} with no '#end document'")
     return documents
+
+
+def _split_columns(line: str) -> tuple[str, ...]:
+    """Where tabs part all the columns of a full line, its word may be or hold a blank."""
+    cells = [cell.strip(" ") or cell for cell in line.split("\t") if cell]
+    is_full = len(cells) > _WORD_COLUMN + 1
+    if is_full and not any(" " in cell for cell in (cells[0], cells[-1])):
+        return tuple(cells)
+    return tuple(text.split_fields(line))
 
 
 def _drop_comments(sentences: list[_Sentence]) -> list[_Sentence]:
@@ -127,39 +155,72 @@ def _drop_comments(sentences: list[_Sentence]) -> list[_Sentence]:
 
 
 def _parse_document(name: str, sentences: list[_Sentence]) -> Document:
-    found = []  # the sentence, start, negated stop, order of opening and cluster of each mention
-    for sentence, rows in enumerate(sentences):
-        opened: dict[int, list[tuple[int, int]]] = defaultdict(list)
-        for word, (line, columns) in enumerate(rows):
-            # LitBank leaves the last column empty, so widths may differ as long as words line up.
-            is_shifted = _word_column(columns) != _word_column(rows[0][1])
-            if is_shifted and _BRACKETS.fullmatch(columns[-1]):
-                raise ValueError(
-                    f"line {line} has {len(columns)} columns, but line {rows[0][0]} of the same "
-                    f"sentence has {len(rows[0][1])}"
-                )
-            if len(columns) > 1 and columns[-1] in ("-", "_"):
-                continue
-            for place, (opens, digits, closes) in enumerate(_parse_brackets(line, columns)):
-                starts = opened[int(digits)]
-                if opens:
-                    starts.append((word, place))
-                if closes and not starts:
-                    raise ValueError(f"line {line} closes cluster {digits}, which is not open")
-                if closes:
-                    start, order = starts.pop()
-                    found.append((sentence, start, -word - 1, order, int(digits)))
-        for cluster, starts in opened.items():
-            if starts:
-                line = rows[starts[0][0]][0]
-                raise ValueError(
-                    f"line {line} opens cluster {cluster}, but its sentence ends first"
-                )
+    ranks: dict[int, int] = {}  # the clusters, numbered in the order in which they appear
     clusters: dict[tuple[int, int, int], int] = {}
-    for sentence, start, stop, _, cluster in sorted(found):
-        clusters.setdefault((sentence, start, -stop), cluster)
-    words = [[row[_word_column(row)] for _, row in rows] for rows in sentences]
-    return Document(name=name, sentences=words, mentions=[*clusters], clusters=[*clusters.values()])
+    for sentence, rows in enumerate(sentences):
+        for start, stop, cluster in _parse_mentions(rows, ranks):
+            other = clusters.get((sentence, start, stop), cluster)
+            clusters[sentence, start, stop] = min(cluster, other, key=ranks.__getitem__)
+    mentions = sorted(clusters, key=_text_order)
+    if _has_semeval_layout(sentences):
+        words = [[row[1] for _, row in rows] for rows in sentences]
+    else:
+        words = [_parse_words(rows) for rows in sentences]
+    ids = [clusters[mention] for mention in mentions]
+    return Document(name=name, sentences=words, mentions=mentions, clusters=ids)
+
+
+def _text_order(mention: tuple[int, int, int]) -> tuple[int, int, int]:
+    """Sort mentions by where they start, and the longer one first."""
+    sentence, start, stop = mention
+    return sentence, start, -stop
+
+
+def _parse_mentions(rows: _Sentence, ranks: dict[int, int]) -> Iterator[tuple[int, int, int]]:
+    """The start, stop and cluster of each mention of a sentence. New clusters join `ranks`."""
+    opened: dict[int, list[int]] = defaultdict(list)
+    for word, (line, columns) in enumerate(rows):
+        # The scorer takes the mentions of one word, then those that open, then those that close.
+        brackets = sorted(_parse_brackets(line, columns), key=lambda b: (not b[0], not b[2]))
+        for opens, digits, closes in brackets:
+            cluster = int(digits)
+            ranks.setdefault(cluster, len(ranks))
+            if opens:
+                opened[cluster].append(word)
+            if closes and not opened[cluster]:
+                raise ValueError(f"line {line} closes cluster {digits}, which is not open")
+            if closes:
+                yield opened[cluster].pop(), word + 1, cluster
+    for cluster, starts in opened.items():
+        if starts:
+            line = rows[starts[0]][0]
+            raise ValueError(f"line {line} opens cluster {cluster}, but its sentence ends first")
+
+
+def _has_semeval_layout(sentences: list[_Sentence]) -> bool:
+    """Whether the first column numbers the words, and the next two are not CoNLL-2012's numbers."""
+    lines = [row for rows in sentences for _, row in rows]
+    if not all(len(row) > 2 and row[0].isdecimal() for row in lines):
+        return False
+    steps = {int(b[0]) - int(a[0]) for rows in sentences for (_, a), (_, b) in pairwise(rows)}
+    return steps <= {1} and not all(row[1].isdecimal() and row[2].isdecimal() for row in lines)
+
+
+def _parse_words(rows: _Sentence) -> list[str]:
+    first_line, first = rows[0]
+    for line, row in rows:
+        # LitBank leaves the last column empty, so widths may differ as long as words line up.
+        if _word_column(row) != _word_column(first):
+            raise ValueError(
+                f"line {line} has {len(row)} columns, but line {first_line} of the same "
+                f"sentence has {len(first)}"
+            )
+        if _word_column(row) == _WORD_COLUMN and not (row[2].isdecimal() or row[2] in ("-", "_")):
+            raise ValueError(
+                f"line {line} has {text.quote(row[2])} in its third column, where CoNLL-2012 "
+                "numbers the words, and the first column does not number them as in SemEval-2010"
+            )
+    return [row[_word_column(row)] for _, row in rows]
 
 
 def _word_column(columns: tuple[str, ...]) -> int:
@@ -201,7 +262,7 @@ def _format_brackets(document: Document) -> dict[tuple[int, int], list[str]]:
         clusters[sentence, start, stop] = ids.setdefault(label, len(ids))
     marks: dict[tuple[int, int], list[str]] = defaultdict(list)
     stops: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for sentence, start, stop in sorted(clusters, key=lambda span: (*span[:2], -span[2])):
+    for sentence, start, stop in sorted(clusters, key=_text_order):
         cluster = clusters[sentence, start, stop]
         if any(start < earlier < stop for earlier in stops[sentence, cluster]):
             raise ValueError(

@@ -99,7 +99,9 @@ def _parse_sentence(lines: Iterable[tuple[int, str]]) -> list[Word]:
 
 def _split_columns(number: int, line: str) -> list[str]:
     """A word may hold spaces, so they part the columns only on a line without tabs."""
-    columns = [c.strip(" ") for c in line.split("\t")] if "\t" in line else text.split_fields(line)
+    cells = line.split("\t") if "\t" in line else text.split_fields(line)
+    columns = [cell.strip(" ") for cell in cells]
+    columns[1:3] = [cell.strip(" ") or cell for cell in cells[1:3]]  # a word may be a blank
     if len(columns) != len(Word._fields):
         raise ValueError(
             f"line {number} has {len(columns)} columns, but CoNLL-U has {len(Word._fields)}"

@@ -11,7 +11,8 @@ def read_fasta(path: text.File, *, encoding: str = "utf-8-sig") -> list[tuple[st
     """The ``(header, sequence)`` of each record. The header is its whole line, less the ``>``.
 
     A sequence holds letters, whose case is kept, and the marks ``*``, ``-`` and ``.``. Blanks
-    within it are dropped, and so are lines that start with ``;`` or ``#``.
+    within it are dropped, and so are lines that start with ``;`` or ``#``. A header with no
+    lines after it has the empty sequence.
 
     Args:
         path: the file.
@@ -24,11 +25,11 @@ def read_fasta(path: text.File, *, encoding: str = "utf-8-sig") -> list[tuple[st
     >>> ssvmjax.io.read_fasta(io.StringIO(">one first\\nACGT\\nTT\\n"))
     [('one first', 'ACGTTT')]
     """
-    records: list[tuple[int, str, list[str]]] = []
+    records: list[tuple[str, list[str]]] = []
     with text.open_lines(path, encoding) as lines:
         for number, line in lines:
             if line.startswith(">"):
-                records.append((number, line[1:].strip(), []))
+                records.append((line[1:].strip(), []))
             elif not line or line.startswith((";", "#")):
                 continue
             elif not records:
@@ -36,10 +37,7 @@ def read_fasta(path: text.File, *, encoding: str = "utf-8-sig") -> list[tuple[st
             elif stray := _STRAY.search(line):
                 raise ValueError(f"line {number} has {stray[0]!r}, which no sequence holds")
             else:
-                records[-1][2].extend(text.split_fields(line))
+                records[-1][1].extend(text.split_fields(line))
         if not records:
             raise ValueError("it holds no sequences")
-        for number, _, pieces in records:
-            if not pieces:
-                raise ValueError(f"line {number} is a header, but no sequence follows it")
-    return [(header, "".join(pieces)) for _, header, pieces in records]
+    return [(header, "".join(pieces)) for header, pieces in records]

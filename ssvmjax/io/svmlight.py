@@ -21,9 +21,15 @@ MAX_FEATURES = 2**31 - 1
 
 _NUMBER = r"[+-]?+(?:\d++\.?+\d*+|\.\d++)(?:[eE][+-]?+\d++)?+"
 _LABEL = re.compile(_NUMBER, re.ASCII)
-_QID = re.compile(r"qid:\d{1,100}+", re.ASCII)
 _PAIR = re.compile(rf"\d++:{_NUMBER}", re.ASCII)
-_LINE = re.compile(rf"({_NUMBER})(?:\s++({_QID.pattern}))?+((?:\s++{_PAIR.pattern})*+)", re.ASCII)
+_LINE = re.compile(rf"({_NUMBER})((?:\s++{_PAIR.pattern})*+)", re.ASCII)
+_RESERVED = re.compile(r"\s(qid|sid|cost):(\S*)", re.ASCII)
+# The form of each reserved token's value, and how a message describes it.
+_VALUES = {
+    "qid": (re.compile(r"[+-]?\d{1,100}", re.ASCII), "a whole number of at most 100 digits"),
+    "sid": (re.compile(r"\+?(?!0+$)\d{1,100}", re.ASCII), "a whole number from 1"),
+    "cost": (re.compile(rf"(?!-){_NUMBER}", re.ASCII), "a number that is not negative"),
+}
 _WHOLE = 2**53  # up to here, a float holds every integer
 
 
@@ -37,6 +43,10 @@ class Rows:
         qids: the ``qid`` of each row, or None if the file has none.
         comments: what follows ``#`` on each row, or ``""``.
         zero_based: whether column 0 is index 0 of the file, and not index 1.
+        sample_weight: ``(rows,)`` the ``cost`` of each row, 1 where it has none, for the argument
+            of `ssvmjax.fit`; None if the file has no cost.
+        sids: the ``sid`` of each row, 0 where it has none; None if the file has no sid. In
+            SVM-light, rows with one sid share a slack variable. No model here reads them.
     """
 
     x: scipy.sparse.csr_array
@@ -44,6 +54,8 @@ class Rows:
     qids: list[int] | None = dataclasses.field(repr=False)
     comments: list[str] = dataclasses.field(repr=False)
     zero_based: bool
+    sample_weight: NDArray[np.float64] | None = dataclasses.field(repr=False, default=None)
+    sids: list[int] | None = dataclasses.field(repr=False, default=None)
     _name: str = dataclasses.field(repr=False)
     _lines: list[int] = dataclasses.field(repr=False)
 
@@ -80,6 +92,7 @@ def read_svmlight(
 ) -> Rows:
     """The lines ``label [qid:number] index:value ... [# comment]`` of an SVMlight file.
 
+    The tokens ``qid:``, ``cost:`` and ``sid:`` may stand anywhere after the label.
     Indices may come in any order, and there may be up to ``2**31 - 1`` features. The index base is
     never guessed, because a file that counts from 0 need not show it.
 
@@ -114,6 +127,8 @@ def read_svmlight(
     base = 0 if zero_based else 1
     labels, pairs, starts = array.array("d"), array.array("d"), [0]
     qids: list[int] = []
+    costs: dict[int, float] = {}
+    sids: dict[int, int] = {}
     comments: list[str] = []
     numbers: list[int] = []
     with text.open_lines(path, encoding) as lines:
@@ -121,11 +136,17 @@ def read_svmlight(
             body, _, comment = line.partition("#")
             if not body:
                 continue
-            label, qid, entries = _parse_line(number, body.rstrip(), base)
-            if numbers and (qid is not None) != bool(qids):
+            reserved = _parse_reserved(number, body)
+            label, entries = _parse_line(number, _RESERVED.sub("", body).rstrip(), base)
+            if numbers and ("qid" in reserved) != bool(qids):
                 has, lacks = (numbers[0], number) if qids else (number, numbers[0])
                 raise ValueError(f"line {has} has a qid, but line {lacks} has none")
-            qids += [] if qid is None else [qid]
+            if "qid" in reserved:
+                qids.append(int(reserved["qid"]))
+            if "cost" in reserved:
+                costs[number] = float(reserved["cost"])
+            if "sid" in reserved:
+                sids[number] = int(reserved["sid"])
             labels.append(label)
             pairs.extend(entries)
             starts.append(len(pairs) // 2)
@@ -141,17 +162,33 @@ def read_svmlight(
         qids=qids or None,
         comments=comments,
         zero_based=bool(zero_based),
+        sample_weight=np.array([costs.get(n, 1.0) for n in numbers]) if costs else None,
+        sids=[sids.get(n, 0) for n in numbers] if sids else None,
         _name=text.file_name(path),
         _lines=numbers,
     )
 
 
-def _parse_line(number: int, body: str, base: int) -> tuple[float, int | None, list[float]]:
-    """A line's label, its qid, and its indices and values in turn."""
+def _parse_reserved(number: int, body: str) -> dict[str, str]:
+    """The value of each reserved token on a line, as it is written."""
+    values = {}
+    for key, value in _RESERVED.findall(body):
+        form, wanted = _VALUES[key]
+        if key in values:
+            raise ValueError(f"line {number} has more than one {key}")
+        if not form.fullmatch(value) or math.isinf(float(value)):
+            token = text.quote(f"{key}:{value}")
+            raise ValueError(f"line {number} has {token}, but a {key} is {wanted}")
+        values[key] = value
+    return values
+
+
+def _parse_line(number: int, body: str, base: int) -> tuple[float, list[float]]:
+    """A line's label, and its indices and values in turn."""
     match = _LINE.fullmatch(body)
     if not match:
         raise ValueError(f"line {number} {_describe_fault(body)}")
-    label, words = float(match[1]), match[3].replace(":", " ").split()
+    label, words = float(match[1]), match[2].replace(":", " ").split()
     entries = list(map(float, words))
     indices = entries[::2]
     if (highest := max(indices, default=base)) - base >= MAX_FEATURES:
@@ -169,7 +206,7 @@ def _parse_line(number: int, body: str, base: int) -> tuple[float, int | None, l
         raise ValueError(f"line {number} repeats feature {repeated:.0f}")
     if not (math.isfinite(label) and all(map(math.isfinite, entries))):
         raise ValueError(f"line {number} has a number past the range of float64")
-    return label, int(match[2].removeprefix("qid:")) if match[2] else None, entries
+    return label, entries
 
 
 def _describe_fault(body: str) -> str:
@@ -177,8 +214,6 @@ def _describe_fault(body: str) -> str:
     label, *rest = text.split_fields(body) or [body]
     if not _LABEL.fullmatch(label):
         return f"starts with {text.quote(label)}, but needs one number as its label"
-    if rest and rest[0].startswith("qid") and not _QID.fullmatch(qid := rest.pop(0)):
-        return f"has {text.quote(qid)}, but a qid is a whole number of at most 100 digits"
     word = next((word for word in rest if not _PAIR.fullmatch(word)), body)
     return f"has {text.quote(word)}, but needs index:value with a finite value, such as '3:0.5'"
 

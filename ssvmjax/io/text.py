@@ -21,14 +21,15 @@ _FIELD = re.compile(r"\S+", re.ASCII)
 
 
 @contextlib.contextmanager
-def open_lines(file: File, encoding: str) -> Iterator[Lines]:
-    """Each line with its number from 1, less its end, a byte-order mark and outer blanks.
+def open_lines(file: File, encoding: str, *, strip: bool = True) -> Iterator[Lines]:
+    """Each line with its number from 1, less its end and a byte-order mark.
 
+    With `strip`, the blanks at both ends go too.
     A `ValueError` raised within the block gets the file's name put in front.
     """
     with contextlib.ExitStack() as stack:
         try:
-            yield _number_lines(_open_text(file, encoding, stack))
+            yield _number_lines(_open_text(file, encoding, stack), strip)
         except UnicodeDecodeError as error:
             error.reason += f" in {file_name(file)}; name its encoding, such as encoding='latin-1'"
             raise
@@ -66,7 +67,8 @@ def _open_text(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str
     return stack.enter_context(io.TextIOWrapper(stream, encoding, newline=""))
 
 
-def _number_lines(stream: IO[str]) -> Lines:
+def _number_lines(stream: IO[str], strip: bool) -> Lines:
+    outer = "\ufeff\r\n\f\v" + (" \t" if strip else "")
     number, previous = 1, ""
     try:
         while line := stream.readline(MAX_LINE + 1):
@@ -74,7 +76,7 @@ def _number_lines(stream: IO[str]) -> Lines:
                 raise ValueError(f"line {number} is past the limit of {MAX_LINE:,} characters")
             # CRLF written through a Windows text file becomes CR CR LF, which is still one end.
             if line != "\r\n" or not previous.endswith("\r"):
-                yield number, line.strip("\ufeff \t\r\n\f\v")
+                yield number, line.strip(outer)
                 number += 1
             previous = line
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -68,8 +68,8 @@ def tree_max_product(
     labels = jnp.zeros_like(below[:, 0], jnp.int32)
     end: _Arrays = labels, labels[0]
     steps_down: _Arrays = nodes, tables, below, jnp.roll(parents, 1)
-    (labels, _), _ = jax.lax.scan(down, end, steps_down, reverse=True)
-    return jnp.where(graph.valid & is_forest, labels, -1)
+    end, _ = jax.lax.scan(down, end, steps_down, reverse=True)
+    return jnp.where(graph.valid & is_forest, end[0], -1)
 
 
 def _order_leaves_first(edges: Array, size: int) -> _Arrays:

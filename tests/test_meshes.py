@@ -102,7 +102,10 @@ def test_a_step_sends_touched_rows_and_never_examples(mesh):
 
 def test_what_cannot_be_split_is_refused(mesh):
     case, xs, ys = problem("chain", 5)
-    own = type("Own", (type(solvers.perceptron()),), {})(None, True)
+    own_step = {"step": lambda self, state, *_, **__: (state, None)}
+    own = jax.tree_util.register_static(type("Own", (type(solvers.perceptron()),), own_step))(
+        None, True
+    )
     refused = {"oeg": solvers.oeg(), "cache_size": solvers.bcfw(cache_size=2), "Own": own}
     for name, solver in refused.items():
         with pytest.raises(TypeError, match=f"{name} does not run on a mesh"):

@@ -151,9 +151,9 @@ class ModelView(Model):
 
 
 def built_in(cls: type[_T]) -> type[_T]:
-    """Register a frozen dataclass as one of the library's models, and as a static pytree."""
+    """Register a class as one of the library's models."""
     BUILT_IN[cls.__name__] = cls
-    return jax.tree_util.register_static(cls)  # type: ignore[type-var]
+    return cls
 
 
 def is_built_in(model: Model) -> bool:

@@ -24,6 +24,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class AveragePrecision(QueryModel):
     """The model that `average_precision` builds.

@@ -14,6 +14,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Binary(Classifier):
     """The model that `binary` builds. Its one part, "the label is 1", has a scalar score."""

@@ -47,6 +47,7 @@ def _length(x: Tokens, padded: int) -> Any:
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Chain(Model):
     """The model that `chain` builds.

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from numpy.typing import NDArray
 
 from ssvmjax.core.latent import LatentModel
+from ssvmjax.core.model import built_in
 from ssvmjax.decoders import forest
 from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
 from ssvmjax.utils import trees, validation
@@ -15,6 +16,7 @@ from ssvmjax.utils import trees, validation
 _Output: TypeAlias = tuple[jax.Array, jax.Array]  # the clusters and the forest, each (M,)
 
 
+@built_in
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Coreference(PairModel, LatentModel):

@@ -15,6 +15,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class CorrelationClustering(PairModel):
     """The model that `correlation_clustering` builds. Its parts are the pairs within clusters."""

@@ -23,6 +23,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class MarkovNetwork(Pairwise, NodeModel):
     """The model that `graph` builds.

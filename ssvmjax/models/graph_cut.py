@@ -20,6 +20,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class GraphCut(NodeModel):
     """The model that `graph_cut` builds.

@@ -55,6 +55,7 @@ def _made(x: Links, y: jax.Array) -> jax.Array:
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Matching(Model):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""

@@ -41,6 +41,7 @@ class Strands(NamedTuple):
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Motif(LatentModel):
     """The model that `motif` builds. Its ``(S, N)`` parts say where the motif is, if anywhere."""

@@ -17,6 +17,7 @@ from ssvmjax.utils import trees, validation
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Multiclass(Classifier):
     """The model that `multiclass` builds. Scores and parts have shape ``(K,)``."""

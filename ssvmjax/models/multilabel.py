@@ -31,6 +31,7 @@ _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class MultiLabel(Pairwise, Model):
     """The model that `multilabel` builds.

@@ -30,6 +30,7 @@ class Ranking(NamedTuple):
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class PairwiseRanking(QueryModel):
     """The model that `pairwise_ranking` builds. A document's part is half its net wins."""

@@ -21,6 +21,7 @@ _Output: TypeAlias = tuple[jax.Array, jax.Array]  # the (N,) grades, and the top
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Relevance(QueryModel):
     """A binary SVM on each document, in which every query has the same weight."""
@@ -55,6 +56,7 @@ class Relevance(QueryModel):
 
 
 @built_in
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class PrecisionAtK(QueryModel, LatentModel):
     """The model that `precision_at_k` builds. Each of the top k documents is 1/k of a part."""

@@ -22,7 +22,7 @@ from ssvmjax.solvers.acceleration import schedule
 from ssvmjax.solvers.bcfw import BCFW, BCFWState, finish_pass, strength
 from ssvmjax.solvers.common.dual import Blocks, Number
 from ssvmjax.solvers.lbfgs import LBFGS, LBFGSState
-from ssvmjax.utils import memory, trees
+from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import host_jit
 
 _Key = NDArray[Any]
@@ -107,7 +107,7 @@ class NativeEngine:
         steps = np.concatenate([random.permutation(visited) for _ in range(repeats)])
         order = np.zeros(max(len(self._data.example_weights), schedule.FEW_EXAMPLES), np.int32)
         order[: len(steps)] = steps
-        n_iterates = len(self.solver.iterates(state._replace(w=(), lag=(), proximal=None), size))  # type: ignore[union-attr]
+        n_iterates = 1 if size > schedule.FEW_EXAMPLES else 2
         return self._data, order, np.int32(len(steps)), (None,) * n_iterates
 
 

@@ -18,9 +18,9 @@ from ssvmjax.native.flat_data import (
 )
 from ssvmjax.native.handlers import Difference
 from ssvmjax.packing.pack import plan_buckets
-from ssvmjax.solvers.bcfw import BCFW, BCFWState
+from ssvmjax.solvers.bcfw import BCFWState
 from ssvmjax.solvers.common.dual import Blocks
-from ssvmjax.utils import memory, trees
+from ssvmjax.utils import memory
 
 
 @dataclasses.dataclass(frozen=True)

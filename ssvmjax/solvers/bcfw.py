@@ -136,7 +136,10 @@ class BCFW(OnMesh[BCFWState]):
         return state.dual
 
     def candidates(self, state: BCFWState, data: Data) -> tuple[Params, ...]:
-        return tuple(map(WeightSpace.of(data).to_params, self.iterates(state, data.size)))
+        iterates = (_average(state), state.w) if self.average else (state.w,)
+        if self.accelerate and data.size > FEW_EXAMPLES:
+            iterates = iterates[:1]
+        return tuple(map(WeightSpace.of(data).to_params, iterates))
 
     def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> BCFWState:
         if not isinstance(state, BCFWState):
@@ -156,14 +159,6 @@ class BCFW(OnMesh[BCFWState]):
         pairs = zip(state.blocks, changes, strict=True)
         shifted = (b._replace(difference=trees.add(b.difference, change)) for b, change in pairs)
         return state._replace(blocks=tuple(shifted))
-
-    def iterates(self, state: BCFWState, size: int) -> tuple[Weights, ...]:
-        """The weights that are worth evaluating on `size` examples, the likeliest first."""
-        if not self.average:
-            return (state.w,)
-        if self.accelerate and size > FEW_EXAMPLES:
-            return (_average(state),)
-        return _average(state), state.w
 
     def start(
         self,

@@ -88,19 +88,24 @@ class Layout:
         table = memory.aligned_zeros((self.n_rows, row_width(self.model)), np.float32)
         for name, leaf in (params or {}).items():
             value = np.asarray(leaf)
-            value = value[..., self.columns].T if name == "weights" else value
+            value = value[..., self._used()].T if name == "weights" else value
             table[self._rows(name), label_places(self.model)] = value
         return table
 
     def to_params(self, table: Table, names: Any) -> Params:
         """The named parameters in a table of weights, as NumPy arrays."""
         table = np.asarray(table)
-        params = {name: table[self._rows(name), label_places(self.model)] for name in names}
-        used = params["weights"]
-        params["weights"] = np.zeros((self.model.n_features, *used.shape[1:]), np.float32)
-        params["weights"][self.columns] = used
-        params["weights"] = params["weights"].T
-        return params
+        places = label_places(self.model)
+        params = {
+            name: table[self._rows(name), places].copy() for name in names if name != "weights"
+        }
+        used = table[self._rows("weights"), places].T
+        weights = memory.aligned_zeros((*used.shape[:-1], self.model.n_features), np.float32)
+        weights[..., self._used()] = used
+        return params | {"weights": weights}
+
+    def _used(self) -> Integers | slice:
+        return slice(None) if len(self.columns) == self.model.n_features else self.columns
 
     def _rows(self, name: str) -> int | slice:
         first = _count_leading_rows(self.model)

@@ -14,7 +14,7 @@ from ssvmjax.utils.compiling import host_jit
 
 _NO_PATH = -1
 
-_decode, _risk = host_jit(handlers.decode), host_jit(handlers.risk)
+_decode, _primal = host_jit(handlers.decode), host_jit(handlers.primal)
 
 
 def predict(model: NativeModel, params: Params, examples: list[RaggedExamples]) -> Any:
@@ -39,7 +39,9 @@ def objective(
 ) -> float:
     """The objective of a model that is wrapped in its surrogate."""
     data, layout = flatten(unwrap(model), examples, weights, for_training=False)  # type: ignore[arg-type]
-    risk = _risk(data, layout.from_params(params), handlers.surrogate_number(model))
+    # The table lacks the features that no example has, so the norm is taken here.
+    w, no_norm = layout.from_params(params), np.float32(0)
+    risk = _primal(data, w, handlers.surrogate_number(model), no_norm)
     squared_norm = sum(np.square(leaf, dtype=np.float64).sum() for leaf in params.values())
     with np.errstate(over="ignore"):
         return float(np.float32(lam / 2 * squared_norm + float(risk)))

@@ -23,7 +23,7 @@ from ssvmjax.solvers import bcfw
 from ssvmjax.solvers.lbfgs import LBFGS
 from ssvmjax.utils import memory, xla
 
-_HANDLERS = ("pass", "rebuild", "risk", "tangent", "decode")
+_HANDLERS = ("pass", "rebuild", "measure", "mix", "primal", "tangent", "decode")
 # Tables of weights: four in the state, the dual point, two candidates, the best one, and zeros.
 _TABLES = 9
 

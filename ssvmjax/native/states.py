@@ -20,7 +20,6 @@ from ssvmjax.native.handlers import Difference
 from ssvmjax.packing.pack import plan_buckets
 from ssvmjax.solvers.bcfw import BCFWState
 from ssvmjax.solvers.common.dual import Blocks
-from ssvmjax.utils import memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +70,10 @@ def flat_blocks(
     """The blocks to start from, an earlier fit's if it has any, and that fit's scalars."""
     if isinstance(earlier, NativeState) and isinstance(earlier.state, BCFWState):
         return earlier.state.blocks[0], _scalars(earlier.state)
-    blocks = jax.tree.map(lambda v: memory.aligned_zeros(v.shape, v.dtype), _shapes(data, layout))
+    room, width = len(data.example_weights), row_width(layout.model)
+    n_rows = len(data.labels), room * count_transition_rows(layout.model)
+    difference = Difference(*(np.zeros((size, width), np.float32) for size in n_rows))
+    blocks: Any = Blocks(difference, *np.zeros((2, room), np.float32))
     if not isinstance(earlier, BCFWState):
         return blocks, None
     model, starts = layout.model, offsets(layout.lengths)
@@ -91,22 +93,9 @@ def flat_blocks(
     return blocks, _scalars(earlier)
 
 
-def _shapes(data: FlatData, layout: Layout) -> Blocks:
-    room, width = len(data.example_weights), row_width(layout.model)
-    unary, transitions, loss = (
-        jax.ShapeDtypeStruct(shape, np.float32)
-        for shape in (
-            (len(data.labels), width),
-            (room * count_transition_rows(layout.model), width),
-            (room,),
-        )
-    )
-    return Blocks(Difference(unary, transitions), loss, loss)  # type: ignore[arg-type]
-
-
 def _scalars(state: BCFWState) -> BCFWState:
     """The state without its large arrays."""
-    small: BCFWState = jax.tree.map(lambda leaf: None if leaf.ndim else leaf, state)
+    small: BCFWState = jax.tree.map(lambda leaf: None if leaf.ndim else np.asarray(leaf), state)
     return small._replace(w=None, lag=None, blocks=(), cache=None)
 
 

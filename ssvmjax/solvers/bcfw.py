@@ -44,8 +44,6 @@ from ssvmjax.solvers.common.sweep import sweep
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
 
-_WARM_KAPPA = 3.0  # in units of lam: how firmly a guess holds the first pass
-
 
 class BCFWState(NamedTuple):
     """The state of `bcfw`. All weights are in the stored layout; read them with `params`.
@@ -90,7 +88,7 @@ class BCFW(OnMesh[BCFWState]):
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> BCFWState:
         lam, space = check_problem(data, lam), WeightSpace.of(data)
         guess = None if params is None else space.from_params(params)
-        return self.start(lam, blocks_at_truth(data), point_at_truth(space), guess, None, space)
+        return self._start(lam, blocks_at_truth(data), point_at_truth(space), guess, None, space)
 
     @trees.full_precision
     def step(
@@ -109,7 +107,7 @@ class BCFW(OnMesh[BCFWState]):
         block = block.take_step(gamma, move, jnp.where(batch.used & is_exact, gap, block.gap))
         return state._replace(
             w=update.add_to(state.w),
-            lag=update.scale(_mass(state)).add_to(state.lag),
+            lag=update.scale(mass(state)).add_to(state.lag),
             steps=state.steps + (batch.n_used > 0),
             blocks=batch.write(state.blocks, block),
             cache=cache,
@@ -118,7 +116,7 @@ class BCFW(OnMesh[BCFWState]):
     def end_pass(self, state: BCFWState, data: Data) -> BCFWState:
         point = rebuild(state.blocks, data, state.lam)
         gap = mean_gap([blocks.gap for blocks in state.blocks], data.size)
-        return finish_pass(state, point, gap, WeightSpace.of(data))
+        return _finish_pass(state, point, gap, WeightSpace.of(data))
 
     def run_pass(self, state: BCFWState, data: Data, key: Array) -> BCFWState:
         schedule = Schedule(self.accelerate, self.gap_sampling)
@@ -146,7 +144,7 @@ class BCFW(OnMesh[BCFWState]):
             return self.init(data, lam, params=params)
         lam, space = check_problem(data, lam), WeightSpace.of(data)
         point = rebuild(state.blocks, data, lam)
-        return self.start(lam, state.blocks, point, space.from_params(params), state, space)
+        return self._start(lam, state.blocks, point, space.from_params(params), state, space)
 
     def state_sharding(self, state: BCFWState) -> PyTree[bool]:
         if self.gap_sampling or self.cache_size:
@@ -160,7 +158,7 @@ class BCFW(OnMesh[BCFWState]):
         shifted = (b._replace(difference=trees.add(b.difference, change)) for b, change in pairs)
         return state._replace(blocks=tuple(shifted))
 
-    def start(
+    def _start(
         self,
         lam: Number,
         blocks: tuple[Blocks, ...],
@@ -172,18 +170,15 @@ class BCFW(OnMesh[BCFWState]):
         """The state before a first pass, at some blocks and their dual `point`."""
         w, term, zero = point.w, None, jnp.zeros((), jnp.int32)
         if self.accelerate:
-            # With no guess, kappa is 0 until the first `end_pass`: steps alone are plain BCFW.
-            kappa = jnp.zeros_like(lam) if guess is None else _WARM_KAPPA * lam
-            if earlier is not None and earlier.proximal is not None:
-                kappa = jnp.where(earlier.lam == lam, earlier.proximal.kappa, kappa)
-            term = proximal.start(w if guess is None else guess, kappa)
+            centre = w if guess is None else guess
+            term = proximal.start(centre, lam, is_guess=guess is not None, earlier=earlier)
             w = proximal.weights(term, point.w, lam)
         cache = oracle_cache.empty(blocks, self.cache_size) if self.cache_size else None
         dual = point.value(lam, space)
         return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, cache)
 
 
-def finish_pass(state: BCFWState, point: DualPoint, gap: Number, space: WeightSpace) -> BCFWState:
+def _finish_pass(state: BCFWState, point: DualPoint, gap: Number, space: WeightSpace) -> BCFWState:
     """The state once a pass has ended at the dual `point`, with this mean of the block gaps."""
     cache = state.cache and state.cache._replace(mean_gap=gap)
     state = state._replace(passes=state.passes + 1, cache=cache)
@@ -216,14 +211,14 @@ def _ask_oracle(
     return oracle_cache.consult(cache, batch, scores, block)
 
 
-def _mass(state: BCFWState) -> Number:
+def mass(state: BCFWState) -> Number:
     """The summed weight of the iterates in the average, where the k-th has weight k."""
     k = state.steps.astype(state.lam.dtype)
     return k * (k + 1) / 2
 
 
 def _average(state: BCFWState) -> Weights:
-    average = trees.add_scale(state.w, -1 / jnp.maximum(_mass(state), 1), state.lag)
+    average = trees.add_scale(state.w, -1 / jnp.maximum(mass(state), 1), state.lag)
     if state.proximal is None:
         return average
     return trees.where(state.steps > 0, average, state.proximal.centre)

@@ -202,7 +202,7 @@ def solve(
                 raise KeyboardInterrupt
             if point.stop:
                 search.start, search.last, search.plan = start + 1, None, first_plan
-            abort = Stop.CALLBACK if report(history[-1], lambda: search.best.params) else None
+            abort = Stop.CALLBACK if report(history[-1], search.best.params) else None
     except KeyboardInterrupt:
         abort = Stop.INTERRUPTED
 

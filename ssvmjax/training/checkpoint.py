@@ -74,8 +74,8 @@ class Checkpoint:
                 raise self._refusal(f"its array {_name(part, path)} is missing or has another form")
             if expected is not twin:
                 return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(twin))
-            if isinstance(twin, np.ndarray):
-                return array
+            if isinstance(twin, np.ndarray | np.generic):
+                return array[()]
             return jax.device_put(array, twin.sharding if mesh_holding(twin) else None)
 
         return values, jax.tree.map_with_path(restore, template(values))

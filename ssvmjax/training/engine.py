@@ -32,13 +32,13 @@ class Engine(Protocol):
         """A model's parameters as weights; None gives zeros."""
 
     def to_params(self, w: Tree) -> Params:
-        """Weights as a model's parameters."""
+        """Weights as a model's parameters, which outlast the next pass."""
 
-    def start(self, lam: float, guess: Tree | None, earlier: Any) -> tuple[Any, Array | None]:
+    def start(self, lam: float, guess: Tree | None, earlier: Any) -> tuple[Any, Any]:
         """The first state and its dual, from any guess and any state on the same examples."""
 
-    def precompile(self, state: Any, key: Any) -> jax.stages.Lowered:
-        """The program that `advance` will run."""
+    def precompile(self, state: Any, key: Any) -> jax.stages.Lowered | None:
+        """The program that `advance` will run, if it is slow to compile."""
 
     def advance(self, state: Any, key: Any) -> tuple[Any, Any, Array | None, tuple[Tree, ...]]:
         """Run a pass. Returns the state, the next key, the dual, and the weights to evaluate."""

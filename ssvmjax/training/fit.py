@@ -171,7 +171,7 @@ def _reporting(settings: Settings) -> Iterator[loop.Report]:
     """What the loop calls after each pass, to move the progress bar and to run the callback."""
     callback, mesh, users_mesh = settings.callback, settings.mesh, jax.sharding.get_mesh()
 
-    def report(record: Record, params: Callable[[], Params]) -> bool:
+    def report(record: Record, params: Params) -> bool:
         if settings.progress:
             gap = (
                 ""
@@ -181,9 +181,9 @@ def _reporting(settings: Settings) -> Iterator[loop.Report]:
             bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
             bar.update(record.passes - bar.n)
         if mesh is None:
-            return bool(callback and callback(record, params()))
+            return bool(callback and callback(record, params))
         with failing_together(mesh), jax.set_mesh(users_mesh):
-            asked_to_stop = bool(callback and callback(record, jax.device_get(params())))
+            asked_to_stop = bool(callback and callback(record, jax.device_get(params)))
         return bool(from_each_process(mesh, asked_to_stop).any())
 
     with tqdm(

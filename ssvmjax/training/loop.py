@@ -19,8 +19,8 @@ from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils.trees import Tree
 
-# Sees each record, with a way to get the best parameters so far, and says whether to stop.
-Report = Callable[[Record, Callable[[], Params]], bool]
+# Sees each record and the best parameters so far, and says whether to stop.
+Report = Callable[[Record, Params], bool]
 
 # Below this many epsilons of the objective at zero, a gap is rounding error: 1e-6 in float32.
 _FLOOR = 8
@@ -31,13 +31,13 @@ _ARRAYS = ("state", "key", "params", "unmeasured")
 class _Run:
     """A run between passes. It is replaced whole, so Ctrl-C never finds it half updated.
 
-    Checkpoints hold its fields by name. `params` and `unmeasured` are the engine's weights.
+    Checkpoints hold its fields by name. `unmeasured` are weights in the engine's own form.
     """
 
     state: Any
     key: Any
     passes: int
-    params: Tree
+    params: Params
     primal: float
     dual: float | None
     unmeasured: tuple[Tree, ...]
@@ -47,7 +47,7 @@ class _Run:
     def advance(self, engine: Engine) -> "_Run":
         state, key, dual, candidates = engine.advance(self.state, self.key)
         if dual is not None and not math.isfinite(dual):
-            return dataclasses.replace(self, state=state, overflowed=True)
+            return dataclasses.replace(self, state=state, unmeasured=(), overflowed=True)
         best = None if self.dual is None or dual is None else max(self.dual, float(dual))
         return dataclasses.replace(
             self, state=state, key=key, passes=self.passes + 1, dual=best, unmeasured=candidates
@@ -60,7 +60,7 @@ class _Run:
             if not math.isfinite(value):
                 run = dataclasses.replace(run, overflowed=True)
             elif value < run.primal or not engine.solver.minimizes:
-                run = dataclasses.replace(run, params=w, primal=value)
+                run = dataclasses.replace(run, params=engine.to_params(w), primal=value)
         return run
 
     def keep(self, checkpoint: Checkpoint, history: list[Record], probe: float) -> None:
@@ -74,7 +74,7 @@ class _Run:
         self, checkpoint: Checkpoint, engine: Engine, lam: float, probe: float
     ) -> tuple["_Run", list[Record]]:
         def template(about: Any) -> Tree:
-            waiting = {"unmeasured": (self.params,) * about["waiting"]}
+            waiting = {"unmeasured": (engine.from_params(None),) * about["waiting"]}
             return {name: getattr(self, name) for name in _ARRAYS} | waiting
 
         if not (found := checkpoint.resume("passes", template)):
@@ -82,7 +82,7 @@ class _Run:
         about, arrays = found
         run = _Run(**about["run"], **arrays)
         checkpoint.require_objective(about["probe"], probe)
-        checkpoint.require_objective(run.primal, engine.primal(run.params, lam))
+        checkpoint.require_objective(run.primal, engine.primal(engine.from_params(run.params), lam))
         return run, [Record(**record) for record in about["history"]]
 
 
@@ -114,7 +114,7 @@ def solve(
         history[run.passes - 1 :] = [record(run)] if run.passes else []
 
     checkpoint = checkpoint or Checkpoint()
-    probe = _probe(engine) if checkpoint.is_kept else 0.0
+    probe = _probe(engine, run.params) if checkpoint.is_kept else 0.0
     run, history = run.resume(checkpoint, engine, lam, probe)
     began -= history[-1].seconds if history else 0
     run.keep(checkpoint, history, probe)
@@ -130,7 +130,7 @@ def solve(
                     run = dataclasses.replace(run, next_check=run.passes + wait)
                 remember(run)
                 run.keep(checkpoint, history, probe)
-            asked_to_stop = report(record(run), lambda: engine.to_params(run.params))  # noqa: B023
+            asked_to_stop = report(record(run), run.params)
             stop = verdict(run) or (Stop.CALLBACK if asked_to_stop else None)
     except KeyboardInterrupt:
         stop = Stop.INTERRUPTED
@@ -143,7 +143,7 @@ def solve(
     stop, last = stop or Stop.MAX_PASSES, record(run)
     result = Result(
         **vars(last),
-        params=engine.to_params(run.params),
+        params=run.params,
         lam=lam,
         converged=stop is Stop.CONVERGED,
         certificate=None if last.dual is None or kind == "approximate" else kind,
@@ -165,8 +165,8 @@ def _start(
     state, dual = engine.start(lam, guess, warm.state)
     with ThreadPoolExecutor(1) as pool:
         # Compiling is most of a first fit, so the pass compiles while the objective does.
-        if precompile:
-            pool.submit(engine.precompile(state, key).compile)
+        if precompile and (program := engine.precompile(state, key)):
+            pool.submit(program.compile)
         at_zero = engine.primal(zeros, lam)
     if not math.isfinite(at_zero):
         raise ValueError(
@@ -174,11 +174,13 @@ def _start(
             f"too large for {engine.dtype.name}, or the oracle returns a value that is not finite"
         )
     bound = None if dual is None else max(warm.dual, float(dual))
-    run = _Run(state, key, 0, zeros, at_zero, bound, () if guess is None else (guess,))
+    run = _Run(
+        state, key, 0, engine.to_params(zeros), at_zero, bound, () if guess is None else (guess,)
+    )
     return run.measure(engine, lam), _FLOOR * float(np.finfo(engine.dtype).eps) * at_zero
 
 
-def _probe(engine: Engine) -> float:
+def _probe(engine: Engine, like: Params) -> float:
     """The mean hinge at fixed weights, by which a checkpoint notices a change in NumPy code."""
-    params = probe_params(engine.model, engine.to_params(engine.from_params(None)))
+    params = probe_params(engine.model, like)
     return float(np.nan_to_num(engine.primal(engine.from_params(params), 0.0)))

@@ -1,5 +1,6 @@
 """From a user's examples to an engine that holds them. The engine is chosen here, once."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from ssvmjax import checking
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, is_built_in, param_shapes
 from ssvmjax.core.ragged import RaggedExamples
-from ssvmjax.native.engine import NativeEngine
+from ssvmjax.native.engine import NativeBCFW, NativeLBFGS
 from ssvmjax.native.library import find_obstacle
 from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data
@@ -57,8 +58,11 @@ def pack_problem(
         is_native = _runs_natively(model, examples, settings)
     if not is_native:
         return _pack_for_jax(model, examples, weights, settings)
-    fingerprint = Fingerprint.of(model, Code(), examples, weights, mesh)
-    return Problem(NativeEngine(solver, model, examples, weights), Code(), fingerprint, fingerprint)  # type: ignore[arg-type]
+    native = NativeLBFGS if settings.surrogate in surrogates.SMOOTH else NativeBCFW
+    with ThreadPoolExecutor(1) as pool:  # each of the two reads all the examples
+        hashing = pool.submit(Fingerprint.of, model, Code(), examples, weights, mesh)
+        engine = native(solver, model, examples, weights)
+    return Problem(engine, Code(), hashing.result(), hashing.result())
 
 
 def _runs_natively(model: Model, examples: list[RaggedExamples], settings: Settings) -> bool:

@@ -1,8 +1,6 @@
 // The steps of block-coordinate Frank-Wolfe. `BCFW.step` in solvers/bcfw.py is their reference.
 #pragma once
 
-#include <functional>
-
 #include "lattice.h"
 
 namespace ssvmjax {
@@ -42,7 +40,7 @@ class SparseDirection {
   }
 
   // Whether a row is new cannot be predicted, so this has no branch.
-  Row operator()(size_t row) {
+  Row operator[](size_t row) {
     const bool is_new = slots_[row] < 0;
     const int32_t slot = slots_[row] += is_new * (static_cast<int32_t>(size_) + 1);
     touched_[size_] = row;
@@ -60,12 +58,15 @@ class SparseDirection {
     return static_cast<float>(total);
   }
 
-  // Calls use(row, sum) for each row, and leaves the direction empty.
-  template <class Use>
-  void drain(Use use) {
+  // Adds multiples of the direction to two tables, and leaves it empty.
+  void drain(Table w, float w_factor, Table lag, float lag_factor) {
+    constexpr size_t kLead = 12;  // rows; scoring has just fetched those of w, but not of lag
     for (size_t slot = 0; slot < size_; ++slot) {
-      use(touched_[slot], sums_[slot]);
-      slots_[touched_[slot]] = -1;
+      const size_t row = touched_[slot];
+      if (slot + kLead < size_) prefetch(lag[touched_[slot + kLead]]);
+      add_scaled(w[row], w_factor, sums_[slot]);
+      add_scaled(lag[row], lag_factor, sums_[slot]);
+      slots_[row] = -1;
     }
     std::ranges::fill(sums_.slice(0, size_).cells, 0.f);
     size_ = 0;
@@ -91,11 +92,12 @@ class Pass {
         lattice_(data, w),
         direction_(w) {}
 
-  // Steps on the examples in this order. The k-th iterate has weight k in the average.
-  void run(Integers order) {
+  // Steps on the examples in this order. The k-th iterate has weight k in the average; with
+  // none, lag stays zero, which makes the last iterate the average.
+  void run(Integers order, bool average) {
     for (size_t k = 0; k < order.size(); ++k) {
       prefetch_ahead(order.subspan(k));
-      const float mass = static_cast<float>(k) * static_cast<float>(k + 1) / 2;
+      const float mass = average ? static_cast<float>(k) * static_cast<float>(k + 1) / 2 : 0;
       lattice_.score(data_.example(order[k]), /*with_costs=*/true);
       if (data_.kind == Kind::kChain) {
         step_towards_corner(order[k], mass);
@@ -135,13 +137,9 @@ class Pass {
 
     // gamma = clip(lam n gap / |direction|^2, 0, 1)
     direction_.reserve(data_.first_feature_row() + data_.values_of(example).size());
-    data_.add_features(std::ref(direction_), example, weight, unary_move, transition_move);
+    data_.add_features(direction_, example, weight, unary_move, transition_move);
     const float gamma = std::min(scale_ * gap / direction_.squared_norm(), 1.f);
-    const float factor = gamma / scale_;
-    direction_.drain([&](size_t row, ConstRow change) {
-      add_scaled(w_[row], factor, change);
-      add_scaled(lag_[row], mass * factor, change);
-    });
+    direction_.drain(w_, gamma / scale_, lag_, mass * gamma / scale_);
     add_scaled(unary.cells, gamma, unary_move.cells);
     add_scaled(transitions.cells, gamma, transition_move.cells);
     blocks_.loss[i] += gamma * loss_move;
@@ -182,9 +180,8 @@ class Pass {
     }
     if (is_binary) block[0] = move[0] = 0;
     const float factor = weight / scale_;
-    data_.add_feature([&](size_t row) { return w_[row]; }, lattice_.example, 0, factor, move);
-    data_.add_feature([&](size_t row) { return lag_[row]; }, lattice_.example, 0, mass * factor,
-                      move);
+    data_.add_feature(w_, lattice_.example, 0, factor, move);
+    if (mass > 0) data_.add_feature(lag_, lattice_.example, 0, mass * factor, move);
   }
 
   // Projects on the points that sum to 0 and are at least -1 at the truth and 0 elsewhere, by
@@ -212,20 +209,24 @@ class Pass {
   }
 
   // A random order defeats the processor's own prefetching. Each stage needs the one before it.
-  void prefetch_ahead(Integers coming) const {
-    if (coming.size() > 3) __builtin_prefetch(&data_.token_starts[coming[3]]);
-    if (coming.size() > 2) __builtin_prefetch(&data_.entry_starts[data_.token_starts[coming[2]]]);
-    if (coming.size() < 2) return;
-    const size_t i = coming[1];
+  [[gnu::always_inline]] void prefetch_ahead(Integers coming) const {
+    const size_t lead = data_.kind == Kind::kChain ? 1 : 3;  // steps; a classifier's are short
+    if (coming.size() <= 3 * lead) return;
+    prefetch(data_.token_starts.subspan(coming[3 * lead], 2));
+    const Example later = data_.example(coming[2 * lead]);
+    prefetch(data_.entry_starts.subspan(later.first, later.length + 1));
+    const size_t i = coming[lead];
     const Example example = data_.example(i);
     const std::span<const float> values = data_.values_of(example);
-    prefetch(std::as_bytes(values));
-    if (!data_.is_dense) {
-      prefetch(
-          std::as_bytes(data_.indices.subspan(data_.entry_starts[example.first], values.size())));
-    }
-    prefetch(std::as_bytes(blocks_.unary_of(example).cells));
-    prefetch(std::as_bytes(blocks_.transitions_of(data_, i).cells));
+    prefetch(values);
+    if (!data_.is_dense)
+      prefetch(data_.indices.subspan(data_.entry_starts[example.first], values.size()));
+    prefetch(data_.labels.subspan(example.first, example.length));
+    prefetch(data_.token_costs.subspan(example.first, example.length));
+    prefetch(data_.example_weights.subspan(i, 1));
+    prefetch(blocks_.loss.subspan(i, 1));
+    prefetch(blocks_.unary_of(example).cells);
+    prefetch(blocks_.transitions_of(data_, i).cells);
   }
 
   const FlatData& data_;

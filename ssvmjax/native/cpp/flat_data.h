@@ -129,6 +129,15 @@ struct FlatData {
     if (has_boundary && t + 1 == example.length) visit(kLastRow);
   }
 
+  // Starts to fetch the rows that a token's features have, if the table is too large to be cached.
+  [[gnu::always_inline]] void prefetch_rows(ConstTable table, size_t token) const {
+    constexpr size_t kCachedFloats = 1 << 17;
+    if (is_dense || table.cells.size() <= kCachedFloats || token >= n_tokens()) return;
+    const ConstTable rows = table.slice(first_feature_row(), table.size() - first_feature_row());
+    for (int32_t index : features(token).indices)
+      prefetch(rows[index].first(std::min<size_t>(width(), 64)));
+  }
+
   // The scores of the labels at position t.
   void score(ConstTable weights, Example example, size_t t, Row scores) const {
     const Features x = features(example.first + t);
@@ -139,26 +148,30 @@ struct FlatData {
     for_each_constant(example, t, [&](size_t row) { add_scaled(scores, 1, weights[row]); });
   }
 
-  // The transpose of `score`: adds factor times the joint feature of `parts` to target(row).
+  // The transpose of `score`: adds factor times the joint feature of `parts` to target[row].
   template <class Target>
-  void add_feature(Target target, Example example, size_t t, float factor, ConstRow parts) const {
+  void add_feature(Target& target, Example example, size_t t, float factor, ConstRow parts) const {
     const Features x = features(example.first + t);
     const size_t offset = first_feature_row();
     add_outer(
         x.values.size(), [&](size_t s) { return factor * x.values[s]; },
-        [&](size_t s) { return target(offset + x.indices[s]); }, parts);
-    for_each_constant(example, t, [&](size_t row) { add_scaled(target(row), factor, parts); });
+        [&](size_t s) { return target[offset + x.indices[s]]; }, parts);
+    for_each_constant(example, t, [&](size_t row) { add_scaled(target[row], factor, parts); });
   }
 
   // The same for a whole example. It skips the tokens whose parts are zero, as most are.
   template <class Target>
-  void add_features(Target target, Example example, float factor, ConstTable unary,
+  void add_features(Target& target, Example example, float factor, ConstTable unary,
                     ConstTable transitions) const {
     for (size_t t = 0; t < example.length; ++t) {
+      if constexpr (std::is_same_v<Target, Table>) {
+        if (t + 2 < example.length && absolute_sum(unary[t + 2]) != 0)
+          prefetch_rows(target, example.first + t + 2);
+      }
       if (absolute_sum(unary[t]) != 0) add_feature(target, example, t, factor, unary[t]);
     }
     for (size_t k = 0; k < n_transition_rows(); ++k) {
-      add_scaled(target(kTransitionRows + k), factor, transitions[k]);
+      add_scaled(target[kTransitionRows + k], factor, transitions[k]);
     }
   }
 };

@@ -3,6 +3,7 @@
 // Each checks every size and index that it relies on, so that no input can crash the process.
 
 #include "sums.h"
+#include "tables.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace ssvmjax {
@@ -113,29 +114,54 @@ void handle_pass(const FlatData& data, Call& call) {
   const Integers order = call.integers();
   const size_t n_steps = call.integer();
   const float strength = call.number();
+  const bool average = call.number() != 0;
   data.check_examples(w);
   blocks.check(data);
   require(lag.width == w.width && lag.size() == w.size(), "lag is not shaped like w");
   require(n_steps <= order.size() && all_within(order.first(n_steps), 0, data.n_examples),
           "bad order");
   Pass(data, w, lag, blocks, strength * static_cast<float>(data.n_examples))
-      .run(order.first(n_steps));
+      .run(order.first(n_steps), average);
 }
 
 void handle_rebuild(const FlatData& data, Call& call) {
   const Blocks<const float> blocks{call.table(), call.table(), call.floats(), call.floats()};
+  const Table w = call.table_in_place();
   const float lam = call.number();
-  const Table w = call.table_out();
   data.check_examples(w);
   blocks.check(data);
   call.number_out() = rebuild(data, blocks, lam, w);
 }
 
-void handle_risk(const FlatData& data, Call& call) {
+template <class T>
+void check_sizes(const Tables<T>& tables) {
+  for (size_t size :
+       {tables.lag.size(), tables.centre.size(), tables.bound.size(), tables.point.size()}) {
+    require(size == tables.w.size(), "the tables of weights differ in size");
+  }
+}
+
+void handle_measure(const FlatData& data, Call& call) {
+  const auto next = [&] { return call.table().cells; };
+  const Tables<const float> tables{next(), next(), next(), next(), next(), call.number()};
+  check_sizes(tables);
+  for (double product : measure(tables, data.n_threads).values) call.number_out() = product;
+}
+
+void handle_mix(const FlatData& data, Call& call) {
+  const auto next = [&] { return call.table_in_place().cells; };
+  const Tables<float> tables{next(), next(), next(), next(), call.table().cells, call.number()};
+  const Shares shares{call.number(), call.number(), call.number(), call.number()};
+  check_sizes(tables);
+  call.number_out() = mix(tables, shares, data.n_threads);
+}
+
+void handle_primal(const FlatData& data, Call& call) {
   const ConstTable w = call.table();
   const Surrogate surrogate = read_surrogate(call);
+  const double lam = call.number();
   data.check_examples(w);
-  call.number_out() = risk(data, w, surrogate);
+  call.number_out() = lam / 2 * squared_norm(w.cells, data.n_threads) + risk(data, w, surrogate);
 }
 
 void handle_tangent(const FlatData& data, Call& call) {
@@ -180,7 +206,9 @@ ffi::Error guarded(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
 
 SSVMJAX_HANDLER(pass);
 SSVMJAX_HANDLER(rebuild);
-SSVMJAX_HANDLER(risk);
+SSVMJAX_HANDLER(measure);
+SSVMJAX_HANDLER(mix);
+SSVMJAX_HANDLER(primal);
 SSVMJAX_HANDLER(tangent);
 SSVMJAX_HANDLER(decode);
 

@@ -22,7 +22,10 @@ class Lattice {
     example = scored;
     scores = scores_.rows(example.length, data_.width());
     potentials = potentials_.rows(example.length, data_.width());
-    for (size_t t = 0; t < example.length; ++t) data_.score(weights_, example, t, scores[t]);
+    for (size_t t = 0; t < example.length; ++t) {
+      if (t + 2 < example.length) data_.prefetch_rows(weights_, example.first + t + 2);
+      data_.score(weights_, example, t, scores[t]);
+    }
     for (size_t t = 0; t < example.length; ++t) {
       const size_t token = example.first + t;
       assign(potentials[t], [&](size_t j) {
@@ -41,10 +44,11 @@ class Lattice {
   Outcome viterbi() {
     constexpr size_t kCentreEvery = 4;  // positions; centring keeps a long sum's precision
     const size_t n = data_.n_labels, last = example.length - 1;
-    const Row arriving = arriving_.rows(1, data_.width())[0];
+    const Table arrivals = arriving_.rows(example.length, data_.width());
     path.assign(example.length, 0);
     for (size_t t = 1; t <= last; ++t) {
       const ConstRow before = potentials[t - 1];
+      const Row arriving = arrivals[t];
       fold_rows(
           arriving, -kInfinity, n, [&](size_t k) { return before[k]; },
           [&](size_t k) { return allowed_transitions[k]; },
@@ -59,7 +63,9 @@ class Lattice {
       return is_finite && top == -kInfinity && data_.is_constrained ? kNoPath : kOverflow;
     }
     path[last] = find(potentials[last], n, top);
-    for (size_t t = last; t > 0; --t) path[t - 1] = best_predecessor(potentials[t - 1], path[t]);
+    for (size_t t = last; t > 0; --t) {
+      path[t - 1] = best_predecessor(potentials[t - 1], path[t], arrivals[t][path[t]]);
+    }
     return kFound;
   }
 
@@ -105,15 +111,17 @@ class Lattice {
     allowed_transitions = allowed;
   }
 
-  size_t best_predecessor(ConstRow before, size_t label) const {
-    size_t best = 0;
-    float top = -kInfinity;
+  // The label before `label` by which it was reached with this maximum. Most often, the best one.
+  size_t best_predecessor(ConstRow before, size_t label, float maximum) const {
+    const auto reaches = [&](size_t k) {
+      return before[k] + allowed_transitions[k][label] == maximum;
+    };
+    const size_t likeliest = find(before, data_.n_labels, highest(before));
+    if (reaches(likeliest)) return likeliest;
     for (size_t k = 0; k < data_.n_labels; ++k) {
-      const float value = before[k] + allowed_transitions[k][label];
-      best = value > top ? k : best;
-      top = value > top ? value : top;
+      if (reaches(k)) return k;
     }
-    return best;
+    return 0;
   }
 
   const FlatData& data_;

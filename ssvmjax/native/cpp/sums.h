@@ -1,59 +1,30 @@
 // The work that goes over all the examples at fixed weights, which threads share.
-//
-// The examples are cut into chunks by the size of the problem alone, and the chunks' sums are added
-// in order. So no result depends on how many threads there are.
 #pragma once
 
-#include <atomic>
-#include <future>
-#include <numeric>
-
 #include "bcfw.h"
+#include "chunks.h"
 #include "forward_backward.h"
 
 namespace ssvmjax {
 
 enum class Surrogate { kHinge, kCrf, kSoftmaxMargin };
 
-inline constexpr size_t kMostChunks = 256;
 inline constexpr size_t kChunkWork = 1 << 21;  // multiplications; less is not worth a thread
-inline constexpr size_t kWorkPerWeight = 32;   // that pays for a chunk's own copy of the weights
+inline constexpr size_t kWorkPerWeight = 24;   // that pays for a chunk's own copy of the weights
 
 // How many chunks to make, if each token meets the transitions `sweeps` times.
 inline size_t count_chunks(const FlatData& data, size_t sweeps, size_t private_floats = 0) {
   const size_t rows = data.n_entries() + data.n_tokens() * (1 + sweeps * data.n_transition_rows());
-  const size_t least = std::max(kChunkWork, kWorkPerWeight * private_floats);
-  return std::bit_floor(std::clamp<size_t>(rows * data.width() / least, 1, kMostChunks));
+  return count_chunks(rows * data.width(), std::max(kChunkWork, kWorkPerWeight * private_floats));
 }
 
-// Calls work(chunk, first, end) for each chunk and its range of examples.
-template <class Work>
-void run_chunks(const FlatData& data, size_t n_chunks, Work work) {
-  std::atomic<size_t> next = 0;
-  const auto take_chunks = [&] {
-    for (size_t chunk; (chunk = next++) < n_chunks;) {
-      work(chunk, chunk * data.n_examples / n_chunks, (chunk + 1) * data.n_examples / n_chunks);
-    }
-  };
-  std::vector<std::future<void>> helpers;
-  for (size_t thread = 1; thread < std::min(data.n_threads, n_chunks); ++thread) {
-    helpers.push_back(std::async(take_chunks));
-  }
-  take_chunks();
-  for (auto& helper : helpers) helper.get();
-}
-
-// The mean of what add_chunk(first, end) returns, over all the examples.
+// The mean of what add_chunk(chunk, first, end) returns, over all the examples.
 template <class AddChunk>
-float mean_over_examples(const FlatData& data, size_t n_chunks, AddChunk add_chunk) {
-  std::vector<double> totals(n_chunks);
-  run_chunks(data, n_chunks, [&](size_t chunk, size_t first, size_t end) {
-    totals[chunk] = add_chunk(chunk, first, end);
-  });
-  return static_cast<float>(std::accumulate(totals.begin(), totals.end(), 0.0) / data.n_examples);
+double mean_over_examples(const FlatData& data, size_t n_chunks, AddChunk add_chunk) {
+  return sum_chunks(data.n_examples, n_chunks, data.n_threads, add_chunk) / data.n_examples;
 }
 
-// A dual point. add_chunk(target, first, end) adds joint features to the rows target(row) and
+// A dual point. add_chunk(target, first, end) adds joint features to the table `target` and
 // returns a sum of losses. This leaves the features' sum over lam n in w, and returns the mean
 // loss.
 template <class AddChunk>
@@ -65,7 +36,7 @@ float sum_dual_point(const FlatData& data, size_t sweeps, float lam, Table w, Ad
       mean_over_examples(data, n_chunks, [&](size_t chunk, size_t first, size_t end) {
         if (chunk == 0) std::ranges::fill(w.cells, 0.f);
         if (chunk > 0) sums[chunk] = room[chunk].rows(w.size(), w.width);
-        return add_chunk([sum = sums[chunk]](size_t row) { return sum[row]; }, first, end);
+        return add_chunk(sums[chunk], first, end);
       });
   const float scale = static_cast<float>(1 / (double{lam} * data.n_examples));
   assign(w.cells, [&](size_t j) {
@@ -78,7 +49,7 @@ float sum_dual_point(const FlatData& data, size_t sweeps, float lam, Table w, Ad
 
 // The dual point of the blocks, summed afresh.
 inline float rebuild(const FlatData& data, Blocks<const float> blocks, float lam, Table w) {
-  return sum_dual_point(data, 0, lam, w, [&](auto target, size_t first, size_t end) {
+  return sum_dual_point(data, 0, lam, w, [&](Table target, size_t first, size_t end) {
     double loss = 0;
     for (size_t i = first; i < end; ++i) {
       const Example example = data.example(i);
@@ -92,7 +63,7 @@ inline float rebuild(const FlatData& data, Blocks<const float> blocks, float lam
 }
 
 // The mean of the examples' terms in the objective.
-inline float risk(const FlatData& data, ConstTable w, Surrogate surrogate) {
+inline double risk(const FlatData& data, ConstTable w, Surrogate surrogate) {
   return mean_over_examples(data, count_chunks(data, 1), [&](size_t, size_t first, size_t end) {
     Lattice lattice(data, w);
     ForwardBackward sums(data);
@@ -115,7 +86,7 @@ inline float risk(const FlatData& data, ConstTable w, Surrogate surrogate) {
 // The dual point of the plane that touches a smooth surrogate at the weights w.
 inline float tangent(const FlatData& data, ConstTable w, Surrogate surrogate, float lam,
                      Table out) {
-  return sum_dual_point(data, 3, lam, out, [&](auto target, size_t first, size_t end) {
+  return sum_dual_point(data, 3, lam, out, [&](Table target, size_t first, size_t end) {
     Lattice lattice(data, w);
     ForwardBackward sums(data);
     double total = 0;
@@ -143,18 +114,20 @@ inline float tangent(const FlatData& data, ConstTable w, Surrogate surrogate, fl
 
 // The best label of each token, or else its example's `Outcome`.
 inline void decode(const FlatData& data, ConstTable w, std::span<int32_t> labels) {
-  run_chunks(data, count_chunks(data, 1), [&](size_t, size_t first, size_t end) {
-    Lattice lattice(data, w);
-    for (size_t i = first; i < end; ++i) {
-      const Example example = data.example(i);
-      lattice.score(example, /*with_costs=*/false);
-      const int32_t outcome = lattice.viterbi();
-      for (size_t t = 0; t < example.length; ++t) {
-        labels[example.first + t] =
-            outcome == kFound ? static_cast<int32_t>(lattice.path[t]) : outcome;
-      }
-    }
-  });
+  sum_chunks(data.n_examples, count_chunks(data, 1), data.n_threads,
+             [&](size_t, size_t first, size_t end) {
+               Lattice lattice(data, w);
+               for (size_t i = first; i < end; ++i) {
+                 const Example example = data.example(i);
+                 lattice.score(example, /*with_costs=*/false);
+                 const int32_t outcome = lattice.viterbi();
+                 for (size_t t = 0; t < example.length; ++t) {
+                   labels[example.first + t] =
+                       outcome == kFound ? static_cast<int32_t>(lattice.path[t]) : outcome;
+                 }
+               }
+               return 0;
+             });
 }
 
 }  // namespace ssvmjax

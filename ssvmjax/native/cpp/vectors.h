@@ -116,12 +116,16 @@ void assign(Row row, Entries entries) {
   for (size_t j = 0; j < row.size(); j += kLanes) store(row, j, entries(j));
 }
 
-// The sum of entries(j) over a row of this size.
+// The sum of entries(j) over a row of this size. Four running totals hide an addition's latency.
 template <class Entries>
 float sum(size_t size, Entries entries) {
-  Vec total{};
-  for (size_t j = 0; j < size; j += kLanes) total += entries(j);
-  return sum(total);
+  Vec totals[4]{};
+  size_t j = 0;
+  for (; j + 4 * kLanes <= size; j += 4 * kLanes) {
+    for (size_t v = 0; v < 4; ++v) totals[v] += entries(j + v * kLanes);
+  }
+  for (; j < size; j += kLanes) totals[0] += entries(j);
+  return sum((totals[0] + totals[1]) + (totals[2] + totals[3]));
 }
 
 inline float dot(ConstRow a, ConstRow b) {
@@ -203,11 +207,15 @@ void add_outer(size_t n, Factor factor, RowOf row, ConstRow direction) {
   });
 }
 
-inline void prefetch(std::span<const std::byte> bytes) {
-  constexpr size_t kCacheLine = 64, kMostBytes = 4096;
+// Starts to fetch some values into the cache. Unless it is inlined, GCC drops it as useless.
+template <class T>
+[[gnu::always_inline]] inline void prefetch(std::span<T> values) {
+  constexpr size_t kCacheLine = 64, kMostBytes = 8192;
+  const std::span<const std::byte> bytes = std::as_bytes(values);
   for (size_t i = 0; i < std::min(bytes.size(), kMostBytes); i += kCacheLine) {
     __builtin_prefetch(&bytes[i]);
   }
+  if (!bytes.empty()) __builtin_prefetch(&bytes.back());
 }
 
 }  // namespace ssvmjax

@@ -7,7 +7,7 @@ problem's gap is the gap of the pass plus ``kappa^2 / (2 lam) |w - centre|^2``; 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
@@ -16,6 +16,7 @@ from ssvmjax.packing.param_layout import Weights
 from ssvmjax.solvers.common.dual import Number
 from ssvmjax.utils import trees
 
+_WARM_KAPPA = 3.0  # in units of lam: how firmly a guess holds the first pass
 _BALANCED = (0.25, 1.0)  # the proximal term's share of the gap, over the pass's own
 _KAPPA_RANGE = (0.1, 1e5)  # in units of lam
 _STRIDE_RANGE = (0.02, math.log(1.5))
@@ -41,34 +42,55 @@ class Proximal(NamedTuple):
     least_gap: Number
 
 
-def start(centre: Weights, kappa: Number) -> Proximal:
-    """A term that is about to be tuned."""
-    stride, pace, gap = (jnp.full_like(kappa, v) for v in (_STRIDE_RANGE[1], 1, jnp.inf))
+# The rules below take the module `xp`, so that the native engine can run them in NumPy.
+
+
+def start(centre: Weights, lam: Number, *, is_guess: bool, earlier: Any, xp: Any = jnp) -> Proximal:
+    """A term that is about to be tuned. `earlier` is the `BCFWState` of a warm start, or None."""
+    # With no guess, kappa is 0 until the first pass has ended: steps alone are then plain BCFW.
+    kappa = _WARM_KAPPA * lam if is_guess else xp.zeros_like(lam)
+    if earlier is not None and earlier.proximal is not None:
+        kappa = xp.where(earlier.lam == lam, earlier.proximal.kappa, kappa)
+    stride, pace, gap = (xp.full_like(kappa, v) for v in (_STRIDE_RANGE[1], 1, xp.inf))
     return Proximal(centre, kappa, stride, pace, gap)
 
 
 def advance(term: Proximal, average: Weights, gap: Number, lam: Number, passes: Array) -> Proximal:
-    """The term for the next pass, given this pass's average weights and summed block gaps."""
+    """The term for the next pass, given this pass's average weights and mean block gap."""
     move = trees.sub(average, term.centre)
-    residual = term.kappa / lam * term.kappa / 2 * trees.dot(move, move)
+    term = tune(term, trees.dot(move, move), gap, lam, passes)
+    return term._replace(centre=trees.add_scale(term.centre, term.pace, move))
+
+
+def tune(
+    term: Proximal, squared_move: Number, gap: Number, lam: Number, passes: Array, xp: Any = jnp
+) -> Proximal:
+    """The term's numbers for the next pass, given ``|average - centre|^2``."""
+    residual = term.kappa / lam * term.kappa / 2 * squared_move
     up, down = residual < _BALANCED[0] * gap, residual > _BALANCED[1] * gap
     direction = up.astype(lam.dtype) - down.astype(lam.dtype)
     # On tens of examples a fixed stride makes kappa swing for ever, so halve it at each reversal.
-    size = jnp.abs(term.stride) * jnp.where(direction * term.stride < 0, 0.5, 1.2)
-    stride = direction * jnp.clip(size, *_STRIDE_RANGE)
+    size = xp.abs(term.stride) * xp.where(direction * term.stride < 0, 0.5, 1.2)
+    stride = direction * xp.clip(size, *_STRIDE_RANGE)
     # Slower swings survive that, so in a long run the tuning dies down.
-    change = stride * jnp.minimum(_TUNED_PASSES / passes.astype(lam.dtype), 1) ** 3
-    kappa = jnp.clip(term.kappa * jnp.exp(change), _KAPPA_RANGE[0] * lam, _KAPPA_RANGE[1] * lam)
-    kappa = jnp.where(term.kappa > 0, kappa, lam)
+    change = stride * xp.minimum(_TUNED_PASSES / passes.astype(lam.dtype), 1) ** 3
+    kappa = xp.clip(term.kappa * xp.exp(change), _KAPPA_RANGE[0] * lam, _KAPPA_RANGE[1] * lam)
     # The full pace is quickest on thousands of examples, but on fewer it ends in a cycle.
     improved = gap + residual < term.least_gap
-    pace = jnp.where(improved, term.pace, jnp.maximum(_SLOWING * term.pace, _SLOWEST))
-    centre = trees.add_scale(term.centre, pace, move)
-    stride = jnp.where(up | down, stride, term.stride)
-    return Proximal(centre, kappa, stride, pace, jnp.minimum(gap + residual, term.least_gap))
+    return term._replace(
+        kappa=xp.where(term.kappa > 0, kappa, lam).astype(lam.dtype),
+        stride=xp.where(up | down, stride, term.stride).astype(lam.dtype),
+        pace=xp.where(improved, term.pace, xp.maximum(_SLOWING * term.pace, _SLOWEST)),
+        least_gap=xp.minimum(gap + residual, term.least_gap),
+    )
+
+
+def shares(term: Proximal, lam: Number) -> tuple[Number, Number]:
+    """How much of the dual point's weights, and of the centre, the proximal problem's are."""
+    return lam / (lam + term.kappa), term.kappa / (lam + term.kappa)
 
 
 def weights(term: Proximal, dual_w: Weights, lam: Number) -> Weights:
     """The weights of the proximal problem at the dual point whose own weights are `dual_w`."""
-    pull = term.kappa / (lam + term.kappa)
-    return trees.add(trees.scale(lam / (lam + term.kappa), dual_w), trees.scale(pull, term.centre))
+    of_dual, of_centre = shares(term, lam)
+    return trees.add(trees.scale(of_dual, dual_w), trees.scale(of_centre, term.centre))

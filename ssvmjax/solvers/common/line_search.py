@@ -1,6 +1,7 @@
 """Line searches on the dual. Shapes: B directions, one for each example of a batch."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ _Number = Float[Array, ""]
 
 def line_search(slope: _Number, curvature: _Number) -> _Number:
     """The ``t`` in [0, 1] that maximises ``t slope - t^2 curvature / 2``."""
-    step = _best_step(slope, curvature)
+    step = best_step(slope, curvature)
     # XLA may recompute a cheap value for each of its users, rounding differently each time. Parts
     # and loss would then move by different steps, and the dual would be no bound. What comes out
     # of a loop, here of one turn or none, is computed once.
@@ -50,9 +51,10 @@ def search_blocks(
     return shared * gamma, update.scale(shared)
 
 
-def _best_step(slope: _Number, curvature: _Number) -> _Number:
-    step = jnp.minimum(slope / jnp.maximum(curvature, jnp.finfo(curvature.dtype).tiny), 1)
-    return jnp.where(slope > 0, step, 0)
+def best_step(slope: _Number, curvature: _Number, xp: Any = jnp) -> Any:
+    """`line_search` for a step that is used once, in JAX or in NumPy."""
+    step = xp.minimum(slope / xp.maximum(curvature, xp.finfo(curvature.dtype).tiny), 1)
+    return xp.where(slope > 0, step, 0)
 
 
 def _step_sizes(batch: Batch, slopes: PerExample, directions: Weights) -> PerExample:
@@ -72,7 +74,7 @@ def _step_sizes(batch: Batch, slopes: PerExample, directions: Weights) -> PerExa
         move = jnp.clip(steps + length * gradient / norms, 0, 1) - steps
         change = gram_times(move)
         curvature = jnp.sum(move * change)
-        t = _best_step(jnp.sum(move * gradient), curvature)
+        t = best_step(jnp.sum(move * gradient), curvature)
         length = jnp.where(curvature > 0, jnp.sum(move * move * norms) / curvature, 1)
         return steps + t * move, gradient - t * change, length
 

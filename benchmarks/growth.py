@@ -12,6 +12,7 @@ import psutil
 import scipy.sparse
 
 import ssvmjax
+from benchmarks import decoder_growth
 from benchmarks.timing import machine
 
 BASE = {"examples": 4000, "length": 20, "features": 100_000, "labels": 20}
@@ -71,7 +72,8 @@ def main() -> None:
             base = base or figures
             cells = (f"{v:,.0f} ({v / b:.1f}x)" for v, b in zip(figures, base, strict=True))
             print(f"| {name} |", " | ".join(cells), "|", flush=True)
-        print(f"\nA fit on CoNLL-2000 adds {pool.submit(measure_conll2000).result():.0f} MB.")
+        print(f"\nA fit on CoNLL-2000 adds {pool.submit(measure_conll2000).result():.0f} MB.\n")
+    decoder_growth.main()
 
 
 if __name__ == "__main__":

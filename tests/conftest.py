@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ssvmjax
+from ssvmjax.native import library
 
 # The tests spend most of their time compiling small programs, in two processes at once. JAX 0.10
 # has an older code generator that is three times quicker at that, when it does not optimise.
@@ -32,6 +33,14 @@ def _optimize_only_long_runs(request):
 @pytest.fixture
 def optimized():
     """Compile as users do: for a test that runs long, or that is about the compiled code."""
+
+
+@pytest.fixture
+def native(monkeypatch):
+    """For a test of the native engine. Without its library, the test skips or fails."""
+    monkeypatch.delenv("SSVMJAX_KERNELS", raising=False)
+    if reason := library.load_library():
+        (pytest.fail if os.environ.get("SSVMJAX_REQUIRE_NATIVE") else pytest.skip)(reason)
 
 
 @pytest.fixture

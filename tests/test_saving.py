@@ -17,8 +17,8 @@ import ssvmjax
 from ssvmjax import models
 from ssvmjax.core import model as core_model
 from ssvmjax.utils import archive
-from tests import reference
-from tests.cases import collect
+from tests.support import reference
+from tests.support.cases import collect
 
 # Saved files hold these names. A new field needs a default, and none may be renamed or dropped.
 FIELDS = {
@@ -93,7 +93,7 @@ def test_a_built_in_model_comes_back_equal(model, path):
 
 
 def test_every_constructor_is_covered():
-    """A new model needs a case in `tests/cases`, or a place in `BUILT_IN`."""
+    """A new model needs a case in `tests/support/cases`, or a place in `BUILT_IN`."""
     for name in set(models.__all__) - {"custom"}:
         made = typing.get_type_hints(getattr(models, name)).get("return")
         if isinstance(made, type) and issubclass(made, ssvmjax.Model):

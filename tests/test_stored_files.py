@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 import ssvmjax
-from tests.reference import flat
 from tests.support import stored
+from tests.support.reference import flat
 
 FORMAT_1 = stored.FOLDER / "format_1"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())

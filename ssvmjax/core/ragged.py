@@ -18,6 +18,8 @@ from ssvmjax.utils import memory, validation
 
 Integers: TypeAlias = NDArray[Any]  # of an integer type
 
+_LARGE_EXAMPLE = 512  # values; examples this large are quicker to copy one by one
+
 
 class Example(NamedTuple):
     """One prepared example, or a stack of padded ones. `y` is None at prediction."""
@@ -83,14 +85,17 @@ class Column:
         `shape` starts with the number of examples, which may be more than there are `rows`.
         """
         sizes, values, varying = self.sizes[rows], self.values, self.sizes.shape[1]
-        if len(rows) < len(self.sizes):
-            values = values[_ranges(self.starts[rows], sizes.prod(axis=1))]
-        if not varying and values.shape == tuple(shape):
+        if not varying and len(rows) == len(values) and values.shape == tuple(shape):
             return values
+        stack = memory.padded_zeros(shape[0], list(shape[1:]), values.dtype)
+        if values.size > _LARGE_EXAMPLE * len(self.sizes):
+            for padded, array in zip(stack, map(self.__getitem__, rows), strict=False):
+                padded[tuple(map(slice, array.shape))] = array
+            return stack
+        values = values[_ranges(self.starts[rows], sizes.prod(axis=1))]
         is_real = np.ones((len(rows), *shape[1 : 1 + varying]), bool)
         for axis, places in enumerate(np.indices(is_real.shape[1:], sparse=True)):
             is_real &= places < sizes[:, axis].reshape(-1, *[1] * varying)
-        stack = memory.padded_zeros(shape[0], list(shape[1:]), values.dtype)
         used: Any = (slice(len(rows)), ..., *map(slice, values.shape[1:]))
         stack[used][is_real] = values
         return stack

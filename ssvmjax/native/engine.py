@@ -94,7 +94,8 @@ class NativeBCFW(_NativeEngine):
 
     def start(self, lam: float, guess: Table | None, earlier: Any) -> tuple[BCFWState, Number]:
         lam32: Any = np.float32(lam)
-        zeros, zero = self.from_params(None), np.float32(0)
+        zero: Any = np.float32(0)
+        zeros = self.from_params(None)
         blocks, earlier = flat_blocks(earlier, self._examples, self._data, self._layout)
         centre = zeros if guess is None else guess
         # The handlers write in place, so these must be copies that XLA owns.
@@ -104,7 +105,7 @@ class NativeBCFW(_NativeEngine):
         count: Any = np.int32(0)
         state = BCFWState(
             lam32, w, lag, count, count, (blocks,), DualPoint(bound, zero), zero, term, None
-        )  # type: ignore[arg-type]
+        )
         if guess is not None:
             self._point, loss = _rebuild(self._data, blocks, self._point, lam32)
             state = self._mix(state, np.float32(loss), pace=zero, step=zero + 1)

@@ -269,9 +269,9 @@ def _join_features(matrices: list[Any], drop_zeros: bool) -> _Entries:
         return _Entries(starts, indices, values, columns, is_dense=False)
     values, columns, starts = table.ravel(), np.arange(n_columns), np.arange(n_rows + 1) * n_columns
     if drop_zeros and np.count_nonzero(is_stored := values != 0) < _MOSTLY_NONZERO * len(values):
-        places = np.flatnonzero(is_stored)
-        indices = places.astype(np.int32) % np.int32(n_columns)
-        return _Entries(np.searchsorted(places, starts), indices, values[places], columns, False)
+        places, counts = np.flatnonzero(is_stored), is_stored.reshape(table.shape).sum(1, np.int32)
+        indices = places - np.repeat(starts[:-1], counts)
+        return _Entries(offsets(counts), indices, values[places], columns, is_dense=False)
     return _Entries(starts, columns, values, columns, is_dense=True)
 
 

@@ -50,8 +50,8 @@ def run_steps(
 ) -> tuple[Table, Table, Blocks]:
     """BCFW's steps on the first `n_steps` examples of `order`. A `mass` of 0 keeps no average."""
     state, structure = jax.tree.flatten((w, lag, blocks))
-    state = _call_in_place("pass", data, state, (order, n_steps, strength, mass), n_numbers=0)
-    w, lag, blocks = jax.tree.unflatten(structure, state)
+    updated = _call_in_place("pass", data, state, (order, n_steps, strength, mass), n_numbers=0)
+    w, lag, blocks = jax.tree.unflatten(structure, updated)
     return w, lag, blocks
 
 

@@ -112,13 +112,13 @@ inline Vec exp(Vec x) {
 
 // row[j] = entries(j), a vector at a time.
 template <class Entries>
-void assign(Row row, Entries entries) {
+[[gnu::always_inline]] inline void assign(Row row, Entries entries) {
   for (size_t j = 0; j < row.size(); j += kLanes) store(row, j, entries(j));
 }
 
 // The sum of entries(j) over a row of this size. Four running totals hide an addition's latency.
 template <class Entries>
-float sum(size_t size, Entries entries) {
+[[gnu::always_inline]] inline float sum(size_t size, Entries entries) {
   Vec totals[4]{};
   size_t j = 0;
   for (; j + 4 * kLanes <= size; j += 4 * kLanes) {
@@ -159,7 +159,7 @@ inline size_t find(ConstRow row, size_t n, float value) {
 
 // Calls block<N>(j) for runs of N vectors that cover a row. Each run fits in the registers.
 template <class Block>
-void for_each_block(size_t width, Block block) {
+[[gnu::always_inline]] inline void for_each_block(size_t width, Block block) {
   size_t j = 0;
   for (; j + 4 * kLanes <= width; j += 4 * kLanes) block.template operator()<4>(j);
   const size_t rest = (width - j) / kLanes;

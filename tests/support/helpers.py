@@ -1,0 +1,45 @@
+"""Small helpers of several test files."""
+
+import re
+
+import jax
+import numpy as np
+
+from tests.support.reference import flat
+
+
+def scanned(solver, data, lam, order):
+    def step(state, indices):
+        return solver.step(state, data, indices)
+
+    return jax.lax.scan(step, solver.init(data, lam), order)
+
+
+def close(dtype, scale=1.0):
+    tolerance = 200 * np.finfo(dtype).eps
+    return {"rtol": tolerance, "atol": tolerance * max(scale, 1)}
+
+
+def among(y, outputs):
+    return any(np.array_equal(flat(y), flat(output)) for output in outputs)
+
+
+# At 0 every output ties.
+SCALES = (0.0, 0.3, 1.0, 1.0, 30.0)
+
+
+def number(pattern, text):
+    return float(re.search(pattern, text)[1])
+
+
+SAMPLE = """\
+#begin document (story); part 000
+story 0 0 Zoë NNP (1)
+story 0 1 met VBD -
+story 0 2 her PRP$ (12|(1)
+story 0 3 brother NN 12)
+
+story 0 0 He PRP (12)
+story 0 1 # SYM -
+#end document
+"""

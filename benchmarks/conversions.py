@@ -12,6 +12,7 @@ import tempfile
 import numpy as np
 
 N_LABELS, N_FEATURES, C, C2 = 3, 4, 0.1, 2.0
+LABEL_EDGES = [(0, 1), (1, 2)]
 
 
 def problem():
@@ -20,35 +21,81 @@ def problem():
     return [np.eye(N_FEATURES)[y] + rng.normal(size=(len(y), N_FEATURES)) for y in ys], ys
 
 
-def train_pystruct() -> None:
-    from pystruct.learners import OneSlackSSVM
-    from pystruct.models import ChainCRF
+def pystruct_problems():
+    """The data for each of pystruct's models, as pystruct takes it."""
+    rng, (xs, ys) = np.random.RandomState(1), problem()
+    paths = [np.column_stack([np.arange(len(y) - 1), np.arange(1, len(y))]) for y in ys]
+    graphs = list(zip(xs, paths))  # noqa: B905
+    rows, labels = np.concatenate(xs), np.concatenate(ys)
+    grids = rng.randint(N_LABELS, size=(10, 2, 1)).repeat(3, axis=2)
+    return {
+        "BinaryClf": (rows, np.where(labels > 0, 1, -1)),
+        "MultiClassClf": (rows, labels),
+        "MultiLabelClf": (rows, (rows[:, :3] + rng.normal(size=(len(rows), 1)) > 0).astype(int)),
+        "ChainCRF": (xs, ys),
+        "GraphCRF(directed=True)": (graphs, ys),
+        "GraphCRF": (graphs, ys),
+        "EdgeFeatureGraphCRF": ([(x, e, rng.normal(size=(len(e), 2))) for x, e in graphs], ys),
+        "GridCRF": (np.eye(N_FEATURES)[grids] + rng.normal(size=(10, 2, 3, N_FEATURES)), grids),
+    }
 
-    xs, ys = problem()
-    learner = OneSlackSSVM(ChainCRF(), C=C, tol=1e-5).fit(xs, ys)
-    predicted = [y.tolist() for y in learner.predict(xs)]
-    print(json.dumps([learner.w.tolist(), learner._objective(xs, ys), predicted]))
+
+def train_pystruct() -> None:
+    from pystruct import learners, models
+
+    exact = {"inference_method": "max-product"}
+    built = {
+        "BinaryClf": models.BinaryClf(),
+        "MultiClassClf": models.MultiClassClf(),
+        "MultiLabelClf": models.MultiLabelClf(edges=np.array(LABEL_EDGES), **exact),
+        "ChainCRF": models.ChainCRF(),
+        "GraphCRF(directed=True)": models.GraphCRF(directed=True, **exact),
+        "GraphCRF": models.GraphCRF(**exact),
+        "EdgeFeatureGraphCRF": models.EdgeFeatureGraphCRF(**exact),
+        "GridCRF": models.GridCRF(inference_method="ad3"),
+    }
+    objectives = {}
+    for name, (xs, ys) in pystruct_problems().items():
+        learner = learners.OneSlackSSVM(built[name], C=C, tol=1e-4, max_iter=2000).fit(xs, ys)
+        objectives[name] = learner._objective(xs, ys)
+    print(json.dumps(objectives))
+
+
+def recipe(name: str, xs, ys):
+    """Our model and data for one of pystruct's problems."""
+    from ssvmjax import models
+
+    sizes, undirected = (
+        (N_LABELS, N_FEATURES),
+        {"bias": False, "symmetric": True, "triangular": True},
+    )
+    if name == "GridCRF":
+        xs = [(x.reshape(-1, N_FEATURES), models.grid_edges(*x.shape[:2])) for x in xs]
+        return models.graph(*sizes, decoder="lp", **undirected), xs, [y.ravel() for y in ys]
+    if name == "MultiLabelClf":
+        return models.multilabel(*sizes, edges=LABEL_EDGES, bias=False), 2 * xs, ys
+    if name == "BinaryClf":
+        return models.binary(N_FEATURES, bias=False), xs, ys > 0
+    model = {
+        "MultiClassClf": models.multiclass(*sizes, bias=False),
+        "ChainCRF": models.chain(*sizes, bias=False, boundary=False),
+        "GraphCRF(directed=True)": models.graph(*sizes, bias=False),
+        "GraphCRF": models.graph(*sizes, **undirected),
+        "EdgeFeatureGraphCRF": models.graph(*sizes, 2, bias=False),
+    }[name]
+    return model, xs, ys
 
 
 def compare_pystruct(python: str) -> None:
     import ssvmjax
-    from ssvmjax.sklearn import ChainSVM
 
-    printed = subprocess.check_output([python, __file__, "train-pystruct"])
-    w, objective, predicted = json.loads(printed.splitlines()[-1])
-    xs, ys = problem()
-    lam, cut = 1 / (C * len(xs)), N_LABELS * N_FEATURES
-    svm = ChainSVM(lam=lam, bias=False, boundary=False, tol=1e-5).fit(xs, ys)
-    params = {
-        "weights": np.reshape(w[:cut], (N_LABELS, N_FEATURES)),
-        "transitions": np.reshape(w[cut:], (N_LABELS, N_LABELS)),
-    }
-    converted = ssvmjax.objective(svm.model_, params, xs, ys, lam=lam)
-    same = ssvmjax.metrics.token_accuracy(predicted, ssvmjax.predict(svm.model_, params, xs))
-    distance = max(np.abs(params[name] - svm.params_[name]).max() for name in params)
-    print(f"pystruct's objective times lam: {lam * objective:.5f}; ours at its w: {converted:.5f}")
-    print(f"our optimum: {svm.primal_ - svm.gap_:.5f} to {svm.primal_:.5f}")
-    print(f"the weights differ by at most {distance:.4f}; at its w, {same:.0%} of labels agree")
+    printed = subprocess.check_output([python, "-W", "ignore", __file__, "train-pystruct"])
+    objectives = json.loads(printed.splitlines()[-1])
+    print("| pystruct's model | its objective times lam | our optimum |\n|---|---|---|")
+    for name, (xs, ys) in pystruct_problems().items():
+        lam = 1 / (C * len(ys))
+        ours = ssvmjax.fit(*recipe(name, xs, ys), lam=lam, tol=2e-5, max_passes=5000)
+        print(f"| `{name}` | {lam * objectives[name]:.5f} | {ours.dual:.5f} to {ours.primal:.5f} |")
 
 
 def compare_crfsuite() -> None:

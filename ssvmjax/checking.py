@@ -97,7 +97,7 @@ def check_model(
     >>> ssvmjax.check_model(ssvmjax.models.binary(n_features=1), [[-1.0], [2.0]], [0, 1], trials=4)
     """
     trials = validation.integer("trials", trials, least=2)
-    key = jax.random.key(validation.integer("seed", seed, least=0))
+    key = trees.make_key(validation.integer("seed", seed, least=0))
     keys = jax.random.split(key, trials)
     examples = prepare(model, xs, require_outputs(ys))
     packed = pad(model, examples, example_weights(examples, None), bucket=True)

@@ -18,6 +18,28 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 
+# What `make test-quick` runs: a path through every package, in under two minutes.
+_QUICK_FILES = """
+    core/test_nonnegative io/ metrics/ models/test_chain native/test_choice packing/test_bad_input
+    packing/test_pack sklearn/test_estimators solvers/test_own_solver training/test_fit
+    training/test_path training/test_user_code utils/ test_public_api test_saving
+""".split()  # noqa: SIM905
+_QUICK_TESTS = (
+    "enumeration[chain",
+    "logistic_regression",
+    "pickled",
+    "saved",
+    "qp_solvers_optimum",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        in_file = item.nodeid.removeprefix("tests/").startswith(tuple(_QUICK_FILES))
+        if in_file or any(part in item.name for part in _QUICK_TESTS):
+            item.add_marker(pytest.mark.quick)
+
+
 @pytest.fixture(params=[np.float32, np.float64], ids=["float32", "float64"])
 def dtype(request):
     with jax.enable_x64(request.param is np.float64):

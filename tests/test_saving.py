@@ -254,3 +254,11 @@ def test_a_path_may_start_at_home_and_nan_replaces_nothing(tmp_path, monkeypatch
         ssvmjax.save("~/model.npz", model, {"weights": np.full(1, np.nan)})
     assert (tmp_path / "model.npz").exists()
     assert ssvmjax.load("~/model.npz")[1]["weights"].tolist() == [1]
+
+
+def test_an_array_that_claims_more_than_it_holds_is_refused_unallocated(path):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
+    np.lib.format.write_array_header_1_0(member := io.BytesIO(), header)
+    rewrite(path, members={"params['weights'].npy": member.getvalue()})
+    with pytest.raises(ValueError, match=r"damaged.*claims the shape \(1000000, 1000000\)"):
+        ssvmjax.load(path)

@@ -16,6 +16,16 @@ def violation(model: Model, scores: Scores, x: Input, y_true: Output) -> tuple[P
     return jax.lax.stop_gradient((difference, jnp.asarray(loss, trees.float_dtype(scores))))
 
 
+def score_parts(scores: Scores, parts: Parts) -> Loss:
+    """``<scores, parts>``, in which the score of a part that is not used may be infinite."""
+    return trees.dot(jax.tree.map(lambda s, p: jnp.where(p == 0, 0, s), scores, parts), parts)
+
+
+def widen(scores: Scores) -> Scores:
+    """The scores in float32 at least. A sum in a narrower type soon stops growing."""
+    return trees.cast(scores, trees.float_dtype(scores))
+
+
 @trees.full_precision
 def hinge(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss:
     """The structured hinge of one example: ``max_y [loss(y_true, y) + score(y)] - score(y_true)``.
@@ -32,8 +42,9 @@ def hinge(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss:
     >>> float(ssvmjax.hinge(model, jnp.array([2.0, 1.5, 0.0]), None, 0))
     0.5
     """
+    scores = widen(scores)
     model, y_true = complete_truth(model, scores, x, y_true)
     difference, loss = violation(model, scores, x, y_true)
-    value = loss - trees.dot(scores, difference)
+    value = loss - score_parts(scores, difference)
     # The truth is always a candidate, even if an approximate oracle misses it.
     return jnp.where(value < 0, 0, value)

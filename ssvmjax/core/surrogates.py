@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from ssvmjax.core.hinge import hinge
+from ssvmjax.core.hinge import hinge, score_parts, widen
 from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Input, Loss, Model, ModelView, Output, Parts, Scores
 from ssvmjax.utils import trees
@@ -40,7 +40,7 @@ class Surrogate(ModelView):
         moves = jax.vmap(lambda y: trees.sub(trees.cast_like(self.parts(x, y), truth), truth))(
             rivals
         )
-        leads = jax.vmap(trees.dot, (None, 0))(scores, moves)
+        leads = jax.vmap(score_parts, (None, 0))(scores, moves)
         losses = jax.vmap(lambda y: self.loss(x, y_true, y))(rivals).astype(leads.dtype)
 
         def mix(weights: _PerRival) -> Parts:
@@ -100,7 +100,7 @@ class SoftmaxMargin(Surrogate):
     def oracle(self, scores: Scores, x: Input, y_true: Output) -> _Plane:
         value, parts = self.soft_maximum(scores, x, y_true)
         # The plane's height at zero is the expected loss plus the entropy.
-        return parts, value - trees.dot(scores, parts)
+        return parts, value - score_parts(scores, parts)
 
 
 class CRF(SoftmaxMargin):
@@ -166,8 +166,9 @@ def example_loss(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss
     if not isinstance(model, SoftmaxMargin):
         return hinge(model, scores, x, y_true)
     # The tangent plane has the same value and gradient, but no curvature.
+    scores = widen(scores)
     truth = trees.cast_like(model.parts(x, y_true), scores)
-    return model.soft_maximum(scores, x, y_true)[0] - trees.dot(scores, truth)
+    return model.soft_maximum(scores, x, y_true)[0] - score_parts(scores, truth)
 
 
 @trees.full_precision

@@ -108,7 +108,7 @@ class BCFW(OnMesh[BCFWState]):
         return state._replace(
             w=update.add_to(state.w),
             lag=update.scale(mass(state)).add_to(state.lag),
-            steps=state.steps + (batch.n_used > 0),
+            steps=trees.add_count(state.steps, batch.n_used > 0),
             blocks=batch.write(state.blocks, block),
             cache=cache,
         ), StepInfo(batch.where_used(corner.value(scores)))

@@ -87,7 +87,7 @@ class Perceptron(OnMesh[PerceptronState]):
         return PerceptronState(
             w=update.add_to(state.w),
             lag=update.scale(state.steps.astype(data.dtype)).add_to(state.lag),
-            steps=state.steps + (batch.n_used > 0),
+            steps=trees.add_count(state.steps, batch.n_used > 0),
         ), StepInfo(batch.where_used(answer.value(scores)))
 
     def params(self, state: PerceptronState, data: Data) -> Params:

@@ -82,13 +82,26 @@ class Classical(OnMesh[ClassicalState]):
         # If the hinge is positive, total += Phi(x_i, y_i) - Phi(x_i, y)
         hinges = answer.value(scores)
         directions = batch.directions(answer.difference)
-        update = combine(batch, batch.weight * (hinges > 0), directions).sum_over_devices()
+        seen = trees.add_count(state.seen, batch.n_used)
+        counts = (hinges > 0) & (seen > state.seen)  # a full count must wait for `end_pass`
+        update = combine(batch, batch.weight * counts, directions).sum_over_devices()
         return state._replace(
             total=update.add_to(state.total),
             lag=update.scale(state.seen.astype(data.dtype)).add_to(state.lag),
-            seen=state.seen + batch.n_used,
+            seen=seen,
             squares=state.squares + batch.n_used.astype(data.dtype) ** 2,
         ), StepInfo(batch.where_used(hinges))
+
+    def end_pass(self, state: ClassicalState, data: Data) -> ClassicalState:
+        # Before k outgrows its type it is halved, with the sums, which keeps all the weights.
+        is_large = state.seen >= jnp.uint32(1 << 31)
+        factor = jnp.where(is_large, 0.5, 1).astype(data.dtype)
+        return state._replace(
+            total=trees.scale(factor, state.total),
+            lag=trees.scale(factor**2, state.lag),
+            seen=jnp.where(is_large, state.seen // 2, state.seen),
+            squares=factor**2 * state.squares,
+        )
 
     def params(self, state: ClassicalState, data: Data) -> Params:
         return self.candidates(state, data)[0]
@@ -169,9 +182,9 @@ class Optax(OnMesh[OptaxState]):
         )
         w = nonnegative.clip(model, optax.apply_updates(state.w, updates))
         average = optax.incremental_update(
-            w, state.average, 2 / (state.steps + 2).astype(data.dtype)
+            w, state.average, 2 / (state.steps.astype(data.dtype) + 2)
         )
-        new = OptaxState(state.lam, w, average, state.steps + 1, optimizer)
+        new = OptaxState(state.lam, w, average, optax.safe_increment(state.steps), optimizer)
         state = trees.where(batch.n_used > 0, trees.cast_like(new, state), state)
         return state, StepInfo(batch.where_used(hinges))
 

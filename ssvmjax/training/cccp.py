@@ -138,6 +138,7 @@ class _Search:
         points = {n: _Point(arrays[n][0], v, arrays[n][1]) for n, v in about["objectives"].items()}
         self.last, self.best = points.get("last"), points.get("best", self.best)
         self.plan, self.improved = _Schedule(**about["plan"]), "best" in points
+        self.plan = dataclasses.replace(self.plan, left=self.plan.left + checkpoint.extra_passes)
         self.start, self.best_start = about["start"], about["best_start"]
         self.history = [Round(**record) for record in about["history"]]
         self.endings = {start: name and Stop[name] for start, name in about["endings"]}

@@ -41,6 +41,7 @@ class Checkpoint:
         self._path, self._seconds, self._written = path, seconds, -math.inf
         self._parts: dict[str, tuple[Any, Tree]] = {}
         self._found: dict[str, Any] = {}
+        self.extra_passes = 0  # by how many this run's max_passes exceeds the file's
         if path is None or run is None:
             return
         about = {"settings": run.shared | run.data, "programs": run.programs}
@@ -53,7 +54,9 @@ class Checkpoint:
             pairs = [(n, v, self._about[g][n]) for g in groups for n, v in header[g].items()]
             self._found = dict(header["parts"])
         for name, then, now in pairs:
-            if then != now:
+            if name == "max_passes" and now > then:
+                self.extra_passes = now - then
+            elif then != now:
                 shown = "" if isinstance(then, str) and len(then) == 64 else f" ({then}, not {now})"
                 raise self._refusal(f"its {name} differs{shown}")
 

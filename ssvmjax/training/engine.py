@@ -62,7 +62,7 @@ class JaxEngine:
         self.solver, self.data, self.model, self.dtype = solver, data, data.model, data.dtype
 
     def make_key(self, seed: int) -> Array:
-        return jax.random.key(seed)
+        return trees.make_key(seed)
 
     def from_params(self, params: Params | None) -> Params:
         return _zero_params(self.data) if params is None else jax.device_put(params)

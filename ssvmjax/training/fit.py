@@ -92,7 +92,8 @@ def fit(
         mesh: devices to split the examples and their dual variables over. If they belong to
             several processes, each calls `fit` with its own examples and the same settings.
         checkpoint: a file to keep the run's progress in. If it exists, the run goes on from it,
-            to the result of an unbroken one. One from other data or settings is refused.
+            to the result of an unbroken one. One from other data or settings is refused, but
+            `max_passes` may grow.
         checkpoint_seconds: how long to wait between writes. The file is also written at the end.
         engine: ``"native"`` runs the passes in C++, which it can for the chain and the two
             classifiers with their default solvers, in float32 on one CPU; elsewhere it is an

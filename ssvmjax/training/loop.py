@@ -113,23 +113,31 @@ def solve(
     def remember(run: _Run) -> None:
         history[run.passes - 1 :] = [record(run)] if run.passes else []
 
+    def save_progress(run: _Run) -> _Run:
+        """Keep the run as a longer one would have it, and then measure it if it is to end here."""
+        remember(run)
+        run.keep(checkpoint, history, probe)
+        if run.passes >= stopping.max_passes:
+            run = run.measure(engine, lam)
+            remember(run)
+        return run
+
     checkpoint = checkpoint or Checkpoint()
     probe = _probe(engine, run.params) if checkpoint.is_kept else 0.0
     run, history = run.resume(checkpoint, engine, lam, probe)
     began -= history[-1].seconds if history else 0
-    run.keep(checkpoint, history, probe)
+    run = save_progress(run)
     stop = verdict(run)
     try:
         while stop is None and run.passes < stopping.max_passes:
             checkpoint.write()
             with engine.uninterrupted():
                 run = run.advance(engine)
-                if run.passes >= min(run.next_check, stopping.max_passes) or verdict(run):
+                if run.passes >= run.next_check or verdict(run):
                     run = run.measure(engine, lam)
                     wait = stopping.wait(run.passes, run.primal, run.dual, floor)
                     run = dataclasses.replace(run, next_check=run.passes + wait)
-                remember(run)
-                run.keep(checkpoint, history, probe)
+                run = save_progress(run)
             asked_to_stop = report(record(run), run.params)
             stop = verdict(run) or (Stop.CALLBACK if asked_to_stop else None)
     except KeyboardInterrupt:

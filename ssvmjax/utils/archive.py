@@ -7,6 +7,7 @@ It is an uncompressed ZIP archive of ``header.json`` and one ``NAME.npy`` for ea
 import contextlib
 import io
 import json
+import math
 import os
 import shutil
 import uuid
@@ -137,5 +138,11 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def _array(archive: zipfile.ZipFile, name: str, dtype: str) -> NDArray[Any]:
     content = io.BytesIO(_member(archive, f"{name}.npy"))
+    # NumPy would allocate what the header claims before it found the bytes missing.
+    np.lib.format.read_magic(content)
+    shape, _, stored = np.lib.format.read_array_header_1_0(content)
+    if not stored.hasobject and math.prod(shape) * stored.itemsize > len(content.getbuffer()):
+        raise ValueError(f"{name} claims the shape {shape}, but has too few bytes for it")
+    content.seek(0)
     array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
     return array.view(_EXTRA_TYPES[dtype]) if dtype in _EXTRA_TYPES else array

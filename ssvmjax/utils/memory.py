@@ -1,6 +1,7 @@
 """Refusing work that would not fit in memory, before any of it is allocated."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ssvmjax.utils import xla
 
 _ALIGNMENT = 64  # bytes
 _WORTH_ASKING = 1 << 20  # bytes; asking the system takes longer than allocating this much
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -23,10 +24,21 @@ class TooLargeError(MemoryError, ValueError):
 def host_bytes() -> int:
     """The memory that this process can still take, within its container's limit if it has one."""
     free = [int(psutil.virtual_memory().available)]
-    for path in map(Path, _CONTAINER_LIMITS):
-        if path.exists() and (limit := path.read_text().strip()).isdigit():
-            free.append(int(limit) - int(psutil.Process().memory_info().rss))
+    free += [limit - psutil.Process().memory_info().rss for limit in _read_cgroup_limits()]
     return min(free)
+
+
+def _read_cgroup_limits() -> Iterator[int]:
+    """The memory limit of this process's control group on Linux, and of each group above it."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        own = Path(group.lstrip("/"))
+        for path in (_CGROUPS / controllers / folder / name for folder in (own, *own.parents)):
+            if path.exists() and (limit := path.read_text().strip()).isdigit():
+                yield int(limit)
 
 
 def device_bytes(mesh: jax.sharding.Mesh | None = None) -> int:

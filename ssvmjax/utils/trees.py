@@ -56,6 +56,18 @@ def float_dtype(tree: Tree) -> np.dtype[Any]:
     return np.dtype(jax.dtypes.canonicalize_dtype(widest))
 
 
+def make_key(seed: int) -> jax.Array:
+    """A random key that depends on all the seed's bits; `jax.random.key` may keep only 32."""
+    high, low = divmod(seed, 1 << 32)
+    return jax.random.fold_in(make_key(high), low) if high else jax.random.key(low)
+
+
+def add_count(count: jax.Array, more: jax.Array) -> jax.Array:
+    """``count + more``, which stops at the largest integer of its type and does not wrap round."""
+    room = jnp.asarray(np.iinfo(count.dtype).max, count.dtype) - count
+    return count + jnp.minimum(more.astype(count.dtype), room)
+
+
 def plain(leaf: Any) -> Any:
     """An array as it is, or a random key as its integers, which NumPy can hold."""
     is_key = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -114,12 +114,31 @@ SHAPES = {
 }
 
 
+def total_score(params, xs, ys):
+    w = {name: np.float64(leaf) for name, leaf in params.items()}
+    if w["weights"].ndim == 1:
+        return (xs @ w["weights"] + w["bias"]) @ ys
+    if "transitions" not in w:
+        return (xs @ w["weights"].T + w["bias"])[np.arange(len(ys)), ys].sum()
+    unary = {name: w[name] for name in ("weights", "bias")}
+    return sum(
+        total_score(unary, x, y)
+        + w["transitions"][y[:-1], y[1:]].sum()
+        + w["first"][y[0]]
+        + w["last"][y[-1]]
+        for x, y in zip(xs, ys, strict=True)
+    )
+
+
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_engines_agree_on_random_shapes(name):
     model, xs, ys = random_problem(0, *SHAPES[name])
     params = reference.random_params(model, np.random.default_rng(1), np.float32)
     found, expected = ssvmjax.predict(model, params, xs), in_jax(ssvmjax.predict, model, params, xs)
-    assert np.mean(flat(found) == flat(expected)) > 0.9999
+    # Tokens without features make ties, so the outputs are compared by their scores.
+    assert total_score(params, xs, found) == pytest.approx(
+        total_score(params, xs, expected), abs=1e-3
+    )
     for surrogate in ("hinge", "crf"):
         options = {"lam": 0.1, "surrogate": surrogate}
         value = in_jax(ssvmjax.objective, model, params, xs, ys, **options)

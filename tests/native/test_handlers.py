@@ -75,7 +75,7 @@ def test_arrays_that_are_too_short_or_of_another_type_are_refused():
     for number, leaf in enumerate(leaves):
         changes = [leaf[:1]] if leaf.ndim and leaf.size else []
         changes += [leaf[:, :4], np.tile(leaf, 2)] if leaf.ndim == 2 and leaf.size else []
-        for changed in [*changes, leaf.astype(np.int8)]:
+        for changed in [*changes, np.zeros_like(leaf, np.int8)]:
             assert is_refused([*leaves[:number], changed, *leaves[number + 1 :]], structure), number
 
 

@@ -159,3 +159,27 @@ def test_hinge_takes_scores_from_anywhere():
     assert value == 1.5
     assert grad["unary"].tolist() == [[0, 0], [1, -1], [0, 0]]
     assert grad["transitions"].tolist() == [[1, -1], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("solver", "field"),
+    [
+        (subgradient(), "seen"),
+        (ssvmjax.solvers.perceptron(), "steps"),
+        (bcfw(accelerate=False), "steps"),
+    ],
+    ids=["subgradient", "perceptron", "bcfw"],
+)
+def test_a_count_that_fills_its_type_leaves_the_weights_as_they_are(solver, field):
+    case, xs, ys = problem("multiclass", 6)
+    data, guess = ssvmjax.pack(case.model, xs, ys), {"weights": np.ones((3, 4), np.float32)}
+    state = solver.init(data, 1.0, params=guess)
+    count = np.array(np.iinfo(getattr(state, field).dtype).max - 1, getattr(state, field).dtype)
+    state = state._replace(**{field: jnp.asarray(count)})
+    if field == "seen":
+        state = state._replace(total=jax.tree.map(lambda v: v * float(count) / 6, state.total))
+    before = flat(solver.params(state, data))
+    for seed in range(2):
+        state = jax.jit(solver.run_pass)(state, data, jax.random.key(seed))
+    assert_allclose(flat(solver.params(state, data)), before, atol=1e-5)
+    assert getattr(state, field) > count // 4

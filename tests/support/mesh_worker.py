@@ -1,4 +1,4 @@
-"""One process of a mesh: ``python -m tests.support.mesh_worker``, as test_meshes runs it."""
+"""One of two processes on loopback: ``python -m tests.support.mesh_worker RANK PORT``."""
 
 import functools
 import json

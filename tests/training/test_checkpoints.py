@@ -84,6 +84,7 @@ def test_ctrl_c_writes_the_checkpoint(job, tmp_path):
     ("change", "cause"),
     [
         ({"lam": 0.1}, r"lam differs \(0.05, not 0.1\)"),
+        ({"max_passes": 5}, r"max_passes differs \(6, not 5\)"),
         ({"seed": 1}, "seed differs"),
         ({"ys": CHAINS["ys"][3:] + CHAINS["ys"][:3]}, "data differs"),
         ({"sample_weight": 1 + np.arange(24)}, "sample_weight differs"),
@@ -163,3 +164,13 @@ def test_a_path_and_a_mesh_resume(tmp_path):
     ssvmjax.fit_path(**job, checkpoint=tmp_path / "run", callback=interrupt)
     for pair in zip(ssvmjax.fit_path(**job, checkpoint=tmp_path / "run"), unbroken, strict=True):
         assert_same(*pair)
+
+
+@pytest.mark.filterwarnings("ignore::ssvmjax.ConvergenceWarning")
+@pytest.mark.parametrize("name", ["native chain", "bcfw", "cccp"])
+def test_a_larger_max_passes_goes_on_to_the_result_of_an_unbroken_run(name, tmp_path):
+    job = JOBS[name] | ({"solver": None} if name == "cccp" else {})
+    for max_passes in (3, 4, 200):
+        result = ssvmjax.fit(**job | {"max_passes": max_passes}, checkpoint=tmp_path / "run")
+        assert_same(result, ssvmjax.fit(**job | {"max_passes": max_passes}))
+    assert result.converged

@@ -13,6 +13,7 @@ import scipy.sparse
 
 import ssvmjax
 from ssvmjax.solvers import bcfw, subgradient
+from ssvmjax.training.stopping import Stop, Stopping
 from tests.support import reference
 from tests.support.cases import problem
 from tests.support.cases.chains import chain_case
@@ -185,3 +186,16 @@ def test_float32_input_stays_float32_under_x64(x64):
     result = fit(sample_weight=np.ones(30))
     assert result.converged
     assert {leaf.dtype for leaf in result.params.values()} == {np.dtype(np.float32)}
+
+
+@pytest.mark.parametrize("engine", ["auto", "jax"])
+def test_every_bit_of_the_seed_counts(engine):
+    options = {"tol": None, "max_passes": 1, "engine": engine}
+    assert len({fit(seed=seed, **options).dual for seed in (0, 1, 2**32, 2**64, 2**64 + 1)}) == 5
+
+
+def test_an_objective_at_rounding_level_is_not_reported_as_a_share():
+    last = ssvmjax.Record(passes=3, primal=1e-7, dual=6e-10, seconds=0)
+    status = Stopping(tol=1e-3, max_passes=10).explain(Stop.CONVERGED, last)
+    assert "as far as rounding error allows: the objective is 1e-07" in status
+    assert "%" not in status

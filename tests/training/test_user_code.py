@@ -118,12 +118,20 @@ def test_a_result_pickles_and_still_starts_a_fit(kind):
 
 
 @pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
-def test_a_host_call_is_lowered_for_the_platform_that_is_asked_for(platform):
+def test_a_host_call_is_lowered_for_the_platform_that_is_asked_for(platform, monkeypatch):
+    # JAX can lower a callback only where it has the device, so a marker stands in for this one.
+    def marker(_, result, *args, **__):
+        return jax.tree.map(lambda like: jnp.full(like.shape, 4321, like.dtype), result)
+
+    monkeypatch.setattr(jax, "pure_callback", marker)
+    jax.clear_caches()
     traced = jax.jit(ssvmjax.decoders.graph_cut).trace(
-        jnp.ones(2), jnp.array([[0, 1]]), jnp.ones(1)
+        jnp.ones((2, 2)), jnp.array([[0, 1]]), jnp.ones(1)
     )
     text = traced.lower(lowering_platforms=(platform,)).as_text()
     assert ("buffer_python_cpu_callback" in text) == (platform == "cpu")
+    assert ("4321" in text) == (platform != "cpu")
+    jax.clear_caches()
 
 
 def test_free_memory_is_that_of_the_device_that_the_code_runs_on(monkeypatch):

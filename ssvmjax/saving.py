@@ -1,4 +1,4 @@
-"""`save` and `load`: a model and its parameters in one file. docs/saving.md gives the format."""
+"""A model and its parameters in one file. docs/reference/saving.md has the format."""
 
 import dataclasses
 import json

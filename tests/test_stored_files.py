@@ -12,7 +12,7 @@ import ssvmjax
 from tests.support import stored
 from tests.support.reference import flat
 
-FORMAT_1 = stored.FOLDER / "format_1"
+FORMAT_1, FORMAT_2 = stored.FOLDER / "format_1", stored.FOLDER / "format_2"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 
 
@@ -75,3 +75,14 @@ def test_a_checkpoint_resumes_to_convergence(name, job, tmp_path):
     assert result.converged
     assert 0 < len(records) < len(result.history)
     assert result.primal == pytest.approx(ssvmjax.fit(**job).primal, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["binary", "lbfgs", "sparse_chain", "tokens"])
+def test_a_native_checkpoint_goes_on_as_its_release_would_have(name, tmp_path, native):
+    path, seen = shutil.copy(FORMAT_2 / f"{name}.checkpoint", tmp_path), []
+    result = ssvmjax.fit(
+        **stored.CHECKPOINTS[name], checkpoint=path, callback=lambda r, _: seen.append(r.passes)
+    )
+    expected = json.loads((FORMAT_2 / "expected.json").read_text())[name]
+    assert (seen, result.engine) == ([4, 5, 6], "native")
+    assert [result.primal, result.dual] == pytest.approx(expected, rel=0.02)

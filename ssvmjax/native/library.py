@@ -54,12 +54,14 @@ def find_obstacle(
         return f"it works in float32, but the features are {dtype}"
     if count_entries(examples) > MOST_ENTRIES:
         return f"it holds at most {MOST_ENTRIES:,} feature values"
+    if reason := load_library():
+        return reason
     if solver is not None:
         n_tables = _TABLES + (2 * solver.memory_size + 4 if isinstance(solver, LBFGS) else 0)
         needed = count_training_bytes(unwrap(model), examples, n_tables, with_blocks=not is_smooth)  # type: ignore[arg-type]
         if needed > memory.device_bytes(None):
             return f"it would need about {needed / 1e9:,.1f} GB of memory, which is not free"
-    return load_library()
+    return None
 
 
 @functools.cache
@@ -76,7 +78,7 @@ def load_library() -> str | None:
         for name in (f"ssvmjax_{handler}" for handler in _HANDLERS):
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
     except (OSError, AttributeError) as error:
-        reason = f"its library did not load ({error}). Reinstall ssvmjax with a C++20 compiler"
+        reason = f"its library did not load ({error}). pip builds it if it finds a C++20 compiler"
     except jax.errors.JaxRuntimeError as error:
         reason = f"this jaxlib refuses its library ({error}). Upgrade ssvmjax"
     else:

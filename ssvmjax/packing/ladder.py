@@ -24,15 +24,15 @@ _ladders: OrderedDict[str, list[Rung]] = OrderedDict()
 def choose_rung(model: Model, group: RaggedExamples, rows: Integers) -> Rung:
     """The shapes to pad these examples to: if possible, some that have been compiled for.
 
-    A built-in model's axes are rounded up to a power of two, but for its ``fixed_axes``. In a
+    A built-in model's axes are rounded up to a power of two, if its ``fixed_axes`` says which to
+    leave. In a
     user's model one size may follow from another, so a rung only ever grows to hold real examples.
     """
     needed = largest_shapes(group, rows)
     if not is_paddable(model):
         return needed
     leaves = jax.tree.leaves_with_path(group.columns())
-    if is_built_in(model):
-        fixed_axes = model.fixed_axes  # type: ignore[attr-defined]
+    if is_built_in(model) and (fixed_axes := getattr(model, "fixed_axes", None)):
         pairs = zip(leaves, needed, strict=True)
         needed = [_round_up(shape, fixed_axes.get(path[-1].name)) for (path, _), shape in pairs]
 

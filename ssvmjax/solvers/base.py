@@ -118,9 +118,10 @@ class OnMesh(Solver[State]):
     """A solver that runs on a mesh, where by default each device has a copy of its whole state."""
 
     def state_sharding(self, state: State) -> PyTree[bool]:
-        stepper = next(cls for cls in type(self).__mro__ if "step" in vars(cls))
-        if stepper is not BatchSolver and OnMesh not in stepper.__bases__:
-            return super().state_sharding(state)  # a subclass's own step may not sum over devices
+        # A user's subclass with a step of its own may not sum over the devices, and is refused.
+        defines_step = next(cls for cls in type(self).__mro__ if "step" in vars(cls))
+        if OnMesh not in defines_step.__bases__:
+            return super().state_sharding(state)
         return jax.tree.map(lambda _: False, state)
 
 

@@ -97,6 +97,7 @@ def solve(
 ) -> tuple[Result, Stop]:
     """Run passes until `stopping`, the report or Ctrl-C says to stop."""
     began, kind = time.perf_counter(), exactness(engine.model)
+    checkpoint = checkpoint or Checkpoint()
     run, floor = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
 
     def verdict(run: _Run) -> Stop | None:
@@ -122,7 +123,6 @@ def solve(
             remember(run)
         return run
 
-    checkpoint = checkpoint or Checkpoint()
     probe = _probe(engine, run.params) if checkpoint.is_kept else 0.0
     run, history = run.resume(checkpoint, engine, lam, probe)
     began -= history[-1].seconds if history else 0

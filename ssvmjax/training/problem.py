@@ -11,7 +11,8 @@ from ssvmjax import checking
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, is_built_in, param_shapes
 from ssvmjax.core.ragged import RaggedExamples
-from ssvmjax.native.engine import NativeBCFW, NativeLBFGS
+from ssvmjax.native.bcfw import NativeBCFW
+from ssvmjax.native.lbfgs import NativeLBFGS
 from ssvmjax.native.library import find_obstacle
 from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data
@@ -37,13 +38,14 @@ class Problem(NamedTuple):
         engine: what holds them.
         code: the model's code.
         fingerprint: what a warm start knows them by.
-        stored_as: what a checkpoint knows them by. In JAX that includes their padding.
+        stored_as: the digests of their padded arrays and of their weights, if there is to be a
+            checkpoint.
     """
 
     engine: Engine
     code: Code
     fingerprint: Fingerprint
-    stored_as: Fingerprint
+    stored_as: tuple[bytes, bytes]
 
 
 def pack_problem(
@@ -62,7 +64,7 @@ def pack_problem(
     with ThreadPoolExecutor(1) as pool:  # each of the two reads all the examples
         hashing = pool.submit(Fingerprint.of, model, Code(), examples, weights, mesh)
         engine = native(solver, model, examples, weights)
-    return Problem(engine, Code(), hashing.result(), hashing.result())
+    return Problem(engine, Code(), hashing.result(), _digest_for(settings, *engine.stored_arrays()))
 
 
 def _runs_natively(model: Model, examples: list[RaggedExamples], settings: Settings) -> bool:
@@ -110,18 +112,18 @@ def _pack_for_jax(
             "examples, labels or features.",
         )
 
-    fingerprint = stored_as = Fingerprint.of(model, code, examples, weights, mesh)
-    if settings.checkpoint is not None:
-        padded = model, [(bucket.x, bucket.y, bucket.ids) for bucket in data.buckets]
-        stored_as = fingerprint._replace(
-            examples=digest((padded, np.zeros(0, data.dtype))),
-            weights=digest([bucket.weight for bucket in data.buckets]),
-        )
+    fingerprint = Fingerprint.of(model, code, examples, weights, mesh)
+    padded = model, [(b.x, b.y, b.ids) for b in data.buckets], np.zeros(0, data.dtype)
+    stored_as = _digest_for(settings, padded, [bucket.weight for bucket in data.buckets])
     data = place(data, mesh)
     if not is_built_in(model):
         with code_version(code.digest):
             checking.screen(data, linear=solver.needs_linear_scores)
     return Problem(JaxEngine(solver, data), code, fingerprint, stored_as)
+
+
+def _digest_for(settings: Settings, examples: Any, weights: Any) -> tuple[bytes, bytes]:
+    return (b"", b"") if settings.checkpoint is None else (digest(examples), digest(weights))
 
 
 @host_jit

@@ -51,9 +51,10 @@ class RunIdentity(NamedTuple):
         latent = solver.initial_latent if isinstance(solver, CCCP) else None
         if latent is not None:
             latent = [validation.real_tree("initial_latent", h) for h in latent]
+        examples, weights = problem.stored_as
         data = {
-            "data": problem.stored_as.examples.hex(),
-            "sample_weight": problem.stored_as.weights.hex(),
+            "data": examples.hex(),
+            "sample_weight": weights.hex(),
             "initial_latent": digest(latent).hex(),
         }
         programs = {

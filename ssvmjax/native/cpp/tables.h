@@ -1,6 +1,6 @@
 // The end of a pass of BCFW, in two sweeps over its tables of weights.
 //
-// Between them, engine.py turns the inner products into the shares by which the tables are mixed.
+// Between them, bcfw.py turns the inner products into the shares by which the tables are mixed.
 // `_finish_pass` in solvers/bcfw.py is their reference.
 #pragma once
 

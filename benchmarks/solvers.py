@@ -24,7 +24,10 @@ def options(model: Any, data: ssvmjax.datasets.Dataset) -> None:
     for surrogate, every, lam, tol in (("hinge", 3, 0.03, 1e-3), ("slack_rescaled", 6, 0.1, 1e-2)):
         xs, ys = data.x_train[::every], data.y_train[::every]
         print(f"\n{surrogate}, {len(xs)} words, lam {lam}, tol {tol}")
-        fit = functools.partial(ssvmjax.fit, model, xs, ys, lam=lam, surrogate=surrogate)
+        # The native engine runs the default alone, so JAX runs them all.
+        fit = functools.partial(
+            ssvmjax.fit, model, xs, ys, lam=lam, surrogate=surrogate, engine="jax"
+        )
         for name, solver in list(OPTIONS.items())[: None if surrogate == "hinge" else 3]:
             fit(solver=solver, tol=None, max_passes=1)
             result, seconds = timed(functools.partial(fit, solver=solver, tol=tol))

@@ -3,29 +3,21 @@
 Shapes: N documents.
 """
 
-import dataclasses
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Float, Int
 
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Input, Loss
 from ssvmjax.decoders import most_violated_ranking
-from ssvmjax.models.queries import (
-    Query,
-    QueryModel,
-    as_query,
-    best_first,
-    grades_of,
-    real_documents,
-)
+from ssvmjax.models import queries
+from ssvmjax.models.common import static_model
+from ssvmjax.models.queries import Query, QueryModel, as_query, real_documents
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class AveragePrecision(QueryModel):
     """The model that `average_precision` builds.
 
@@ -36,33 +28,34 @@ class AveragePrecision(QueryModel):
 
     n_features: int
 
-    def parts(self, x: Any, y: jax.Array) -> jax.Array:
+    def parts(self, x: Input, y: Int[Array, " N"]) -> Float[Array, " N"]:
         relevant = as_query(x).relevant
-        return _described(x, y if relevant is None else relevant, _order(x, y))[0]
+        return _parts_and_loss(x, y if relevant is None else relevant, _order_by_grade(x, y))[0]
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return _described(x, y_true, _order(x, y))[1]
+    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
+        return _parts_and_loss(x, y_true, _order_by_grade(x, y))[1]
 
-    def decode(self, scores: jax.Array, x: Any) -> jax.Array:
-        return grades_of(x, best_first(x, scores))
+    def decode(self, scores: Float[Array, " N"], x: Input) -> Int[Array, " N"]:
+        return queries.order_to_grades(x, queries.sort_documents(x, scores))
 
-    def oracle(self, scores: jax.Array, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def oracle(
+        self, scores: Float[Array, " N"], x: Input, y_true: Int[Array, " N"]
+    ) -> tuple[Float[Array, " N"], Loss]:
         order = most_violated_ranking(scores, y_true, length=as_query(x).length)
-        return _described(x, y_true, order)
+        return _parts_and_loss(x, y_true, order)
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
         query, relevant = super().prepare(x, y)
         return query._replace(relevant=relevant), relevant
 
-    def unpad(self, x: Query, y: NDArray[Any]) -> NDArray[Any]:
-        return y[: x.length]
+
+def _order_by_grade(x: Input, grades: Int[Array, " N"]) -> Int[Array, " N"]:
+    return queries.sort_documents(x, jnp.asarray(grades, trees.float_dtype(x)))
 
 
-def _order(x: Any, grades: jax.Array) -> jax.Array:
-    return best_first(x, jnp.asarray(grades, trees.float_dtype(x)))
-
-
-def _described(x: Any, y_true: jax.Array, order: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _parts_and_loss(
+    x: Input, y_true: Int[Array, " N"], order: Int[Array, " N"]
+) -> tuple[Float[Array, " N"], Loss]:
     """The ``(N,)`` parts and the loss of an order that has the padding last."""
     dtype, real = trees.float_dtype(x), real_documents(x, len(order))
     relevant = real & (jnp.asarray(y_true)[order] > 0)
@@ -85,7 +78,18 @@ def average_precision(n_features: int) -> AveragePrecision:
     The loss is 1 less the average precision. A query whose documents are all relevant, or all
     irrelevant, has no loss in any order.
 
+    A ranking scores the mean of ``+-w.(x_i - x_j)`` over relevant ``i`` and irrelevant ``j``, with
+    plus where ``i`` is above ``j`` (Yue, Finley, Radlinski and Joachims 2007).
+
     Args:
         n_features: how many features each document has.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.average_precision(n_features=5)
+    >>> float(model.loss(None, np.array([1, 0]), np.array([0, 1])))
+    0.5
     """
     return AveragePrecision(validation.integer("n_features", n_features))

@@ -1,21 +1,18 @@
 """The binary SVM. Shapes: D features."""
 
-import dataclasses
-from collections.abc import Mapping
-
-import jax
 import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Float, Int
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Loss, Params
 from ssvmjax.models.classifier import Classifier
+from ssvmjax.models.common import static_model
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class Binary(Classifier):
     """The model that `binary` builds. Its one part, "the label is 1", has a scalar score."""
 
@@ -24,25 +21,25 @@ class Binary(Classifier):
 
     n_classes = 2
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         params = {"weights": jnp.zeros(self.n_features)}
         return params | ({"bias": jnp.zeros(())} if self.bias else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Features) -> jax.Array:
+    def scores(self, params: Params, x: Features) -> Float[Array, ""]:
         score = features.linear(params["weights"][None, :], x)[0]
         return score + params["bias"] if self.bias else score
 
-    def parts(self, x: Features, y: jax.Array) -> jax.Array:
+    def parts(self, x: Features, y: Int[Array, ""]) -> Float[Array, ""]:
         return jnp.asarray(y, trees.float_dtype(x))
 
-    def loss(self, x: Features, y_true: jax.Array, y: jax.Array) -> jax.Array:
+    def loss(self, x: Features, y_true: Int[Array, ""], y: Int[Array, ""]) -> Loss:
         return jnp.asarray(y_true != y, trees.float_dtype(x))
 
-    def costs(self, x: Features, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def costs(self, x: Features, y_true: Int[Array, ""]) -> tuple[Float[Array, ""], Loss]:
         truth = self.parts(x, y_true)
         return 1 - 2 * truth, truth
 
-    def decode(self, scores: jax.Array, x: Features) -> jax.Array:
+    def decode(self, scores: Float[Array, ""], x: Features) -> Int[Array, ""]:
         return jnp.asarray(scores > 0, jnp.int32)
 
 
@@ -52,8 +49,18 @@ def binary(n_features: int, *, bias: bool = True) -> Binary:
     The inputs are the rows of an ``(examples, n_features)`` table, dense or SciPy sparse. The
     parameters are ``"weights"`` ``(features,)`` and the scalar ``"bias"``.
 
+    This is the soft-margin classifier of Cortes and Vapnik (1995).
+
     Args:
         n_features: how many features each example has.
         bias: learn the offset ``b``. It is regularised like every other weight.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.binary(n_features=2)
+    >>> float(ssvmjax.hinge(model, np.float32(0.25), None, 1))
+    0.75
     """
     return Binary(validation.integer("n_features", n_features), bool(bias))

@@ -1,6 +1,5 @@
 """The linear chain: a label for each position. Shapes: T positions, K labels, D features."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
@@ -8,13 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model, built_in
+from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
 from ssvmjax.models import hamming, sequences
+from ssvmjax.models.common import Length, count_real, is_real, static_model
 from ssvmjax.models.constraints import Constraints
 from ssvmjax.utils import trees, validation
 
@@ -33,22 +35,16 @@ class Tokens(NamedTuple):
     """
 
     features: Any = None
-    length: Any = None
+    length: Length = None
     loss_weights: Any = None
     fixed: Any = None
 
 
-def _tokens(x: Any) -> Tokens:
+def _as_tokens(x: Any) -> Tokens:
     return x if isinstance(x, Tokens) else Tokens(x)
 
 
-def _length(x: Tokens, padded: int) -> Any:
-    return padded if x.length is None else x.length
-
-
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class Chain(Model):
     """The model that `chain` builds.
 
@@ -65,7 +61,7 @@ class Chain(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         k = self.n_labels
         params = {"weights": jnp.zeros((k, self.n_features)), "transitions": jnp.zeros((k, k))}
         if self.bias:
@@ -74,62 +70,61 @@ class Chain(Model):
             params["first"], params["last"] = jnp.zeros(k), jnp.zeros(k)
         return params
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
-        x = _tokens(x)
+    def scores(self, params: Params, x: Input) -> Scores:
+        x = _as_tokens(x)
         unary = features.linear(params["weights"], x.features)
         if self.bias:
             unary += params["bias"][None, :]
         if self.boundary:
             position = jnp.arange(len(unary))[:, None]
             unary += jnp.where(position == 0, params["first"][None, :], 0)
-            unary += jnp.where(position == _length(x, len(unary)) - 1, params["last"][None, :], 0)
+            unary += jnp.where(
+                position == count_real(x.length, len(unary)) - 1, params["last"][None, :], 0
+            )
         return {"unary": unary, "transitions": params["transitions"]}
 
-    def parts(self, x: Any, y: jax.Array) -> dict[str, jax.Array]:
-        x, y, k = _tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
-        real = jnp.arange(len(y)) < _length(x, len(y))
+    def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
+        x, y, k = _as_tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
+        real = is_real(x.length, len(y))
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
-        pairs = (
-            jnp.zeros(k * k, unary.dtype).at[y[:-1] * k + y[1:]].add(real[1:].astype(unary.dtype))
-        )
+        steps = y[:-1] * k + y[1:]
+        pairs = jnp.zeros(k * k, unary.dtype).at[steps].add(real[1:].astype(unary.dtype))
         return {"unary": unary, "transitions": pairs.reshape(k, k)}
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return hamming.loss(y_true, y, self._loss_weights(_tokens(x), y_true))
+    def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
+        return hamming.loss(y_true, y, self._loss_weights(_as_tokens(x), y_true))
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(_tokens(x), y_true))
+    def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
+        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(_as_tokens(x), y_true))
         transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
         return {"unary": unary, "transitions": transitions}, jnp.zeros((), unary.dtype)
 
-    def decode(self, scores: Mapping[str, jax.Array], x: Any) -> jax.Array:
-        return viterbi(**self._lattice(scores, x))
+    def decode(self, scores: Scores, x: Input) -> Int[Array, " T"]:
+        return viterbi(**self._decoder_arguments(scores, x))
 
-    def marginals(
-        self, scores: Mapping[str, jax.Array], x: Any
-    ) -> tuple[jax.Array, dict[str, jax.Array]]:
-        log_partition, unary, transitions = forward_backward(**self._lattice(scores, x))
+    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
+        log_partition, unary, transitions = forward_backward(**self._decoder_arguments(scores, x))
         return log_partition, {"unary": unary, "transitions": transitions}
 
     def k_best(
-        self, scores: Mapping[str, jax.Array], x: Any, k: int
-    ) -> tuple[jax.Array, jax.Array]:
-        paths, _ = k_best_viterbi(k=k, **self._lattice(scores, x))
+        self, scores: Scores, x: Input, k: int
+    ) -> tuple[Int[Array, "k T"], Bool[Array, " k"]]:
+        paths, _ = k_best_viterbi(k=k, **self._decoder_arguments(scores, x))
         return paths, paths[:, 0] >= 0
 
     def best_by_loss(
-        self, scores: Mapping[str, jax.Array], x: Any, y_true: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
-        if _tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
+        self, scores: Scores, x: Input, y_true: Int[Array, " T"]
+    ) -> tuple[Int[Array, "T+1 T"], Bool[Array, " T+1"]]:
+        if _as_tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
             raise ValueError(
                 "slack rescaling is exact on a chain only if all errors cost the same. "
                 "Leave out label_weights and loss_weights, or use surrogate='hinge'"
             )
-        paths = best_by_distance(reference=y_true, **self._lattice(scores, x))
+        paths = best_by_distance(reference=y_true, **self._decoder_arguments(scores, x))
         return paths, paths[:, 0] >= 0
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Tokens]:
-        return features.localize_field(_tokens(x))
+    def localize(self, x: Input) -> tuple[Columns, Tokens]:
+        return features.localize_field(_as_tokens(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
         x, y = self._check(x, y)
@@ -153,7 +148,7 @@ class Chain(Model):
 
     def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
         """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
-        x = _tokens(x)
+        x = _as_tokens(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]
         if size == 0:
@@ -166,25 +161,29 @@ class Chain(Model):
             weights = validation.weights("loss_weights", x.loss_weights, (size,))
             weights = weights[:length].astype(rows.dtype)
         if x.fixed is not None:
-            fixed = self._labels(x.fixed, size, length, "fixed labels", least=-1)
+            fixed = self._cut_labels(x.fixed, size, length, "fixed labels", least=-1)
         if y is not None:
-            y = self._labels(y, size, length, "labels", least=0)
+            y = self._cut_labels(y, size, length, "labels", least=0)
             self.constraints.check(y, fixed)
         rows = rows if length == size else rows[:length]
         return Tokens(rows, np.int32(length), weights, fixed), y
 
-    def _lattice(self, scores: Mapping[str, jax.Array], x: Any) -> dict[str, Any]:
+    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
         """The arguments that every decoder of a chain takes."""
-        x, padded = _tokens(x), len(scores["unary"])
+        x, padded = _as_tokens(x), len(scores["unary"])
         return {
             "unary": scores["unary"],
             "transitions": scores["transitions"],
             "length": x.length,
-            "allowed_labels": self.constraints.allowed_labels(padded, _length(x, padded), x.fixed),
+            "allowed_labels": self.constraints.allowed_labels(
+                padded, count_real(x.length, padded), x.fixed
+            ),
             "allowed_transitions": self.constraints.allowed_transitions(),
         }
 
-    def _labels(self, y: Any, size: int, length: int, name: str, least: int) -> NDArray[np.int32]:
+    def _cut_labels(
+        self, y: Any, size: int, length: int, name: str, least: int
+    ) -> NDArray[np.int32]:
         y = np.asarray(y)
         if y.ndim == 1:
             if len(y) not in (size, length):
@@ -192,11 +191,11 @@ class Chain(Model):
             y = y[:length]
         return validation.labels(y, self.n_labels, item="position", least=least)
 
-    def _loss_weights(self, x: Tokens, y_true: jax.Array) -> jax.Array:
-        """``(T,)`` the cost of a wrong label at each position, zero on padding."""
+    def _loss_weights(self, x: Tokens, y_true: Int[Array, " T"]) -> Float[Array, " T"]:
+        """The cost of a wrong label at each position, zero on padding."""
         return hamming.weights(
             y_true,
-            _length(x, len(y_true)),
+            x.length,
             trees.float_dtype(x.features),
             by_position=x.loss_weights,
             by_label=self.label_weights,
@@ -222,6 +221,9 @@ def chain(
     ``(T,)`` labels. The parameters are ``"weights"`` ``(labels, features)``, ``"transitions"``
     ``(previous, next)``, and ``"bias"``, ``"first"`` and ``"last"``, each ``(labels,)``.
 
+    ``score(y) = sum_t (weights[y_t] . x_t + bias[y_t]) + sum_t transitions[y_(t-1), y_t]``, plus
+    ``first[y_1] + last[y_T]`` (Altun, Tsochantaridis and Hofmann 2003).
+
     Args:
         n_labels: how many labels there are. Some may be absent from the training data.
         n_features: how many features each position has.
@@ -233,6 +235,14 @@ def chain(
             ``(n_labels, n_labels)`` matrix that is true at them. See `bio_constraints`.
         forbidden_first: labels that never start a sequence.
         forbidden_last: labels that never end one.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.chain(n_labels=2, n_features=5)
+    >>> model.parts(None, np.array([0, 1, 1]))["transitions"].tolist()
+    [[0.0, 1.0], [0.0, 1.0]]
     """
     n_labels = validation.integer("n_labels", n_labels)
     return Chain(

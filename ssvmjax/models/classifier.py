@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax.core import features
-from ssvmjax.core.model import Model
+from ssvmjax.core.features import Features
+from ssvmjax.core.model import Columns, Model, Parts, Scores
 from ssvmjax.core.ragged import RaggedExamples, SparseRows
 from ssvmjax.utils import trees, validation
 
@@ -23,35 +26,33 @@ class Classifier(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"x": -1}
 
-    def outputs(self, x: features.Features) -> jax.Array:
+    def outputs(self, x: Features) -> Int[Array, " K"]:
         return jnp.arange(self.n_classes, dtype=jnp.int32)
 
-    def marginals(self, scores: jax.Array, x: features.Features) -> tuple[jax.Array, jax.Array]:
+    def marginals(self, scores: Scores, x: Features) -> tuple[Float[Array, ""], Parts]:
         parts, totals = self._score_classes(scores, x)
         mean = jnp.tensordot(jax.nn.softmax(totals), parts, 1, precision="highest")
         return jax.nn.logsumexp(totals), mean
 
     def k_best(
-        self, scores: jax.Array, x: features.Features, k: int
-    ) -> tuple[jax.Array, jax.Array]:
+        self, scores: Scores, x: Features, k: int
+    ) -> tuple[Int[Array, " k"], Bool[Array, " k"]]:
         order = jax.lax.top_k(self._score_classes(scores, x)[1], min(k, self.n_classes))[1]
         return jnp.pad(order, (0, k - len(order))), jnp.arange(k) < self.n_classes
 
     def best_by_loss(
-        self, scores: jax.Array, x: features.Features, y_true: jax.Array
-    ) -> tuple[jax.Array, jax.Array]:
+        self, scores: Scores, x: Features, y_true: Int[Array, ""]
+    ) -> tuple[Int[Array, " K"], Bool[Array, " K"]]:
         return self.outputs(x), jnp.ones(self.n_classes, bool)
 
-    def localize(self, x: features.Features) -> tuple[Mapping[str, jax.Array], features.Features]:
+    def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
     def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
         labels = None if ys is None else validation.labels(ys, self.n_classes, item="example")
         return prepare_table(xs, self.n_features, labels)
 
-    def _score_classes(
-        self, scores: jax.Array, x: features.Features
-    ) -> tuple[jax.Array, jax.Array]:
+    def _score_classes(self, scores: Scores, x: Features) -> tuple[Parts, Float[Array, " K"]]:
         """The parts and the score of each class."""
         parts = trees.cast_like(jax.vmap(self.parts, (None, 0))(x, self.outputs(x)), scores)
         return parts, jax.vmap(trees.dot, (None, 0))(scores, parts)

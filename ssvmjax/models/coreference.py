@@ -1,19 +1,22 @@
 """Coreference with a latent spanning forest (Yu and Joachims 2009). Shapes: M mentions."""
 
 import dataclasses
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Input, Loss, built_in
 from ssvmjax.decoders import forest
-from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
+from ssvmjax.models.common import is_real
+from ssvmjax.models.mention_pairs import PairModel, as_pairs
 from ssvmjax.utils import trees, validation
 
-_Output: TypeAlias = tuple[jax.Array, jax.Array]  # the clusters and the forest, each (M,)
+# The clusters and the forest.
+_Output: TypeAlias = tuple[Int[Array, " M"], Int[Array, " M"]]
 
 
 @built_in
@@ -26,53 +29,52 @@ class Coreference(PairModel, LatentModel):
     wrong_link_cost: float  # traced, so that a sweep compiles once
     algorithm: forest.Algorithm | None = dataclasses.field(metadata={"static": True})
 
-    def parts(self, x: Any, y: _Output) -> jax.Array:
+    def parts(self, x: Input, y: _Output) -> Float[Array, "M M"]:
         parents = jnp.asarray(y[1])
         child_of = parents[:, None] == jnp.arange(len(parents))[None, :]
-        links = (child_of | child_of.T) & self._real(x, len(parents))
+        links = (child_of | child_of.T) & self._real_pairs(x, len(parents))
         return links.astype(trees.float_dtype(x))
 
-    def loss(self, x: Any, y_true: jax.Array, y: _Output) -> jax.Array:
+    def loss(self, x: Input, y_true: Int[Array, " M"], y: _Output) -> Loss:
         y_true, parents = jnp.asarray(y_true), jnp.asarray(y[1])
-        length = as_pairs(x).length
-        real = jnp.arange(len(parents)) < (len(parents) if length is None else length)
-        linked, right = real & (parents >= 0), y_true == y_true[parents]
-        missing, wrong = self._needed(x, y_true) - jnp.sum(linked & right), jnp.sum(linked & ~right)
+        linked = is_real(as_pairs(x).length, len(parents)) & (parents >= 0)
+        right = y_true == y_true[parents]
+        missing = self._count_true_links(x, y_true) - jnp.sum(linked & right)
+        wrong = jnp.sum(linked & ~right)
         dtype = trees.float_dtype(x)
         return missing.astype(dtype) + jnp.asarray(self.wrong_link_cost, dtype) * wrong
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def costs(self, x: Input, y_true: Int[Array, " M"]) -> tuple[Float[Array, "M M"], Loss]:
         dtype = trees.float_dtype(x)
         costs = jnp.where(forest.same_group(y_true), -1, jnp.asarray(self.wrong_link_cost, dtype))
-        return costs, self._needed(x, y_true).astype(dtype)
+        return costs, self._count_true_links(x, y_true).astype(dtype)
 
-    def decode(self, scores: jax.Array, x: Any) -> _Output:
-        parents = self._forest(scores, x, None)
+    def decode(self, scores: Float[Array, "M M"], x: Input) -> _Output:
+        parents = self._best_forest(scores, x, None)
         return forest.tree_numbers(parents), parents
 
-    def complete(self, scores: jax.Array, x: Any, y_true: jax.Array) -> jax.Array:
-        return self._forest(scores, x, y_true)
+    def complete(
+        self, scores: Float[Array, "M M"], x: Input, y_true: Int[Array, " M"]
+    ) -> Int[Array, " M"]:
+        return self._best_forest(scores, x, y_true)
 
-    def initial_latent(self, x: Any, y_true: jax.Array) -> jax.Array:
+    def initial_latent(self, x: Input, y_true: Int[Array, " M"]) -> Int[Array, " M"]:
         """Each cluster as a chain in text order."""
         earlier = jnp.arange(len(y_true), dtype=jnp.int32)[:, None]
-        return jnp.where(self._coreferent(x, y_true), earlier, -1).max(axis=0)
+        return jnp.where(self._is_coreferent(x, y_true), earlier, -1).max(axis=0)
 
-    def unpad(self, x: Pairs, y: tuple[NDArray[Any], NDArray[Any]]) -> tuple[Any, Any]:
-        return y[0][: x.length], y[1][: x.length]
+    def _best_forest(
+        self, scores: Float[Array, "M M"], x: Input, groups: Int[Array, " M"] | None
+    ) -> Int[Array, " M"]:
+        length, algorithm = as_pairs(x).length, self.algorithm
+        return forest.spanning_forest(scores, groups=groups, length=length, algorithm=algorithm)
 
-    def _forest(self, scores: jax.Array, x: Any, groups: jax.Array | None) -> jax.Array:
-        length = as_pairs(x).length
-        return forest.spanning_forest(
-            scores, groups=groups, length=length, algorithm=self.algorithm
-        )
+    def _is_coreferent(self, x: Input, y_true: Int[Array, " M"]) -> Bool[Array, "M M"]:
+        return forest.same_group(y_true) & self._real_pairs(x, len(y_true))
 
-    def _coreferent(self, x: Any, y_true: jax.Array) -> jax.Array:
-        return forest.same_group(y_true) & self._real(x, len(y_true))
-
-    def _needed(self, x: Any, y_true: jax.Array) -> jax.Array:
+    def _count_true_links(self, x: Input, y_true: Int[Array, " M"]) -> Int[Array, ""]:
         """How many links a true forest has: the mentions less the clusters."""
-        return jnp.sum(self._coreferent(x, y_true).any(axis=0))
+        return jnp.sum(self._is_coreferent(x, y_true).any(axis=0))
 
 
 def coreference(
@@ -88,11 +90,21 @@ def coreference(
 
     The loss is ``mentions - true clusters - right links + wrong_link_cost * wrong links``.
 
+    ``score(y, h) = sum_((i,j) in h) w . x_ij``, for the forest ``h`` (Yu and Joachims 2009).
+
     Args:
         n_features: how many features each pair has.
         wrong_link_cost: the cost of a link between two true clusters, where a missing link costs
             1. A lower one gives larger clusters.
         algorithm: as in `ssvmjax.decoders.spanning_forest`.
+
+    Returns:
+        A latent model, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.coreference(n_features=5)
+    >>> model.initial_latent(None, np.array([0, 1, 0])).tolist()
+    [-1, -1, 0]
     """
     return Coreference(
         validation.integer("n_features", n_features),

@@ -1,22 +1,20 @@
 """SVM-cluster: supervised correlation clustering (Finley and Joachims 2005). Shapes: M items."""
 
-import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
-from numpy.typing import NDArray
+from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from ssvmjax.core.model import Exactness, built_in
+from ssvmjax.core.model import Exactness, Input, Loss
 from ssvmjax.decoders.forest import same_group
 from ssvmjax.decoders.greedy_clusters import greedy_clusters
-from ssvmjax.models.mention_pairs import PairModel, Pairs, as_pairs
+from ssvmjax.models.common import count_real, static_model
+from ssvmjax.models.mention_pairs import PairModel, as_pairs
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class CorrelationClustering(PairModel):
     """The model that `correlation_clustering` builds. Its parts are the pairs within clusters."""
 
@@ -24,28 +22,24 @@ class CorrelationClustering(PairModel):
 
     exactness: ClassVar[Exactness] = "approximate"
 
-    def parts(self, x: Any, y: jax.Array) -> jax.Array:
-        return self._share(x, same_group(y))
+    def parts(self, x: Input, y: Int[Array, " M"]) -> Float[Array, "M M"]:
+        return self._weigh_pairs(x, same_group(y))
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        return jnp.sum(self._share(x, same_group(y_true) != same_group(y)))
+    def loss(self, x: Input, y_true: Int[Array, " M"], y: Int[Array, " M"]) -> Loss:
+        return jnp.sum(self._weigh_pairs(x, same_group(y_true) != same_group(y)))
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def costs(self, x: Input, y_true: Int[Array, " M"]) -> tuple[Float[Array, "M M"], Loss]:
         truth = self.parts(x, y_true)
         return jnp.where(same_group(y_true), -1, jnp.ones_like(truth)), jnp.sum(truth)
 
-    def decode(self, scores: jax.Array, x: Any) -> jax.Array:
+    def decode(self, scores: Float[Array, "M M"], x: Input) -> Int[Array, " M"]:
         return greedy_clusters(scores, length=as_pairs(x).length)
 
-    def unpad(self, x: Pairs, y: NDArray[Any]) -> NDArray[Any]:
-        return y[: x.length]
-
-    def _share(self, x: Any, marked: jax.Array) -> jax.Array:
-        """``(M, M)``: one over the number of pairs at each real pair that is marked, else 0."""
-        length = as_pairs(x).length
-        size = jnp.asarray(len(marked) if length is None else length, trees.float_dtype(x))
+    def _weigh_pairs(self, x: Input, marked: Bool[Array, "M M"]) -> Float[Array, "M M"]:
+        """One over the number of pairs at each real pair that is marked, else 0."""
+        size = jnp.asarray(count_real(as_pairs(x).length, len(marked)), trees.float_dtype(x))
         each = 1 / jnp.maximum(size * (size - 1) / 2, 1)
-        return jnp.where(marked & self._real(x, len(marked)), each, 0)
+        return jnp.where(marked & self._real_pairs(x, len(marked)), each, 0)
 
 
 def correlation_clustering(n_features: int) -> CorrelationClustering:
@@ -56,7 +50,17 @@ def correlation_clustering(n_features: int) -> CorrelationClustering:
     clusters greedily, so it is **approximate**: `fit` gives no certificate, and the objective that
     it reports may be too low.
 
+    ``score(y) = sum_(i < j) [y_i = y_j] w . x_ij / pairs`` (Finley and Joachims 2005).
+
     Args:
         n_features: how many features each pair has.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.correlation_clustering(n_features=5)
+    >>> float(model.loss(None, np.array([0, 0, 0, 1]), np.array([0, 0, 1, 1])))
+    0.5
     """
     return CorrelationClustering(validation.integer("n_features", n_features))

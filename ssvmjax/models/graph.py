@@ -3,28 +3,27 @@
 Shapes: N nodes, E edges, K labels, F features of an edge.
 """
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import require_forest
 from ssvmjax.models import hamming
-from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
+from ssvmjax.models.common import is_real, static_model
+from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class MarkovNetwork(Pairwise, NodeModel):
     """The model that `graph` builds.
 
@@ -42,67 +41,57 @@ class MarkovNetwork(Pairwise, NodeModel):
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         k = self.n_labels
-        params = {
-            "weights": jnp.zeros((k, self.n_features)),
-            "pairwise": jnp.zeros((self.n_edge_features, k, k)),
-        }
+        params = {"weights": jnp.zeros((k, self.n_features))}
+        params["pairwise"] = jnp.zeros((self.n_edge_features, k, k))
         return params | ({"bias": jnp.zeros(k)} if self.bias else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
-        unary, pairwise = (
-            features.linear(params["weights"], as_graph(x).features),
-            params["pairwise"],
-        )
+    def scores(self, params: Params, x: Input) -> Scores:
+        unary = features.linear(params["weights"], as_graph(x).features)
+        pairwise = params["pairwise"]
         return {
             "unary": unary + params["bias"][None, :] if self.bias else unary,
             "pairwise": (pairwise + pairwise.mT) / 2 if self.symmetric else pairwise,
         }
 
-    def parts(self, x: Any, y: jax.Array) -> dict[str, jax.Array]:
+    def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
         x, y, k = as_graph(x), jnp.asarray(y, jnp.int32), self.n_labels
         dtype = trees.float_dtype(x.features)
         edges, rows = real_edges(x, dtype)
         pairs = jnp.zeros((k * k, rows.shape[1]), dtype)
         pairs = pairs.at[y[edges[:, 0]] * k + y[edges[:, 1]]].add(rows)
-        unary = jax.nn.one_hot(jnp.where(real_nodes(x, len(y)), y, -1), k, dtype=dtype)
+        unary = jax.nn.one_hot(jnp.where(is_real(x.n_nodes, len(y)), y, -1), k, dtype=dtype)
         return {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)}
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+    def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
         unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
         pairwise = jnp.zeros((self.n_edge_features, self.n_labels, self.n_labels), unary.dtype)
         return {"unary": unary, "pairwise": pairwise}, jnp.zeros((), unary.dtype)
 
-    def decode(self, scores: Mapping[str, jax.Array], x: Any) -> jax.Array:
-        return self._labels(*self._problem(scores, as_graph(x)))
+    def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:
+        return self._run_decoder(*self._decoder_arguments(scores, as_graph(x)))
 
-    def oracle(
-        self, scores: Mapping[str, jax.Array], x: Any, y_true: jax.Array
-    ) -> tuple[dict[str, jax.Array], jax.Array]:
+    def oracle(self, scores: Scores, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
         if self.decoder != "lp":
             return super().oracle(scores, x, y_true)
         x, costs = as_graph(x), self.costs(x, y_true)[0]["unary"]
-        unary, edges, pairwise = self._problem(scores, x)
+        unary, edges, pairwise = self._decoder_arguments(scores, x)
         nodes, pairs = lp_relaxation(unary + costs.astype(unary.dtype), edges, pairwise)
         rows = real_edges(x, pairs.dtype)[1]
-        parts = {
-            "unary": jnp.where(real_nodes(x, len(nodes))[:, None], nodes, 0),
-            "pairwise": jnp.einsum("ef,eab->fab", rows, pairs, precision="highest"),
-        }
+        unary = jnp.where(is_real(x.n_nodes, len(nodes))[:, None], nodes, 0)
+        pairwise = jnp.einsum("ef,eab->fab", rows, pairs, precision="highest")
+        parts = {"unary": unary, "pairwise": pairwise}
         return parts, jnp.where(nodes[0, 0] < 0, jnp.nan, jnp.sum(costs * nodes))
 
-    def _problem(
-        self, scores: Mapping[str, jax.Array], x: Graph
-    ) -> tuple[jax.Array, Any, jax.Array]:
+    def _decoder_arguments(
+        self, scores: Scores, x: Graph
+    ) -> tuple[Float[Array, "N K"], Any, Float[Array, "E K K"]]:
         """The arguments of a decoder."""
         edges, rows = real_edges(x, scores["pairwise"].dtype)
-        unary = jnp.where(real_nodes(x, len(scores["unary"]))[:, None], scores["unary"], 0)
-        return (
-            unary,
-            edges,
-            jnp.einsum("ef,fab->eab", rows, scores["pairwise"], precision="highest"),
-        )
+        unary = jnp.where(is_real(x.n_nodes, len(scores["unary"]))[:, None], scores["unary"], 0)
+        pairwise = jnp.einsum("ef,fab->eab", rows, scores["pairwise"], precision="highest")
+        return unary, edges, pairwise
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         if self.decoder == "exact":
@@ -128,6 +117,9 @@ def graph(
     labels)``: an edge ``(i, j)`` scores ``edge_features . pairwise[:, y_i, y_j]``. They do not
     depend on the decoder, so one decoder may train and another predict.
 
+    ``score(y) = sum_i (weights[y_i] . x_i + bias[y_i]) + sum_(i,j) e_ij . pairwise[:, y_i, y_j]``
+    (Taskar, Guestrin and Koller 2003).
+
     Args:
         n_labels: how many labels there are. Some may be absent from the training data.
         n_features: how many features each node has.
@@ -140,6 +132,14 @@ def graph(
         bias: learn a score for each label. It is regularised like every other weight.
         normalize_loss: divide the loss by the number of nodes.
         label_weights: ``(n_labels,)`` the cost of an error at a node with that true label.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import ssvmjax
+    >>> model = ssvmjax.models.graph(n_labels=3, n_features=5, decoder="lp")
+    >>> model.exactness, model.init()["pairwise"].shape
+    ('relaxed', (1, 3, 3))
     """
     n_labels = validation.integer("n_labels", n_labels)
     return MarkovNetwork(

@@ -3,25 +3,23 @@
 Shapes: N nodes, E edges.
 """
 
-import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
 from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
-from ssvmjax.models.nodes import NodeModel, as_graph, real_edges, real_nodes
+from ssvmjax.models.common import is_real, static_model
+from ssvmjax.models.nodes import NodeModel, as_graph, real_edges
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class GraphCut(NodeModel):
     """The model that `graph_cut` builds.
 
@@ -35,41 +33,39 @@ class GraphCut(NodeModel):
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
 
-    @property
-    def n_labels(self) -> int:  # type: ignore[override]
-        return 2
+    n_labels = 2
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         params = {"weights": jnp.zeros(self.n_features), "edges": jnp.zeros(self.n_edge_features)}
         return params | ({"bias": jnp.zeros(())} if self.bias else {})
 
     def nonnegative(self) -> dict[str, bool]:
         return {"weights": False, "edges": True} | ({"bias": False} if self.bias else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> dict[str, jax.Array]:
+    def scores(self, params: Params, x: Input) -> Scores:
         x = as_graph(x)
         unary = features.score(params["weights"], x.features)
         edges = features.score(params["edges"], real_edges(x, unary.dtype)[1])
         return {"unary": unary + params["bias"] if self.bias else unary, "edges": edges}
 
-    def parts(self, x: Any, y: jax.Array) -> dict[str, jax.Array]:
+    def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
         x, y = as_graph(x), jnp.asarray(y)
         dtype = trees.float_dtype(x.features)
         first, second = real_edges(x, dtype)[0].T
         return {
-            "unary": ((y > 0) & real_nodes(x, len(y))).astype(dtype),
+            "unary": ((y > 0) & is_real(x.n_nodes, len(y))).astype(dtype),
             "edges": -(y[first] != y[second]).astype(dtype),
         }
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+    def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
         weights = self._loss_weights(x, y_true)
         unary = jnp.where(y_true > 0, -weights, weights)
         edges = jnp.zeros(len(as_graph(x).edges), weights.dtype)
         return {"unary": unary, "edges": edges}, jnp.sum(jnp.where(y_true > 0, weights, 0))
 
-    def decode(self, scores: Mapping[str, jax.Array], x: Any) -> jax.Array:
+    def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:
         x = as_graph(x)
-        gains = jnp.where(real_nodes(x, len(scores["unary"])), scores["unary"], 0)
+        gains = jnp.where(is_real(x.n_nodes, len(scores["unary"])), scores["unary"], 0)
         unary = jnp.stack([jnp.zeros_like(gains), gains], axis=1)
         return minimum_cut(unary, real_edges(x, gains.dtype)[0], scores["edges"])
 
@@ -97,12 +93,23 @@ def graph_cut(
     ``edges . edge_features``. The parameters are ``"weights"`` ``(n_features,)``, a scalar
     ``"bias"``, and ``"edges"`` ``(n_edge_features,)``, which training keeps non-negative.
 
+    ``score(y) = sum_i y_i (weights . x_i + bias) - sum_(i,j) [y_i != y_j] edges . e_ij``
+    (Szummer, Kohli and Hoiem 2008).
+
     Args:
         n_features: how many features each node has.
         n_edge_features: how many each edge has.
         bias: learn a score for label 1. It is regularised like every other weight.
         normalize_loss: divide the loss by the number of nodes.
         label_weights: the costs of an error at a node whose true label is 0, and at one with 1.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import ssvmjax
+    >>> model = ssvmjax.models.graph_cut(n_features=5)
+    >>> model.nonnegative()
+    {'weights': False, 'edges': True, 'bias': False}
     """
     return GraphCut(
         validation.integer("n_features", n_features),

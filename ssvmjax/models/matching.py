@@ -1,18 +1,19 @@
 """Bipartite matching (Taskar, Lacoste-Julien and Klein 2005). Shapes: R rows, C columns."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax import decoders
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model, built_in
+from ssvmjax.core.model import Columns, Input, Loss, Model, Params
+from ssvmjax.models.common import Length, is_real, static_model
 from ssvmjax.utils import trees, validation
 
 
@@ -30,33 +31,28 @@ class Links(NamedTuple):
     """
 
     features: Any
-    n_rows: Any = None
-    n_columns: Any = None
+    n_rows: Length = None
+    n_columns: Length = None
     loss_weights: Any = None
 
 
-def _links(x: Any) -> Links:
+def _as_links(x: Any) -> Links:
     return x if isinstance(x, Links) else Links(x)
 
 
-def _real(x: Links) -> jax.Array:
-    """``(R, C)``: false on padding."""
+def _real_links(x: Links) -> Bool[Array, "R C"]:
+    """False on padding."""
     shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
-    rows, columns = jnp.indices(shape[:2])
-    n_rows = shape[0] if x.n_rows is None else x.n_rows
-    n_columns = shape[1] if x.n_columns is None else x.n_columns
-    return jnp.logical_and(rows < n_rows, columns < n_columns)
+    return is_real(x.n_rows, shape[0])[:, None] & is_real(x.n_columns, shape[1])[None, :]
 
 
-def _made(x: Links, y: jax.Array) -> jax.Array:
-    """``(R, C)``: true at the links of `y`."""
-    real = _real(x)
+def _mark_links(x: Links, y: Int[Array, " R"]) -> Bool[Array, "R C"]:
+    """True at the links of `y`."""
+    real = _real_links(x)
     return real & (jnp.asarray(y)[:, None] == jnp.arange(real.shape[1])[None, :])
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class Matching(Model):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
 
@@ -67,51 +63,50 @@ class Matching(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         params = {"weights": jnp.zeros(self.n_features)}
         return params | ({"bias": jnp.zeros(())} if self.bias else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
-        scores = features.score(params["weights"], _links(x).features)
+    def scores(self, params: Params, x: Input) -> Float[Array, "R C"]:
+        scores = features.score(params["weights"], _as_links(x).features)
         return scores + params["bias"] if self.bias else scores
 
-    def parts(self, x: Any, y: jax.Array) -> jax.Array:
-        return _made(_links(x), y).astype(trees.float_dtype(x))
+    def parts(self, x: Input, y: Int[Array, " R"]) -> Float[Array, "R C"]:
+        return _mark_links(_as_links(x), y).astype(trees.float_dtype(x))
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
-        x = _links(x)
-        truth = _made(x, y_true)
-        return jnp.sum(jnp.where(truth != _made(x, y), self._error_costs(x, truth), 0))
+    def loss(self, x: Input, y_true: Int[Array, " R"], y: Int[Array, " R"]) -> Loss:
+        x = _as_links(x)
+        truth = _mark_links(x, y_true)
+        return jnp.sum(jnp.where(truth != _mark_links(x, y), self._error_costs(x, truth), 0))
 
-    def costs(self, x: Any, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
-        x = _links(x)
-        truth = _made(x, y_true)
+    def costs(self, x: Input, y_true: Int[Array, " R"]) -> tuple[Float[Array, "R C"], Loss]:
+        x = _as_links(x)
+        truth = _mark_links(x, y_true)
         costs = self._error_costs(x, truth)
         return jnp.where(truth, -costs, costs), jnp.sum(jnp.where(truth, costs, 0))
 
-    def decode(self, scores: jax.Array, x: Any) -> jax.Array:
-        return decoders.matching(jnp.where(_real(_links(x)), scores, 0))
+    def decode(self, scores: Float[Array, "R C"], x: Input) -> Int[Array, " R"]:
+        return decoders.matching(jnp.where(_real_links(_as_links(x)), scores, 0))
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Links]:
-        return features.localize_field(_links(x))
+    def localize(self, x: Input) -> tuple[Columns, Links]:
+        return features.localize_field(_as_links(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Links, NDArray[np.int32] | None]:
-        x = _links(x)
-        table, given, (rows, columns) = self._table(x)
+        x = _as_links(x)
+        table, given, (rows, columns) = self._flatten_features(x)
         table = features.matrix(
             table, self.n_features, item="the link", name=lambda row: divmod(int(row), columns)
         )
         weights = None
         if x.loss_weights is not None:
             weights = validation.weights("loss_weights", x.loss_weights, given)[:rows, :columns]
-            weights = _grid(weights.ravel().astype(table.dtype), rows, columns)
+            weights = _to_grid(weights.ravel().astype(table.dtype), rows, columns)
         if scipy.sparse.issparse(table):
             indices, values, used = ragged.sparse_rows(table, local=y is not None)
-            table = features.Sparse(
-                _grid(indices, rows, columns), _grid(values, rows, columns), used
-            )
+            indices, values = _to_grid(indices, rows, columns), _to_grid(values, rows, columns)
+            table = features.Sparse(indices, values, used)
         else:
-            table = _grid(table, rows, columns)
+            table = _to_grid(table, rows, columns)
         if y is not None:
             y = _checked_matching(y, given[0], rows, columns)
         return Links(table, np.int32(rows), np.int32(columns), weights), y
@@ -119,13 +114,13 @@ class Matching(Model):
     def unpad(self, x: Links, y: NDArray[np.int32]) -> NDArray[np.int32]:
         return y[: x.n_rows]
 
-    def _error_costs(self, x: Links, truth: jax.Array) -> jax.Array:
-        """``(R, C)`` the cost of deciding each link wrongly."""
+    def _error_costs(self, x: Links, truth: Bool[Array, "R C"]) -> Float[Array, "R C"]:
+        """The cost of deciding each link wrongly."""
         dtype = trees.float_dtype(x)
         costs = jnp.where(truth, self.missed_link_cost, self.wrong_link_cost).astype(dtype)
         return costs if x.loss_weights is None else costs * jnp.asarray(x.loss_weights, dtype)
 
-    def _table(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
+    def _flatten_features(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
         """The real links' features, a row each, and the numbers of given and of real items."""
         sparse = scipy.sparse.issparse(x.features)
         table = x.features if sparse else validation.real_array("the features", x.features)
@@ -155,7 +150,7 @@ class Matching(Model):
         return real.reshape(-1, self.n_features), table.shape[:2], real.shape[:2]
 
 
-def _grid(table: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
+def _to_grid(table: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
     """A row for each link as ``(R, C, ...)``. An empty side gets one item of padding."""
     shape = max(rows, 1), max(columns, 1), *table.shape[1:]
     return table.reshape(shape) if len(table) else np.zeros(shape, table.dtype)
@@ -193,11 +188,22 @@ def matching(
     The loss is ``missed_link_cost * true links not made + wrong_link_cost * other links made``,
     so a row that is linked to the wrong column pays both.
 
+    ``score(y) = sum_i (weights . x[i, y_i] + bias)``, over the rows that have a link (Taskar,
+    Lacoste-Julien and Klein 2005).
+
     Args:
         n_features: how many features each link has.
         bias: learn a score that every link gets. It is regularised like every other weight.
         missed_link_cost: the cost of leaving out a true link. A higher one gives more links.
         wrong_link_cost: the cost of making a link that is not true.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.matching(n_features=1, missed_link_cost=3.0)
+    >>> float(model.loss(np.zeros((2, 2, 1)), np.array([0, 1]), np.array([0, -1])))
+    3.0
     """
     missed = validation.number("missed_link_cost", missed_link_cost, allow_zero=True)
     wrong = validation.number("wrong_link_cost", wrong_link_cost, allow_zero=True)

@@ -10,15 +10,15 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Columns, Input, Model, Output, Params
 from ssvmjax.decoders.forest import real_pairs
 from ssvmjax.utils import validation
-
-_is_sparse = scipy.sparse.issparse
 
 
 class Pairs(NamedTuple):
@@ -47,19 +47,19 @@ class PairModel(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         return {"weights": jnp.zeros(self.n_features)}
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
+    def scores(self, params: Params, x: Input) -> Float[Array, "M M"]:
         x = as_pairs(x)
         scores = features.score(params["weights"], x.features)
         return scores if x.rows is None else features.lookup(scores, x.rows)
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Pairs]:
+    def localize(self, x: Input) -> tuple[Columns, Pairs]:
         return features.localize_field(as_pairs(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Pairs, NDArray[np.int32] | None]:
-        size, table = self._table(x)
+        size, table = self._flatten_features(x)
         i, j = np.triu_indices(size, 1)
         table = features.matrix(
             table[i * size + j] if size > 1 else _zero_row(table),
@@ -68,7 +68,7 @@ class PairModel(Model):
             name=lambda row: (int(i[row]), int(j[row])),
         )
         rows = np.arange(table.shape[0])
-        if _is_sparse(table):
+        if issparse(table):
             table, rows = _distinct_rows(table)
             table = ragged.sparse_rows(table, local=y is not None)
         places = np.zeros((size, size), np.int32)
@@ -78,15 +78,18 @@ class PairModel(Model):
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
 
-    def _real(self, x: Any, size: int) -> jax.Array:
+    def unpad(self, x: Pairs, y: Output) -> Output:
+        return jax.tree.map(lambda leaf: leaf[: x.length], y)
+
+    def _real_pairs(self, x: Input, size: int) -> Bool[Array, "M M"]:
         return real_pairs(size, as_pairs(x).length)
 
-    def _table(self, x: Any) -> tuple[int, Any]:
+    def _flatten_features(self, x: Any) -> tuple[int, Any]:
         """The number of mentions, and the features as a ``(M * M, D)`` array or CSR matrix."""
-        x = x if _is_sparse(x) else validation.real_array("the features", x)
+        x = x if issparse(x) else validation.real_array("the features", x)
         size = math.isqrt(math.prod(x.shape[:-1]))
-        shapes = [(size, size, self.n_features)] + [(size * size, self.n_features)] * _is_sparse(x)
-        if x.shape not in shapes:
+        is_flat = issparse(x) and x.shape == (size * size, self.n_features)
+        if not is_flat and x.shape != (size, size, self.n_features):
             raise ValueError(
                 f"the features have shape {x.shape}, but the model needs shape (mentions, "
                 f"mentions, {self.n_features}) or, if sparse, (mentions**2, {self.n_features})"
@@ -94,13 +97,13 @@ class PairModel(Model):
         if size == 0:
             raise ValueError("the document has no mentions, but needs at least one")
         table = x.reshape((size * size, self.n_features)) if x.ndim == 3 else x
-        return size, scipy.sparse.csr_array(table) if _is_sparse(table) else table
+        return size, csr_array(table) if issparse(table) else table
 
 
 def _zero_row(table: Any) -> Any:
     """What stands in for the pairs of a lone mention, whose scores still need a row to read."""
     zeros = np.zeros((1, table.shape[1]), table.dtype)
-    return scipy.sparse.csr_array(zeros) if _is_sparse(table) else zeros
+    return csr_array(zeros) if issparse(table) else zeros
 
 
 def _distinct_rows(table: Any) -> tuple[Any, NDArray[np.intp]]:

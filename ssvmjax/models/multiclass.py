@@ -1,24 +1,22 @@
 """The n-slack multiclass SVM of Crammer and Singer (2001). Shapes: K classes, D features."""
 
-import dataclasses
-from collections.abc import Mapping
-
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
-from ssvmjax.core.model import built_in
+from ssvmjax.core.model import Loss, Params
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.models.classifier import Classifier
+from ssvmjax.models.common import static_model
 from ssvmjax.utils import trees, validation
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class Multiclass(Classifier):
     """The model that `multiclass` builds. Scores and parts have shape ``(K,)``."""
 
@@ -27,27 +25,27 @@ class Multiclass(Classifier):
     bias: bool
     cost_matrix: tuple[tuple[float, ...], ...] | None
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         params = {"weights": jnp.zeros((self.n_classes, self.n_features))}
         return params | ({"bias": jnp.zeros(self.n_classes)} if self.bias else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Features) -> jax.Array:
+    def scores(self, params: Params, x: Features) -> Float[Array, " K"]:
         scores = features.linear(params["weights"], x)
         return scores + params["bias"] if self.bias else scores
 
-    def parts(self, x: Features, y: jax.Array) -> jax.Array:
+    def parts(self, x: Features, y: Int[Array, ""]) -> Float[Array, " K"]:
         return jax.nn.one_hot(y, self.n_classes, dtype=trees.float_dtype(x))
 
-    def loss(self, x: Features, y_true: jax.Array, y: jax.Array) -> jax.Array:
+    def loss(self, x: Features, y_true: Int[Array, ""], y: Int[Array, ""]) -> Loss:
         return self.costs(x, y_true)[0][y]
 
-    def costs(self, x: Features, y_true: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def costs(self, x: Features, y_true: Int[Array, ""]) -> tuple[Float[Array, " K"], Loss]:
         zero = jnp.zeros((), trees.float_dtype(x))
         if self.cost_matrix is None:
             return 1 - self.parts(x, y_true), zero
         return jnp.asarray(np.array(self.cost_matrix), zero.dtype)[y_true], zero
 
-    def decode(self, scores: jax.Array, x: Features) -> jax.Array:
+    def decode(self, scores: Float[Array, " K"], x: Features) -> Int[Array, ""]:
         return argmax(scores)
 
 
@@ -59,12 +57,22 @@ def multiclass(
     The inputs are the rows of an ``(examples, n_features)`` table, dense or SciPy sparse. The
     parameters are ``"weights"`` ``(classes, features)`` and ``"bias"`` ``(classes,)``.
 
+    This is the formulation of Crammer and Singer (2001).
+
     Args:
         n_classes: how many classes there are. Some may be absent from the training data.
         n_features: how many features each example has.
         bias: learn a score for each class. It is regularised like every other weight.
         cost_matrix: ``(true, predicted)`` non-negative costs with a zero diagonal. By default
             every error costs 1.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.multiclass(n_classes=3, n_features=2)
+    >>> int(model.decode(np.array([0.5, 2.0, 1.0]), None))
+    1
     """
     n_classes = validation.integer("n_classes", n_classes)
     costs = None

@@ -3,7 +3,6 @@
 Shapes: L labels, E edges between them.
 """
 
-import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
@@ -12,27 +11,28 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Float, Int
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
-from ssvmjax.core.model import Exactness, Model, built_in
+from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, Scores
 from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import first_loop, node_pairs
 from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
 from ssvmjax.models import hamming
 from ssvmjax.models.classifier import prepare_table
+from ssvmjax.models.common import static_model
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 
 
-@built_in
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
+@static_model
 class MultiLabel(Pairwise, Model):
     """The model that `multilabel` builds.
 
@@ -52,17 +52,17 @@ class MultiLabel(Pairwise, Model):
     def exactness(self) -> Exactness:
         return super().exactness if self.edges else "exact"
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         params = {"weights": jnp.zeros((self.n_labels, self.n_features))}
         params |= {"bias": jnp.zeros(self.n_labels)} if self.bias else {}
         return params | ({"pairwise": jnp.zeros((len(self.edges), 2, 2))} if self.edges else {})
 
-    def scores(self, params: Mapping[str, jax.Array], x: Features) -> dict[str, jax.Array]:
+    def scores(self, params: Params, x: Features) -> Scores:
         unary = features.linear(params["weights"], x)
         scores = {"unary": unary + params["bias"] if self.bias else unary}
         return scores | ({"pairwise": params["pairwise"]} if self.edges else {})
 
-    def parts(self, x: Features, y: jax.Array) -> dict[str, jax.Array]:
+    def parts(self, x: Features, y: Int[Array, " L"]) -> Parts:
         y, dtype = jnp.asarray(y, jnp.int32), trees.float_dtype(x)
         if not self.edges:
             return {"unary": y.astype(dtype)}
@@ -70,40 +70,40 @@ class MultiLabel(Pairwise, Model):
         pairs = jax.nn.one_hot(2 * y[first] + y[second], 4, dtype=dtype)
         return {"unary": y.astype(dtype), "pairwise": pairs.reshape(-1, 2, 2)}
 
-    def loss(self, x: Features, y_true: jax.Array, y: jax.Array) -> jax.Array:
+    def loss(self, x: Features, y_true: Int[Array, " L"], y: Int[Array, " L"]) -> Loss:
         return hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
 
-    def costs(self, x: Features, y_true: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
+    def costs(self, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
         truth = self.parts(x, y_true)
         return trees.zeros_like(truth) | {"unary": 1 - 2 * truth["unary"]}, truth["unary"].sum()
 
-    def decode(self, scores: Mapping[str, jax.Array], x: Features) -> jax.Array:
+    def decode(self, scores: Scores, x: Features) -> Int[Array, " L"]:
         if not self.edges:
-            return (scores["unary"] > 0).astype(jnp.int32)
-        unary, edges, pairwise = self._problem(scores)
+            return jnp.asarray(scores["unary"] > 0, jnp.int32)
+        unary, edges, pairwise = self._decoder_arguments(scores)
         few = self.n_labels <= _FEW_LABELS
         if self.decoder == "exact" and (few or first_loop(edges, self.n_labels) is not None):
             return best_of_all(scores["unary"], edges, pairwise)
-        return self._labels(unary, edges, pairwise)
+        return self._run_decoder(unary, edges, pairwise)
 
-    def oracle(
-        self, scores: Mapping[str, jax.Array], x: Features, y_true: jax.Array
-    ) -> tuple[dict[str, jax.Array], jax.Array]:
+    def oracle(self, scores: Scores, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
         if self.decoder != "lp" or not self.edges:
             return super().oracle(scores, x, y_true)
         costs, constant = trees.cast(self.costs(x, y_true), trees.float_dtype(scores))
-        nodes, pairs = lp_relaxation(*self._problem(trees.add(scores, costs)))
+        nodes, pairs = lp_relaxation(*self._decoder_arguments(trees.add(scores, costs)))
         loss = constant + jnp.sum(costs["unary"] * nodes[:, 1])
         return {"unary": nodes[:, 1], "pairwise": pairs}, jnp.where(nodes[0, 0] < 0, jnp.nan, loss)
 
-    def localize(self, x: Features) -> tuple[Mapping[str, jax.Array], Features]:
+    def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
     def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
-        sets = None if ys is None else _indicators(ys, self.n_labels)
+        sets = None if ys is None else _checked_indicators(ys, self.n_labels)
         return prepare_table(xs, self.n_features, sets)
 
-    def _problem(self, scores: Mapping[str, jax.Array]) -> tuple[jax.Array, Any, jax.Array]:
+    def _decoder_arguments(
+        self, scores: Scores
+    ) -> tuple[Float[Array, "L 2"], Any, Float[Array, "E 2 2"]]:
         """The arguments of a decoder."""
         unary = jnp.stack([jnp.zeros_like(scores["unary"]), scores["unary"]], axis=1)
         return unary, np.array(self.edges, np.int32), scores["pairwise"]
@@ -126,6 +126,9 @@ def multilabel(
     scores ``pairwise[e, y_i, y_j]``. Those are the names of the parameters. They do not depend on
     the decoder, so one decoder may train and another predict.
 
+    ``score(y) = sum_l y_l (weights[l] . x + bias[l]) + sum_e pairwise[e, y_i, y_j]`` (Finley and
+    Joachims 2008).
+
     Args:
         n_labels: how many labels there are.
         n_features: how many features each example has.
@@ -136,6 +139,13 @@ def multilabel(
             subsets it enumerates. ``"lp"`` and ``"max_product"`` take any, as in `graph`.
         iterations: how often ``"max_product"`` sends its messages.
         bias: learn a score for each label. It is regularised like every other weight.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import ssvmjax
+    >>> ssvmjax.models.multilabel(n_labels=3, n_features=5).edges
+    ((0, 1), (0, 2), (1, 2))
     """
     n_labels = validation.integer("n_labels", n_labels)
     if isinstance(edges, str):
@@ -176,7 +186,7 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
     >>> ssvmjax.models.chow_liu_tree(ys).tolist()
     [[0, 1], [0, 2]]
     """
-    present = _indicators(ys, None).astype(np.float64)
+    present = _checked_indicators(ys, None).astype(np.float64)
     information = np.zeros((present.shape[1],) * 2)
     for a, b in itertools.product((present, 1 - present), repeat=2):
         joint, apart = a.T @ b / len(a), np.outer(a.mean(axis=0), b.mean(axis=0))
@@ -186,7 +196,7 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
     return np.argwhere(np.triu((tree + tree.T).toarray())).astype(np.int32)
 
 
-def _indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
+def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
     """`ys` as an ``(examples, labels)`` table of zeros and ones."""
     table = validation.real_array("ys", ys.toarray() if scipy.sparse.issparse(ys) else ys)
     if table.ndim != 2 or table.size == 0 or n_labels not in (None, table.shape[1]):

@@ -6,16 +6,18 @@ Shapes: N nodes, E edges, D features of a node, F features of an edge.
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Columns, Input, Loss, Model
 from ssvmjax.decoders.edges import node_pairs
 from ssvmjax.models import hamming
+from ssvmjax.models.common import Length, is_real
 from ssvmjax.utils import trees, validation
 
 
@@ -36,8 +38,8 @@ class Graph(NamedTuple):
     edges: Any
     edge_features: Any = None
     loss_weights: Any = None
-    n_nodes: Any = None
-    n_edges: Any = None
+    n_nodes: Length = None
+    n_edges: Length = None
 
 
 def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np.int32]:
@@ -73,19 +75,14 @@ def as_graph(x: Any) -> Graph:
     return Graph(*x)
 
 
-def real_nodes(x: Graph, padded: int) -> jax.Array:
-    """``(N,)`` false on padding."""
-    return jnp.arange(padded) < (padded if x.n_nodes is None else x.n_nodes)
-
-
-def real_edges(x: Graph, dtype: Any) -> tuple[Any, jax.Array]:
+def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     """The edges and their features, with padding as self-loops that have none."""
     edges = x.edges if len(x.edges) else np.zeros((0, 2), np.int32)
     edges = np.asarray(edges) if isinstance(edges, list | tuple) else edges
     given = jnp.ones((len(edges), 1)) if x.edge_features is None else x.edge_features
     if x.n_edges is None:
         return edges, jnp.asarray(given, dtype)
-    real = jnp.arange(len(edges))[:, None] < x.n_edges
+    real = is_real(x.n_edges, len(edges))[:, None]
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
@@ -100,12 +97,12 @@ class NodeModel(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
+    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
         # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
         loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
         return jnp.where(y[0] < 0, jnp.nan, loss)
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Graph]:
+    def localize(self, x: Input) -> tuple[Columns, Graph]:
         return features.localize_field(as_graph(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
@@ -114,7 +111,7 @@ class NodeModel(Model):
         padded = rows.shape[0]
         if padded == 0:
             raise ValueError("the graph is empty, but needs at least one node")
-        size = _count("n_nodes", x.n_nodes, padded, least=1)
+        size = _checked_count("n_nodes", x.n_nodes, padded, least=1)
         edges, edge_rows = self._prepare_edges(x, size)
         self._check_edges(edges, edge_rows, size)
         weights = None
@@ -145,7 +142,7 @@ class NodeModel(Model):
     def _prepare_edges(self, x: Graph, n_nodes: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
         given = validation.real_array("edges", x.edges)
         padded = len(given) if given.ndim else 0
-        size = _count("n_edges", x.n_edges, padded, least=0)
+        size = _checked_count("n_edges", x.n_edges, padded, least=0)
         edges = node_pairs(given if size == padded else given[:size], n_nodes)
         if padded == 0 and (x.edge_features is None or np.size(x.edge_features) == 0):
             return edges, np.zeros((0, self.n_edge_features))
@@ -161,11 +158,11 @@ class NodeModel(Model):
             raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
         return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
 
-    def _loss_weights(self, x: Any, y_true: jax.Array) -> jax.Array:
+    def _loss_weights(self, x: Input, y_true: Int[Array, " N"]) -> Float[Array, " N"]:
         x = as_graph(x)
         return hamming.weights(
             y_true,
-            len(y_true) if x.n_nodes is None else x.n_nodes,
+            x.n_nodes,
             trees.float_dtype(x.features),
             by_position=x.loss_weights,
             by_label=self.label_weights,
@@ -173,7 +170,7 @@ class NodeModel(Model):
         )
 
 
-def _count(name: str, value: Any, padded: int, *, least: int) -> int:
+def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:
     """How many of the `padded` nodes or edges are real."""
     count = padded if value is None else validation.integer(name, value, least=least)
     if count > padded:

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, TypeAlias, cast
 
-import jax
+from jax import Array
+from jaxtyping import Float, Int
 
 from ssvmjax.core.model import Exactness
 from ssvmjax.decoders.max_product import max_product
@@ -33,7 +34,9 @@ class Pairwise:
     def exactness(self) -> Exactness:
         return _EXACTNESS[self.decoder]
 
-    def _labels(self, unary: jax.Array, edges: Any, pairwise: jax.Array) -> jax.Array:
+    def _run_decoder(
+        self, unary: Float[Array, "N K"], edges: Any, pairwise: Float[Array, "E K K"]
+    ) -> Int[Array, " N"]:
         if self.decoder == "max_product":
             return max_product(unary, edges, pairwise, iterations=self.iterations)
         decode = rounded_relaxation if self.decoder == "lp" else tree_max_product

@@ -10,9 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int, Shaped
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Columns, Input, Model, Output, Params
+from ssvmjax.models.common import is_real
 from ssvmjax.utils import validation
 
 
@@ -37,24 +40,21 @@ def as_query(x: Any) -> Query:
     return x if isinstance(x, Query) else Query(x)
 
 
-def real_documents(x: Any, size: int) -> jax.Array:
-    """``(N,)``: false on padding."""
-    length = as_query(x).length
-    return jnp.arange(size) < (size if length is None else length)
+def real_documents(x: Input, size: int) -> Bool[Array, " N"]:
+    """False on padding."""
+    return is_real(as_query(x).length, size)
 
 
-def best_first(x: Any, *keys: jax.Array) -> jax.Array:
-    """``(N,)`` the real documents by falling keys, the earlier on a tie; then the padding."""
+def sort_documents(x: Input, *keys: Shaped[Array, " N"]) -> Int[Array, " N"]:
+    """The real documents by falling keys, the earlier on a tie; then the padding."""
     size = len(keys[0])
     columns = ~real_documents(x, size), *(-jax.lax.stop_gradient(key) for key in keys)
-    order: jax.Array = jax.lax.sort(
-        (*columns, jnp.arange(size, dtype=jnp.int32)), num_keys=len(columns)
-    )[-1]
-    return order
+    documents = jnp.arange(size, dtype=jnp.int32)
+    return jax.lax.sort((*columns, documents), num_keys=len(columns))[-1]
 
 
-def grades_of(x: Any, order: jax.Array) -> jax.Array:
-    """``(N,)`` how many real documents each one stands above."""
+def order_to_grades(x: Input, order: Int[Array, " N"]) -> Int[Array, " N"]:
+    """How many real documents each one stands above."""
     above = jnp.sum(real_documents(x, len(order)), dtype=jnp.int32) - 1
     return jnp.zeros_like(order).at[order].set(above - jnp.arange(len(order), dtype=jnp.int32))
 
@@ -66,23 +66,26 @@ class QueryModel(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "pairs": -1}
 
-    def init(self) -> dict[str, jax.Array]:
+    def init(self) -> Params:
         return {"weights": jnp.zeros(self.n_features)}
 
-    def scores(self, params: Mapping[str, jax.Array], x: Any) -> jax.Array:
+    def scores(self, params: Params, x: Input) -> Float[Array, " N"]:
         return features.score(params["weights"], as_query(x).features)
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Query]:
+    def localize(self, x: Input) -> tuple[Columns, Query]:
         return features.localize_field(as_query(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
         """The query, and whether each document is relevant, which a grade above 0 means."""
-        query = self._query(x, training=y is not None)
-        return query, None if y is None else (
-            validation.checked_grades(y, query.length) > 0
-        ).astype(np.int32)
+        query = self._prepare_query(x, training=y is not None)
+        if y is None:
+            return query, None
+        return query, (validation.checked_grades(y, query.length) > 0).astype(np.int32)
 
-    def _query(self, x: Any, *, training: bool) -> Query:
+    def unpad(self, x: Query, y: Output) -> Output:
+        return jax.tree.map(lambda leaf: leaf[: x.length], y)
+
+    def _prepare_query(self, x: Any, *, training: bool) -> Query:
         rows = features.matrix(x, self.n_features, item="document")
         size = rows.shape[0]
         if size == 0:

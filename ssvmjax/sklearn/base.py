@@ -1,7 +1,7 @@
 """What the estimators share: the call of `ssvmjax.fit`, and what is kept of its result."""
 
 import numbers
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -11,8 +11,13 @@ from sklearn.utils import check_random_state
 
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
+from ssvmjax.solvers import Solver
+from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.training.fit import fit
 from ssvmjax.utils import validation
+
+AnySolver: TypeAlias = Solver[Any] | CCCP
+Seed: TypeAlias = int | np.random.RandomState | None
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -21,9 +26,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     lam: float
     tol: float | None
     max_passes: int
-    solver: Any
+    solver: AnySolver | None
     surrogate: surrogates.Name
-    random_state: Any
+    random_state: Seed
     progress: bool
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -35,7 +40,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _forget(self) -> None:
+    def _drop_fit(self) -> None:
         """Drop an earlier fit, so that one that fails leaves no mixture of the two."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)

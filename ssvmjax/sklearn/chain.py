@@ -14,7 +14,7 @@ from ssvmjax import metrics, models, prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
 from ssvmjax.sklearn import feature_dicts
-from ssvmjax.sklearn.base import Estimator
+from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
 from ssvmjax.utils import validation
 
 
@@ -25,6 +25,8 @@ class ChainSVM(Estimator):
     else a list with the features of each token as sklearn-crfsuite takes them: a list of names, or
     a dict whose values are numbers, booleans, strings, or such lists and dicts. A name that
     training did not see counts for nothing. `y` has the labels of each sequence.
+
+    It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Altun, Tsochantaridis and Hofmann 2003).
 
     Args:
         lam: the regularisation strength.
@@ -46,6 +48,11 @@ class ChainSVM(Estimator):
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
+
+    >>> from ssvmjax.sklearn import ChainSVM
+    >>> tagger = ChainSVM().fit([[{"word": "the"}, {"word": "cat"}]], [["DET", "NOUN"]])
+    >>> tagger.predict([[{"word": "the"}, {"word": "dog"}]])
+    [['DET', 'NOUN']]
     """
 
     def __init__(
@@ -57,9 +64,9 @@ class ChainSVM(Estimator):
         normalize_loss: bool = False,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
-        solver: Any = None,
+        solver: AnySolver | None = None,
         surrogate: surrogates.Name = "hinge",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         progress: bool = False,
     ) -> None:
         self.lam, self.bias = lam, bias
@@ -70,31 +77,28 @@ class ChainSVM(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on sequences and their labels. A weight of 2 is a sequence given twice."""
-        self._forget()
-        xs, ys = _sequences(X), _labels(y)
+        self._drop_fit()
+        xs, ys = _list_sequences(X), _list_labels(y)
         self.vocabulary_: dict[str, int] | None = None
         if feature_dicts.are_named(xs):
             self.vocabulary_ = {}
             xs = feature_dicts.matrices(xs, self.vocabulary_, grow=True)
-        self.classes_ = _classes(ys)
+        self.classes_ = _find_classes(ys)
         model = models.chain(
             len(self.classes_),
-            _width(xs[0]),
+            _count_features(xs[0]),
             bias=self.bias,
             boundary=self.boundary,
             normalize_loss=self.normalize_loss,
         )
-        self._train(
-            model, xs, self._numbered(ys), validation.example_weights(sample_weight, len(xs))
-        )
+        weights = validation.example_weights(sample_weight, len(xs))
+        self._train(model, xs, self._encode_labels(ys), weights)
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:
         """The best labels of each sequence."""
-        return [
-            self.classes_[path].tolist()
-            for path in self._infer(X, prediction.predict, np.zeros(0, int))
-        ]
+        paths = self._infer(X, prediction.predict, np.zeros(0, int))
+        return [self.classes_[path].tolist() for path in paths]
 
     def predict_marginals(self, X: Any) -> list[list[dict[Any, float]]]:
         """The probability of each label at each position; calibrated only if trained as a CRF."""
@@ -106,7 +110,7 @@ class ChainSVM(Estimator):
     def score(self, X: Any, y: Any) -> float:
         """The token accuracy. A label that training did not see counts as an error."""
         paths = self._infer(X, prediction.predict, np.zeros(0, int))
-        return metrics.token_accuracy(self._numbered(_labels(y)), paths)
+        return metrics.token_accuracy(self._encode_labels(_list_labels(y)), paths)
 
     @property
     def model_(self) -> Model:
@@ -124,13 +128,13 @@ class ChainSVM(Estimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _numbered(self, ys: list[list[Hashable]]) -> list[NDArray[np.int32]]:
+    def _encode_labels(self, ys: list[list[Hashable]]) -> list[NDArray[np.int32]]:
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         return [np.array([numbers.get(label, -1) for label in y], np.int32) for y in ys]
 
     def _infer(self, X: Any, function: Callable[..., Any], if_empty: Any) -> list[Any]:
         """``function(model, params, xs)``, with `if_empty` for each sequence that has no token."""
-        model, xs = self.model_, _sequences(X)
+        model, xs = self.model_, _list_sequences(X)
         if self.vocabulary_ is not None:
             xs = feature_dicts.matrices(xs, self.vocabulary_, grow=False)
         is_empty = [_is_empty(x) for x in xs]
@@ -145,7 +149,7 @@ def _is_empty(x: Any) -> bool:
     return not x if isinstance(x, list) else getattr(x, "shape", ())[:1] == (0,)
 
 
-def _sequences(xs: Any) -> list[Any]:
+def _list_sequences(xs: Any) -> list[Any]:
     flat = getattr(xs, "ndim", None) == 2 and getattr(xs, "dtype", None) != np.dtype(object)
     if flat or isinstance(xs, str | Mapping) or not isinstance(xs, Iterable):
         found = f"one array of shape {xs.shape}" if flat else f"a {type(xs).__name__}"  # type: ignore[union-attr]
@@ -155,17 +159,15 @@ def _sequences(xs: Any) -> list[Any]:
     return sequences
 
 
-def _width(x: Any) -> int:
+def _count_features(x: Any) -> int:
     with validation.naming_example(0):
-        shape = (
-            x.shape if scipy.sparse.issparse(x) else validation.real_array("the features", x).shape
-        )
-        if len(shape) != 2:
-            raise ValueError(f"the features have shape {shape}, but need (positions, features)")
-    return int(shape[1])
+        x = x if scipy.sparse.issparse(x) else validation.real_array("the features", x)
+        if x.ndim != 2:
+            raise ValueError(f"the features have shape {x.shape}, but need (positions, features)")
+    return int(x.shape[1])
 
 
-def _labels(ys: Any) -> list[list[Hashable]]:
+def _list_labels(ys: Any) -> list[list[Hashable]]:
     if not isinstance(ys, Iterable):
         raise TypeError(f"y is {ys!r}, but must hold the labels of each sequence")
     sequences = []
@@ -180,7 +182,7 @@ def _labels(ys: Any) -> list[list[Hashable]]:
     return sequences
 
 
-def _classes(ys: list[list[Any]]) -> NDArray[Any]:
+def _find_classes(ys: list[list[Any]]) -> NDArray[Any]:
     labels = list(dict.fromkeys(label for y in ys for label in y))
     if not labels:
         raise ValueError("there are no labels: y is empty")

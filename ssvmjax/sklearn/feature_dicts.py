@@ -31,7 +31,7 @@ def matrices(
     sequences = []
     for number, x in enumerate(xs):
         with validation.naming_example(number):
-            sequences.append(_entries(x, vocabulary, grow))
+            sequences.append(_collect_entries(x, vocabulary, grow))
     if not vocabulary:
         raise ValueError("no token has any feature")
     return [scipy.sparse.csr_array(s, shape=(len(s[2]) - 1, len(vocabulary))) for s in sequences]
@@ -41,7 +41,7 @@ def _is_listed(x: Any) -> bool:
     return isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
 
 
-def _entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[Any, Any, Any]:
+def _collect_entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[Any, Any, Any]:
     """The values, the columns and the row starts of one sequence."""
     if not _is_listed(x):
         raise TypeError(
@@ -50,7 +50,7 @@ def _entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[Any, Any, 
         )
     values, columns, starts = [], [], [0]
     for position, token in enumerate(x):
-        for name, value in _flattened(token, "", position):
+        for name, value in _flatten_token(token, "", position):
             if grow and value:
                 vocabulary.setdefault(name, len(vocabulary))
             if value and name in vocabulary:
@@ -60,12 +60,13 @@ def _entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[Any, Any, 
     return np.array(values, float), np.array(columns, np.int32), np.array(starts, np.int32)
 
 
-def _flattened(token: Any, prefix: str, position: int) -> Iterator[tuple[str, float]]:
+def _flatten_token(token: Any, prefix: str, position: int) -> Iterator[tuple[str, float]]:
     """The name and value of each feature, as CRFsuite reads them."""
     if not isinstance(token, Mapping):
         if not isinstance(token, list | tuple | Set) or not all(isinstance(n, str) for n in token):
             where = f"feature {prefix[:-1]!r} of position" if prefix else "position"
-            wanted = "a number, a string, " * bool(prefix) + "a dict or a list of strings"
+            wanted = "a dict or a list of strings"
+            wanted = f"a number, a string, {wanted}" if prefix else wanted
             raise TypeError(f"{where} {position} is {token!r}, but must be {wanted}")
         # A set's order changes from one process to the next, and with it the rounding.
         for name in sorted(token) if isinstance(token, Set) else token:
@@ -75,7 +76,7 @@ def _flattened(token: Any, prefix: str, position: int) -> Iterator[tuple[str, fl
         if isinstance(value, str):
             yield f"{prefix}{key}:{value}", 1.0
         elif not isinstance(value, numbers.Real | np.bool_):
-            yield from _flattened(value, f"{prefix}{key}:", position)
+            yield from _flatten_token(value, f"{prefix}{key}:", position)
         elif math.isfinite(value):
             yield f"{prefix}{key}", float(value)
         else:

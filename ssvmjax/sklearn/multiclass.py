@@ -14,12 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ssvmjax import models
 from ssvmjax.core import features, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn.base import Estimator
+from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
 from ssvmjax.utils import validation
 
 
 class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     """The multiclass SVM of Crammer and Singer, on dense or sparse features and any class labels.
+
+    It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Crammer and Singer 2001).
 
     Args:
         lam: the regularisation strength. ``LinearSVC``'s ``C`` is ``1 / (lam n)``.
@@ -39,6 +41,10 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
+
+    >>> from ssvmjax.sklearn import MulticlassSVM
+    >>> MulticlassSVM().fit([[-1.0], [1.0]], ["no", "yes"]).predict([[2.0]]).tolist()
+    ['yes']
     """
 
     def __init__(
@@ -48,9 +54,9 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         bias: bool = True,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
-        solver: Any = None,
+        solver: AnySolver | None = None,
         surrogate: surrogates.Name = "hinge",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         progress: bool = False,
     ) -> None:
         self.lam, self.bias = lam, bias
@@ -60,14 +66,13 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice."""
-        self._forget()
+        self._drop_fit()
         table, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         table = features.matrix(table, self.n_features_in_, item="example")
-        rows, weights = _distinct(
-            table, labels, validation.example_weights(sample_weight, len(labels))
-        )
+        weights = validation.example_weights(sample_weight, len(labels))
+        rows, weights = _merge_duplicates(table, labels, weights)
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
         self._train(model, table[rows], labels[rows], weights)
         return self
@@ -96,20 +101,20 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     def coef_(self) -> NDArray[Any]:
         """``(classes, features)`` weights; with two classes, one row: the second less the first."""
         check_is_fitted(self)
-        return _contrast(self.params_["weights"])
+        return _subtract_if_binary(self.params_["weights"])
 
     @property
     def intercept_(self) -> NDArray[Any]:
         """The bias of each row of `coef_`."""
         check_is_fitted(self)
-        return _contrast(self.params_.get("bias", np.zeros(len(self.classes_))))
+        return _subtract_if_binary(self.params_.get("bias", np.zeros(len(self.classes_))))
 
 
-def _contrast(values: NDArray[Any]) -> NDArray[Any]:
+def _subtract_if_binary(values: NDArray[Any]) -> NDArray[Any]:
     return np.diff(values, axis=0) if len(values) == 2 else values
 
 
-def _distinct(
+def _merge_duplicates(
     table: Any, labels: NDArray[np.intp], weights: NDArray[np.float64]
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
     """One row for each distinct example that counts, in a fixed order, and their summed weights.

@@ -11,12 +11,14 @@ from ssvmjax import prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
 from ssvmjax.packing.pack import count, require_outputs
-from ssvmjax.sklearn.base import Estimator
+from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
 from ssvmjax.utils import validation
 
 
 class StructuredSVM(Estimator):
     """Any model, built in or your own, latent or not. `X` and `y` are as `ssvmjax.fit` takes them.
+
+    It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Tsochantaridis et al. 2005).
 
     Args:
         model: the model, or a function ``(X, y) -> model`` that sizes one for the training data.
@@ -35,6 +37,11 @@ class StructuredSVM(Estimator):
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: as in `ssvmjax.Result`.
         n_iter_: how many passes were done.
+
+    >>> import ssvmjax.sklearn
+    >>> svm = ssvmjax.sklearn.StructuredSVM(ssvmjax.models.binary(n_features=1))
+    >>> svm.fit([[-1.0], [1.0]], [0, 1]).predict([[2.0]]).tolist()
+    [1]
     """
 
     def __init__(
@@ -44,9 +51,9 @@ class StructuredSVM(Estimator):
         lam: float = 0.01,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
-        solver: Any = None,
+        solver: AnySolver | None = None,
         surrogate: surrogates.Name = "hinge",
-        random_state: Any = 0,
+        random_state: Seed = 0,
         progress: bool = False,
     ) -> None:
         self.model, self.lam = model, lam
@@ -56,13 +63,12 @@ class StructuredSVM(Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on inputs and their outputs. A weight of 2 is an example given twice."""
-        self._forget()
+        self._drop_fit()
         model: Any = self.model
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
         size = count("y", require_outputs(y))
-        self._train(
-            self.model_, X, y, validation.example_weights(sample_weight, size) if size else None
-        )
+        weights = validation.example_weights(sample_weight, size) if size else None
+        self._train(self.model_, X, y, weights)
         return self
 
     def predict(self, X: Any) -> Any:

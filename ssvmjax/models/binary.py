@@ -8,7 +8,7 @@ from ssvmjax.core import features
 from ssvmjax.core.features import Features
 from ssvmjax.core.model import Loss, Params
 from ssvmjax.models.classifier import Classifier
-from ssvmjax.models.common import static_model
+from ssvmjax.models.common import checked_labels, nan_unless, static_model
 from ssvmjax.utils import trees, validation
 
 
@@ -30,10 +30,11 @@ class Binary(Classifier):
         return score + params["bias"] if self.bias else score
 
     def parts(self, x: Features, y: Int[Array, ""]) -> Float[Array, ""]:
-        return jnp.asarray(y, trees.float_dtype(x))
+        y, is_valid = checked_labels(y, 2, item="example")
+        return nan_unless(is_valid, y.astype(trees.float_dtype(x)))
 
     def loss(self, x: Features, y_true: Int[Array, ""], y: Int[Array, ""]) -> Loss:
-        return jnp.asarray(y_true != y, trees.float_dtype(x))
+        return jnp.abs(self.parts(x, y_true) - self.parts(x, y))
 
     def costs(self, x: Features, y_true: Int[Array, ""]) -> tuple[Float[Array, ""], Loss]:
         truth = self.parts(x, y_true)

@@ -16,7 +16,14 @@ from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Score
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
 from ssvmjax.models import hamming, sequences
-from ssvmjax.models.common import Length, count_real, is_real, static_model
+from ssvmjax.models.common import (
+    Length,
+    checked_labels,
+    count_real,
+    is_real,
+    nan_unless,
+    static_model,
+)
 from ssvmjax.models.constraints import Constraints
 from ssvmjax.utils import trees, validation
 
@@ -84,20 +91,29 @@ class Chain(Model):
         return {"unary": unary, "transitions": params["transitions"]}
 
     def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
-        x, y, k = _as_tokens(x), jnp.asarray(y, jnp.int32), self.n_labels
+        x, k = _as_tokens(x), self.n_labels
         real = is_real(x.length, len(y))
+        y, is_valid = checked_labels(y, k, real)
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
         steps = y[:-1] * k + y[1:]
         pairs = jnp.zeros(k * k, unary.dtype).at[steps].add(real[1:].astype(unary.dtype))
-        return {"unary": unary, "transitions": pairs.reshape(k, k)}
+        return nan_unless(is_valid, {"unary": unary, "transitions": pairs.reshape(k, k)})
 
     def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
-        return hamming.loss(y_true, y, self._loss_weights(_as_tokens(x), y_true))
+        x = _as_tokens(x)
+        real = is_real(x.length, len(y_true))
+        y_true, is_truth_valid = checked_labels(y_true, self.n_labels, real)
+        y, is_valid = checked_labels(y, self.n_labels, real)
+        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
+        return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
-        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(_as_tokens(x), y_true))
+        x = _as_tokens(x)
+        y_true, is_valid = checked_labels(y_true, self.n_labels, is_real(x.length, len(y_true)))
+        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
         transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
-        return {"unary": unary, "transitions": transitions}, jnp.zeros((), unary.dtype)
+        constant = nan_unless(is_valid, jnp.zeros((), unary.dtype))
+        return {"unary": unary, "transitions": transitions}, constant
 
     def decode(self, scores: Scores, x: Input) -> Int[Array, " T"]:
         return viterbi(**self._decoder_arguments(scores, x))
@@ -110,7 +126,7 @@ class Chain(Model):
         self, scores: Scores, x: Input, k: int
     ) -> tuple[Int[Array, "k T"], Bool[Array, " k"]]:
         paths, _ = k_best_viterbi(k=k, **self._decoder_arguments(scores, x))
-        return paths, paths[:, 0] >= 0
+        return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
     def best_by_loss(
         self, scores: Scores, x: Input, y_true: Int[Array, " T"]
@@ -121,7 +137,7 @@ class Chain(Model):
                 "Leave out label_weights and loss_weights, or use surrogate='hinge'"
             )
         paths = best_by_distance(reference=y_true, **self._decoder_arguments(scores, x))
-        return paths, paths[:, 0] >= 0
+        return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
     def localize(self, x: Input) -> tuple[Columns, Tokens]:
         return features.localize_field(_as_tokens(x))

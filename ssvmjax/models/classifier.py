@@ -55,7 +55,10 @@ class Classifier(Model):
     def _score_classes(self, scores: Scores, x: Features) -> tuple[Parts, Float[Array, " K"]]:
         """The parts and the score of each class."""
         parts = trees.cast_like(jax.vmap(self.parts, (None, 0))(x, self.outputs(x)), scores)
-        return parts, jax.vmap(trees.dot, (None, 0))(scores, parts)
+        used = jnp.where(
+            parts == 0, 0, jnp.asarray(scores)[None]
+        )  # a class may score minus infinity
+        return parts, jax.vmap(trees.dot)(used, parts)
 
 
 def prepare_table(xs: Any, n_features: int, outputs: NDArray[Any] | None) -> list[RaggedExamples]:

@@ -11,6 +11,9 @@ from jax import Array
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
+from ssvmjax.models.common import (
+    require_memory,
+)
 from ssvmjax.utils import validation
 from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
 
@@ -115,6 +118,8 @@ def bio_constraints(tags: Sequence[str], *, scheme: Scheme | None = None) -> dic
     """
     scheme = _default_scheme(tags) if scheme is None else scheme
     check_scheme("scheme", scheme)
+    what = f"The forbidden transitions between {len(tags):,} tags"
+    require_memory(64 * len(tags) ** 2, what, "Use fewer types of chunk.")
     labels = list(enumerate(parse_tags(tags, scheme, item="tag {} is")))
     pairs = [(i, j) for i, a in labels for j, b in labels if not may_follow(a, b, scheme)]
     first = [i for i, tag in labels if not may_follow(OUTSIDE, tag, scheme)]

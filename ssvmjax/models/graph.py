@@ -17,8 +17,8 @@ from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import require_forest
 from ssvmjax.models import hamming
-from ssvmjax.models.common import is_real, static_model
-from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges
+from ssvmjax.models.common import make_finite, nan_unless, static_model
+from ssvmjax.models.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
@@ -56,18 +56,21 @@ class MarkovNetwork(Pairwise, NodeModel):
         }
 
     def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
-        x, y, k = as_graph(x), jnp.asarray(y, jnp.int32), self.n_labels
+        x, k = as_graph(x), self.n_labels
+        y, is_valid = self._checked_labels(x, y)
         dtype = trees.float_dtype(x.features)
         edges, rows = real_edges(x, dtype)
         pairs = jnp.zeros((k * k, rows.shape[1]), dtype)
         pairs = pairs.at[y[edges[:, 0]] * k + y[edges[:, 1]]].add(rows)
-        unary = jax.nn.one_hot(jnp.where(is_real(x.n_nodes, len(y)), y, -1), k, dtype=dtype)
-        return {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)}
+        unary = jax.nn.one_hot(jnp.where(real_nodes(x, len(y)), y, -1), k, dtype=dtype)
+        return nan_unless(is_valid, {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)})
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
+        y_true, is_valid = self._checked_labels(x, y_true)
         unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
         pairwise = jnp.zeros((self.n_edge_features, self.n_labels, self.n_labels), unary.dtype)
-        return {"unary": unary, "pairwise": pairwise}, jnp.zeros((), unary.dtype)
+        constant = nan_unless(is_valid, jnp.zeros((), unary.dtype))
+        return {"unary": unary, "pairwise": pairwise}, constant
 
     def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:
         return self._run_decoder(*self._decoder_arguments(scores, as_graph(x)))
@@ -75,22 +78,26 @@ class MarkovNetwork(Pairwise, NodeModel):
     def oracle(self, scores: Scores, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
         if self.decoder != "lp":
             return super().oracle(scores, x, y_true)
-        x, costs = as_graph(x), self.costs(x, y_true)[0]["unary"]
-        unary, edges, pairwise = self._decoder_arguments(scores, x)
-        nodes, pairs = lp_relaxation(unary + costs.astype(unary.dtype), edges, pairwise)
+        x, (costs, constant) = as_graph(x), self.costs(x, y_true)
+        augmented = trees.add(scores, trees.cast_like(costs, scores))
+        nodes, pairs = lp_relaxation(*self._decoder_arguments(augmented, x))
         rows = real_edges(x, pairs.dtype)[1]
-        unary = jnp.where(is_real(x.n_nodes, len(nodes))[:, None], nodes, 0)
+        unary = jnp.where(real_nodes(x, len(nodes))[:, None], nodes, 0)
         pairwise = jnp.einsum("ef,eab->fab", rows, pairs, precision="highest")
         parts = {"unary": unary, "pairwise": pairwise}
-        return parts, jnp.where(nodes[0, 0] < 0, jnp.nan, jnp.sum(costs * nodes))
+        loss = jnp.sum(costs["unary"] * nodes) + constant
+        return parts, nan_unless(nodes[0, 0] >= 0, loss)
 
     def _decoder_arguments(
         self, scores: Scores, x: Graph
     ) -> tuple[Float[Array, "N K"], Any, Float[Array, "E K K"]]:
         """The arguments of a decoder."""
         edges, rows = real_edges(x, scores["pairwise"].dtype)
-        unary = jnp.where(is_real(x.n_nodes, len(scores["unary"]))[:, None], scores["unary"], 0)
-        pairwise = jnp.einsum("ef,fab->eab", rows, scores["pairwise"], precision="highest")
+        unary = jnp.where(real_nodes(x, len(scores["unary"]))[:, None], scores["unary"], 0)
+        sizes = jnp.abs(rows)
+        most_uses = (1 + sizes.sum()) / jnp.min(sizes, where=sizes > 0, initial=1)
+        unary, tables = make_finite((unary, scores["pairwise"]), most_uses)
+        pairwise = jnp.einsum("ef,fab->eab", rows, tables, precision="highest")
         return unary, edges, pairwise
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax.core import features
 from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
 from ssvmjax.decoders.graph_cut import graph_cut as minimum_cut
-from ssvmjax.models.common import is_real, static_model
-from ssvmjax.models.nodes import NodeModel, as_graph, real_edges
+from ssvmjax.models.common import is_real, make_finite, nan_unless, static_model
+from ssvmjax.models.nodes import NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.utils import trees, validation
 
 
@@ -49,25 +49,27 @@ class GraphCut(NodeModel):
         return {"unary": unary + params["bias"] if self.bias else unary, "edges": edges}
 
     def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
-        x, y = as_graph(x), jnp.asarray(y)
+        x, (y, is_valid) = as_graph(x), self._checked_labels(x, y)
         dtype = trees.float_dtype(x.features)
         first, second = real_edges(x, dtype)[0].T
-        return {
-            "unary": ((y > 0) & is_real(x.n_nodes, len(y))).astype(dtype),
-            "edges": -(y[first] != y[second]).astype(dtype),
-        }
+        parts = {"unary": y.astype(dtype), "edges": -(y[first] != y[second]).astype(dtype)}
+        return nan_unless(is_valid, parts)
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
+        y_true, is_valid = self._checked_labels(x, y_true)
         weights = self._loss_weights(x, y_true)
         unary = jnp.where(y_true > 0, -weights, weights)
         edges = jnp.zeros(len(as_graph(x).edges), weights.dtype)
-        return {"unary": unary, "edges": edges}, jnp.sum(jnp.where(y_true > 0, weights, 0))
+        constant = jnp.sum(jnp.where(y_true > 0, weights, 0))
+        return {"unary": unary, "edges": edges}, nan_unless(is_valid, constant)
 
     def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:
         x = as_graph(x)
-        gains = jnp.where(is_real(x.n_nodes, len(scores["unary"])), scores["unary"], 0)
+        gains = jnp.where(real_nodes(x, len(scores["unary"])), scores["unary"], 0)
+        cuts = jnp.where(is_real(x.n_edges, len(scores["edges"]), "n_edges"), scores["edges"], 0)
+        gains, cuts = make_finite((gains, cuts))
         unary = jnp.stack([jnp.zeros_like(gains), gains], axis=1)
-        return minimum_cut(unary, real_edges(x, gains.dtype)[0], scores["edges"])
+        return minimum_cut(unary, real_edges(x, gains.dtype)[0], cuts)
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         if (rows < 0).any():

@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from ssvmjax import decoders
 from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Columns, Input, Loss, Model, Params
-from ssvmjax.models.common import Length, is_real, static_model
+from ssvmjax.models.common import (
+    Length,
+    checked_labels,
+    is_real,
+    nan_unless,
+    require_memory,
+    static_model,
+)
 from ssvmjax.utils import trees, validation
 
 
@@ -40,16 +47,17 @@ def _as_links(x: Any) -> Links:
     return x if isinstance(x, Links) else Links(x)
 
 
-def _real_links(x: Links) -> Bool[Array, "R C"]:
-    """False on padding."""
+def _real_items(x: Links) -> tuple[Bool[Array, " R"], Bool[Array, " C"]]:
+    """Which rows and which columns are real."""
     shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
-    return is_real(x.n_rows, shape[0])[:, None] & is_real(x.n_columns, shape[1])[None, :]
+    return is_real(x.n_rows, shape[0], "n_rows"), is_real(x.n_columns, shape[1], "n_columns")
 
 
-def _mark_links(x: Links, y: Int[Array, " R"]) -> Bool[Array, "R C"]:
-    """True at the links of `y`."""
-    real = _real_links(x)
-    return real & (jnp.asarray(y)[:, None] == jnp.arange(real.shape[1])[None, :])
+def _mark_links(x: Links, y: Int[Array, " R"]) -> tuple[Bool[Array, "R C"], Bool[Array, ""]]:
+    """True at the links of `y`, and whether each real row has a real column or -1."""
+    rows, columns = _real_items(x)
+    y, is_valid = checked_labels(y, columns.sum(dtype=jnp.int32), rows, item="row", least=-1)
+    return y[:, None] == jnp.arange(len(columns), dtype=jnp.int32)[None, :], is_valid
 
 
 @static_model
@@ -72,21 +80,27 @@ class Matching(Model):
         return scores + params["bias"] if self.bias else scores
 
     def parts(self, x: Input, y: Int[Array, " R"]) -> Float[Array, "R C"]:
-        return _mark_links(_as_links(x), y).astype(trees.float_dtype(x))
+        links, is_valid = _mark_links(_as_links(x), y)
+        return nan_unless(is_valid, links.astype(trees.float_dtype(x)))
 
     def loss(self, x: Input, y_true: Int[Array, " R"], y: Int[Array, " R"]) -> Loss:
         x = _as_links(x)
-        truth = _mark_links(x, y_true)
-        return jnp.sum(jnp.where(truth != _mark_links(x, y), self._error_costs(x, truth), 0))
+        truth, is_truth_valid = _mark_links(x, y_true)
+        links, is_valid = _mark_links(x, y)
+        loss = jnp.sum(jnp.where(truth != links, self._error_costs(x, truth), 0))
+        return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Input, y_true: Int[Array, " R"]) -> tuple[Float[Array, "R C"], Loss]:
         x = _as_links(x)
-        truth = _mark_links(x, y_true)
+        truth, is_valid = _mark_links(x, y_true)
         costs = self._error_costs(x, truth)
-        return jnp.where(truth, -costs, costs), jnp.sum(jnp.where(truth, costs, 0))
+        constant = jnp.sum(jnp.where(truth, costs, 0))
+        return jnp.where(truth, -costs, costs), nan_unless(is_valid, constant)
 
     def decode(self, scores: Float[Array, "R C"], x: Input) -> Int[Array, " R"]:
-        return decoders.matching(jnp.where(_real_links(_as_links(x)), scores, 0))
+        rows, columns = _real_items(_as_links(x))
+        is_allowed = rows[:, None] & columns[None, :] & ~jnp.isneginf(scores)
+        return decoders.matching(jnp.where(is_allowed, scores, 0))
 
     def localize(self, x: Input) -> tuple[Columns, Links]:
         return features.localize_field(_as_links(x))
@@ -135,6 +149,8 @@ class Matching(Model):
                     f"Links(features, n_rows, n_columns) with shape (n_rows * n_columns, "
                     f"{self.n_features})"
                 )
+            what = f"The links of {rows:,} rows to {columns:,} columns"
+            require_memory(32 * rows * columns, what, "Split the example into smaller ones.")
             return table, (rows, columns), (rows, columns)
         if table.ndim != 3 or table.shape[2] != self.n_features:
             raise ValueError(

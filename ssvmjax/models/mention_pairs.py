@@ -4,7 +4,7 @@ Shapes: M mentions, D features, U distinct feature vectors.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import jax
@@ -18,6 +18,9 @@ from scipy.sparse import csr_array, issparse
 from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Columns, Input, Model, Output, Params
 from ssvmjax.decoders.forest import real_pairs
+from ssvmjax.models.common import (
+    require_memory,
+)
 from ssvmjax.utils import validation
 
 
@@ -73,7 +76,7 @@ class PairModel(Model):
             table = ragged.sparse_rows(table, local=y is not None)
         places = np.zeros((size, size), np.int32)
         places[i, j] = places[j, i] = rows
-        clusters = None if y is None else validation.cluster_numbers(y)
+        clusters = None if y is None else _number_clusters(y)
         if clusters is not None and len(clusters) != size:
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
@@ -96,8 +99,24 @@ class PairModel(Model):
             )
         if size == 0:
             raise ValueError("the document has no mentions, but needs at least one")
+        feature_bytes = 0 if issparse(x) else self.n_features * x.dtype.itemsize
+        what = f"The pairs of a document with {size:,} mentions"
+        require_memory((32 + feature_bytes) * size**2, what, "Split the document.")
         table = x.reshape((size * size, self.n_features)) if x.ndim == 3 else x
         return size, csr_array(table) if issparse(table) else table
+
+
+def _number_clusters(ids: Any) -> NDArray[np.int32]:
+    """The number of each mention's cluster. A list of the clusters themselves is refused."""
+    if isinstance(ids, Sequence) or getattr(ids, "dtype", None) == np.dtype(object):
+        for mention, value in enumerate(ids):
+            is_scalar = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+            if isinstance(value, Collection) and not is_scalar:
+                raise TypeError(
+                    f"mention {mention} has the cluster id {value!r}, which looks like a cluster. "
+                    "Give a number or a string for each mention, the same within a cluster"
+                )
+    return validation.cluster_numbers(ids)
 
 
 def _zero_row(table: Any) -> Any:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Loss, Params
-from ssvmjax.models.common import static_model
+from ssvmjax.models.common import checked_labels, count_real, nan_unless, static_model
 from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
@@ -74,13 +74,16 @@ class Motif(LatentModel):
 
     def loss(self, x: Strands, y_true: Int[Array, ""], y: _Output) -> Loss:
         label, (start, strand) = y
-        placed = (start >= 0) & (start <= x.length - self.width)
+        placed = (start >= 0) & (start <= self._last_start(x))
         placed &= (strand >= 0) & (strand < len(x.bases))
-        return jnp.asarray(y_true != ((label == 1) & placed), trees.float_dtype(x))
+        y_true, is_valid = checked_labels(y_true, 2, item="example")
+        is_wrong = (y_true == 1) != ((label == 1) & placed)
+        return nan_unless(is_valid, jnp.asarray(is_wrong, trees.float_dtype(x)))
 
     def costs(self, x: Strands, y_true: Int[Array, ""]) -> tuple[Float[Array, "S N"], Loss]:
-        truth = jnp.asarray(y_true, trees.float_dtype(x))
-        return jnp.full(self._index_parts(x)[0].shape, 1 - 2 * truth), truth
+        y_true, is_valid = checked_labels(y_true, 2, item="example")
+        truth = y_true.astype(trees.float_dtype(x))
+        return jnp.full(self._index_parts(x)[0].shape, 1 - 2 * truth), nan_unless(is_valid, truth)
 
     def decode(self, scores: Float[Array, "S N"], x: Strands) -> _Output:
         score, site = self._best_site(scores, x)
@@ -109,14 +112,17 @@ class Motif(LatentModel):
         strands, size = x.bases.shape
         return tuple(jnp.indices((strands, size - self.width + 1)))
 
+    def _last_start(self, x: Strands) -> Int[Array, ""] | int:
+        return count_real(x.length, x.bases.shape[1]) - self.width
+
     def _mirror_place(self, x: Strands, place: Array, strand: Array) -> Array:
         """A place on a strand as a start on the given sequence, and the other way round."""
-        return jnp.where(strand == 0, place, x.length - self.width - place)
+        return jnp.where(strand == 0, place, self._last_start(x) - place)
 
     def _best_site(
         self, scores: Float[Array, "S N"], x: Strands
     ) -> tuple[Float[Array, ""], Int[Array, " 2"]]:
-        real = jnp.where(self._index_parts(x)[1] <= x.length - self.width, scores, -jnp.inf).ravel()
+        real = jnp.where(self._index_parts(x)[1] <= self._last_start(x), scores, -jnp.inf).ravel()
         index = jax.lax.argmax(real, 0, jnp.int32)
         strand, place = jnp.divmod(index, scores.shape[1])
         return real[index], jnp.stack([self._mirror_place(x, place, strand), strand])

@@ -12,7 +12,7 @@ from ssvmjax.core.features import Features
 from ssvmjax.core.model import Loss, Params
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.models.classifier import Classifier
-from ssvmjax.models.common import static_model
+from ssvmjax.models.common import checked_labels, nan_unless, require_memory, static_model
 from ssvmjax.utils import trees, validation
 
 
@@ -34,16 +34,22 @@ class Multiclass(Classifier):
         return scores + params["bias"] if self.bias else scores
 
     def parts(self, x: Features, y: Int[Array, ""]) -> Float[Array, " K"]:
-        return jax.nn.one_hot(y, self.n_classes, dtype=trees.float_dtype(x))
+        y, is_valid = checked_labels(y, self.n_classes, item="example")
+        return nan_unless(is_valid, jax.nn.one_hot(y, self.n_classes, dtype=trees.float_dtype(x)))
 
     def loss(self, x: Features, y_true: Int[Array, ""], y: Int[Array, ""]) -> Loss:
-        return self.costs(x, y_true)[0][y]
+        costs, constant = self.costs(x, y_true)
+        y, is_valid = checked_labels(y, self.n_classes, item="example")
+        return nan_unless(is_valid, costs[y] + constant)
 
     def costs(self, x: Features, y_true: Int[Array, ""]) -> tuple[Float[Array, " K"], Loss]:
-        zero = jnp.zeros((), trees.float_dtype(x))
+        dtype = trees.float_dtype(x)
+        y_true, is_valid = checked_labels(y_true, self.n_classes, item="example")
         if self.cost_matrix is None:
-            return 1 - self.parts(x, y_true), zero
-        return jnp.asarray(np.array(self.cost_matrix), zero.dtype)[y_true], zero
+            costs = 1 - jax.nn.one_hot(y_true, self.n_classes, dtype=dtype)
+        else:
+            costs = jnp.asarray(np.array(self.cost_matrix), dtype)[y_true]
+        return costs, nan_unless(is_valid, jnp.zeros((), dtype))
 
     def decode(self, scores: Float[Array, " K"], x: Features) -> Int[Array, ""]:
         return argmax(scores)
@@ -77,6 +83,8 @@ def multiclass(
     n_classes = validation.integer("n_classes", n_classes)
     costs = None
     if cost_matrix is not None:
+        what = f"A cost matrix for {n_classes:,} classes"
+        require_memory(56 * n_classes**2, what, "Leave it out, so that every error costs 1.")
         matrix = validation.weights("cost_matrix", cost_matrix, (n_classes, n_classes))
         if matrix.diagonal().any():
             k = int(np.argmax(matrix.diagonal()))

@@ -4,6 +4,7 @@ Shapes: L labels, E edges between them.
 """
 
 import itertools
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
@@ -25,11 +26,20 @@ from ssvmjax.decoders.edges import first_loop, node_pairs
 from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
 from ssvmjax.models import hamming
 from ssvmjax.models.classifier import prepare_table
-from ssvmjax.models.common import static_model
+from ssvmjax.models.common import (
+    checked_labels,
+    is_real,
+    make_finite,
+    nan_unless,
+    require_memory,
+    static_model,
+)
 from ssvmjax.models.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.utils import trees, validation
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
+_EDGE_BYTES = 240  # while the model is built: a list and a tuple of two Python integers
+_A_TREE = "edges=ssvmjax.models.chow_liu_tree(ys)"
 
 
 @static_model
@@ -63,19 +73,24 @@ class MultiLabel(Pairwise, Model):
         return scores | ({"pairwise": params["pairwise"]} if self.edges else {})
 
     def parts(self, x: Features, y: Int[Array, " L"]) -> Parts:
-        y, dtype = jnp.asarray(y, jnp.int32), trees.float_dtype(x)
-        if not self.edges:
-            return {"unary": y.astype(dtype)}
-        first, second = np.array(self.edges).T
-        pairs = jax.nn.one_hot(2 * y[first] + y[second], 4, dtype=dtype)
-        return {"unary": y.astype(dtype), "pairwise": pairs.reshape(-1, 2, 2)}
+        (y, is_valid), dtype = self._checked_labels(y), trees.float_dtype(x)
+        parts = {"unary": y.astype(dtype)}
+        if self.edges:
+            first, second = np.array(self.edges).T
+            pairs = jax.nn.one_hot(2 * y[first] + y[second], 4, dtype=dtype)
+            parts["pairwise"] = pairs.reshape(-1, 2, 2)
+        return nan_unless(is_valid, parts)
 
     def loss(self, x: Features, y_true: Int[Array, " L"], y: Int[Array, " L"]) -> Loss:
-        return hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+        y_true, is_truth_valid = self._checked_labels(y_true)
+        y, is_valid = self._checked_labels(y)
+        loss = hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+        return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
         truth = self.parts(x, y_true)
-        return trees.zeros_like(truth) | {"unary": 1 - 2 * truth["unary"]}, truth["unary"].sum()
+        unary = 1 - 2 * jnp.nan_to_num(truth["unary"])  # a fault shows in the constant alone
+        return trees.zeros_like(truth) | {"unary": unary}, truth["unary"].sum()
 
     def decode(self, scores: Scores, x: Features) -> Int[Array, " L"]:
         if not self.edges:
@@ -83,7 +98,7 @@ class MultiLabel(Pairwise, Model):
         unary, edges, pairwise = self._decoder_arguments(scores)
         few = self.n_labels <= _FEW_LABELS
         if self.decoder == "exact" and (few or first_loop(edges, self.n_labels) is not None):
-            return best_of_all(scores["unary"], edges, pairwise)
+            return best_of_all(unary[:, 1], edges, pairwise)
         return self._run_decoder(unary, edges, pairwise)
 
     def oracle(self, scores: Scores, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
@@ -101,10 +116,14 @@ class MultiLabel(Pairwise, Model):
         sets = None if ys is None else _checked_indicators(ys, self.n_labels)
         return prepare_table(xs, self.n_features, sets)
 
+    def _checked_labels(self, y: Int[Array, " L"]) -> tuple[Int[Array, " L"], Bool[Array, ""]]:
+        return checked_labels(y, 2, is_real(None, self.n_labels), item="entry")
+
     def _decoder_arguments(
         self, scores: Scores
     ) -> tuple[Float[Array, "L 2"], Any, Float[Array, "E 2 2"]]:
         """The arguments of a decoder."""
+        scores = make_finite(scores)
         unary = jnp.stack([jnp.zeros_like(scores["unary"]), scores["unary"]], axis=1)
         return unary, np.array(self.edges, np.int32), scores["pairwise"]
 
@@ -148,19 +167,23 @@ def multilabel(
     ((0, 1), (0, 2), (1, 2))
     """
     n_labels = validation.integer("n_labels", n_labels)
-    if isinstance(edges, str):
-        if edges not in ("full", "independent"):
-            raise ValueError(
-                "edges must be 'full', 'independent' or pairs of labels, such as "
-                f"ssvmjax.models.chow_liu_tree(ys), not {edges!r}"
-            )
-        edges = list(itertools.combinations(range(n_labels), 2)) if edges == "full" else []
-    pairs = node_pairs(edges, n_labels, item="label")
-    loopy = first_loop(pairs, n_labels) is not None
-    if checked_decoder(decoder) == "exact" and loopy and n_labels > MOST_NODES:
+    needs_forest = checked_decoder(decoder) == "exact" and n_labels > MOST_NODES
+    if not isinstance(edges, str):
+        pairs = node_pairs(edges, n_labels, item="label")
+        if needs_forest and first_loop(pairs, n_labels) is not None:
+            raise _too_many_labels(n_labels)
+    elif edges == "full":
+        if needs_forest:
+            raise _too_many_labels(n_labels)
+        what = f"The edges between every two of {n_labels:,} labels"
+        require_memory(_EDGE_BYTES * math.comb(n_labels, 2), what, f"Use {_A_TREE}.")
+        pairs = np.transpose(np.triu_indices(n_labels, 1))
+    elif edges == "independent":
+        pairs = np.zeros((0, 2), np.int32)
+    else:
         raise ValueError(
-            f"the edges have a loop, and {n_labels} labels are too many to enumerate: the most is "
-            f"{MOST_NODES}. {FOR_LOOPS}, or edges=ssvmjax.models.chow_liu_tree(ys)"
+            "edges must be 'full', 'independent' or pairs of labels, such as "
+            f"ssvmjax.models.chow_liu_tree(ys), not {edges!r}"
         )
     return MultiLabel(
         n_labels,
@@ -169,6 +192,13 @@ def multilabel(
         decoder,
         validation.integer("iterations", iterations),
         bool(bias),
+    )
+
+
+def _too_many_labels(n_labels: int) -> ValueError:
+    return ValueError(
+        f"the edges have a loop, and {n_labels} labels are too many to enumerate: the most is "
+        f"{MOST_NODES}. {FOR_LOOPS}, or {_A_TREE}"
     )
 
 
@@ -187,6 +217,8 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
     [[0, 1], [0, 2]]
     """
     present = _checked_indicators(ys, None).astype(np.float64)
+    what = f"The mutual information of every two of {present.shape[1]:,} labels"
+    require_memory(48 * present.shape[1] ** 2, what, "Leave out the rare labels.")
     information = np.zeros((present.shape[1],) * 2)
     for a, b in itertools.product((present, 1 - present), repeat=2):
         joint, apart = a.T @ b / len(a), np.outer(a.mean(axis=0), b.mean(axis=0))
@@ -198,6 +230,9 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
 
 def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
     """`ys` as an ``(examples, labels)`` table of zeros and ones."""
+    if scipy.sparse.issparse(ys):
+        what = f"The labels of shape {ys.shape}, as a dense table,"
+        require_memory(16 * math.prod(ys.shape), what, "Use fewer examples or labels.")
     table = validation.real_array("ys", ys.toarray() if scipy.sparse.issparse(ys) else ys)
     if table.ndim != 2 or table.size == 0 or n_labels not in (None, table.shape[1]):
         raise ValueError(

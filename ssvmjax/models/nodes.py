@@ -10,14 +10,20 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.model import Columns, Input, Loss, Model
 from ssvmjax.decoders.edges import node_pairs
 from ssvmjax.models import hamming
-from ssvmjax.models.common import Length, is_real
+from ssvmjax.models.common import (
+    Length,
+    checked_labels,
+    is_real,
+    nan_unless,
+    require_memory,
+)
 from ssvmjax.utils import trees, validation
 
 
@@ -58,7 +64,12 @@ def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np
     [[0, 1], [2, 3], [0, 2], [1, 3]]
     """
     shape = validation.integer("height", height), validation.integer("width", width)
-    at = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
+    n_pixels = shape[0] * shape[1]
+    what = f"The edges of a grid of {height:,} by {width:,} pixels"
+    require_memory(n_pixels * (68 if diagonal else 36), what, "Cut the image into tiles.")
+    if n_pixels > np.iinfo(np.int32).max:
+        raise ValueError(f"the grid has {n_pixels:,} pixels, which 32-bit integers cannot number")
+    at = np.arange(n_pixels, dtype=np.int32).reshape(shape)
     pairs = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:])]
     if diagonal:
         pairs += [(at[:-1, :-1], at[1:, 1:]), (at[:-1, 1:], at[1:, :-1])]
@@ -75,6 +86,11 @@ def as_graph(x: Any) -> Graph:
     return Graph(*x)
 
 
+def real_nodes(x: Graph, padded: int) -> Bool[Array, " N"]:
+    """False on padding."""
+    return is_real(x.n_nodes, padded, "n_nodes")
+
+
 def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     """The edges and their features, with padding as self-loops that have none."""
     edges = x.edges if len(x.edges) else np.zeros((0, 2), np.int32)
@@ -82,7 +98,7 @@ def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     given = jnp.ones((len(edges), 1)) if x.edge_features is None else x.edge_features
     if x.n_edges is None:
         return edges, jnp.asarray(given, dtype)
-    real = is_real(x.n_edges, len(edges))[:, None]
+    real = is_real(x.n_edges, len(edges), "n_edges")[:, None]
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
@@ -99,8 +115,10 @@ class NodeModel(Model):
 
     def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
         # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
+        y_true, is_truth_valid = self._checked_labels(x, y_true)
+        y, is_valid = self._checked_labels(x, y)
         loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
-        return jnp.where(y[0] < 0, jnp.nan, loss)
+        return nan_unless(is_truth_valid & is_valid, loss)
 
     def localize(self, x: Input) -> tuple[Columns, Graph]:
         return features.localize_field(as_graph(x))
@@ -135,6 +153,11 @@ class NodeModel(Model):
         if y[0] < 0:
             raise ValueError("the scores of the edges overflow; scale the features down")
         return y[: x.n_nodes]
+
+    def _checked_labels(
+        self, x: Input, y: Int[Array, " N"]
+    ) -> tuple[Int[Array, " N"], Bool[Array, ""]]:
+        return checked_labels(y, self.n_labels, real_nodes(as_graph(x), len(y)), item="node")
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         """Refuse edges, or features of edges, on which the decoder is not what it claims."""

@@ -13,9 +13,14 @@ from numpy.typing import NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.model import Loss
-from ssvmjax.models.common import static_model
+from ssvmjax.models.common import (
+    require_memory,
+    static_model,
+)
 from ssvmjax.models.queries import Query, QueryModel, order_to_grades, sort_documents
 from ssvmjax.utils import trees, validation
+
+_PAIR_BYTES = 64  # in training: a pair's copies on the host and the device, and its margins
 
 
 class Ranking(NamedTuple):
@@ -85,8 +90,7 @@ def _list_pairs(y: Any, size: int) -> NDArray[np.int32]:
     if given.size == 0:
         return np.zeros((0, 2), np.int32)
     if given.ndim != 2 or given.shape[1] != 2:
-        grades = validation.checked_grades(given, size)
-        return np.argwhere(grades[:, None] > grades[None, :]).astype(np.int32)
+        return _pair_by_grade(validation.checked_grades(given, size))
     usable = np.isin(given, np.arange(size)).all(axis=1) & (given[:, 0] != given[:, 1])
     if not usable.all():
         number = int(usable.argmin())
@@ -95,6 +99,20 @@ def _list_pairs(y: Any, size: int) -> NDArray[np.int32]:
             f"from 0 to {size - 1}"
         )
     return given.astype(np.int32)
+
+
+def _pair_by_grade(grades: NDArray[Any]) -> NDArray[np.int32]:
+    """Every two documents of unequal grades, the better first, in time linear in their number."""
+    n_worse = np.searchsorted(np.sort(grades), grades)
+    n_pairs = int(n_worse.sum())
+    require_memory(
+        _PAIR_BYTES * n_pairs,
+        f"The {n_pairs:,} preferred pairs of a query with {len(grades):,} documents",
+        "Split the query, give a sample of its pairs, or use average_precision.",
+    )
+    worse = {grade: np.flatnonzero(grades < grade).astype(np.int32) for grade in np.unique(grades)}
+    better = np.repeat(np.arange(len(grades), dtype=np.int32), n_worse)
+    return np.stack([better, np.concatenate([worse[grade] for grade in grades])], axis=1)
 
 
 def pairwise_ranking(n_features: int, *, normalize_loss: bool = False) -> PairwiseRanking:

@@ -8,7 +8,8 @@ except ModuleNotFoundError as error:
     ) from error
 
 from ssvmjax.sklearn.chain import ChainSVM
+from ssvmjax.sklearn.model_selection import cross_val_predict
 from ssvmjax.sklearn.multiclass import MulticlassSVM
 from ssvmjax.sklearn.structured import StructuredSVM
 
-__all__ = ["ChainSVM", "MulticlassSVM", "StructuredSVM"]
+__all__ = ["ChainSVM", "MulticlassSVM", "StructuredSVM", "cross_val_predict"]

@@ -1,27 +1,48 @@
 """What the estimators share: the call of `ssvmjax.fit`, and what is kept of its result."""
 
+import contextlib
 import numbers
-from typing import Any, TypeAlias
+import warnings
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
+from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from ssvmjax.core import surrogates
-from ssvmjax.core.model import Model
-from ssvmjax.solvers import Solver
+from ssvmjax.core.model import Model, Params
+from ssvmjax.sklearn import solver_options
+from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.training.fit import fit
+from ssvmjax.training.result import ConvergenceWarning, Result
 from ssvmjax.utils import validation
 
 AnySolver: TypeAlias = Solver[Any] | CCCP
 Seed: TypeAlias = int | np.random.RandomState | None
+Weights: TypeAlias = NDArray[np.float64]
+ClassWeight: TypeAlias = Mapping[Hashable, float] | Literal["balanced"] | None
+
+
+class EstimatorConvergenceWarning(ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+    """The warning of `ssvmjax.fit`, which a filter on scikit-learn's own catches too."""
+
+
+class EarlierFit(NamedTuple):
+    """What a warm start takes from the last fit. `result` is None unless it was kept."""
+
+    params: Params
+    result: Result | None
+    classes: NDArray[Any] | None
+    vocabulary: dict[str, int] | None
 
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
-    """An estimator that keeps NumPy parameters and a few numbers, and nothing of the solver."""
+    """An estimator that pickles as NumPy parameters and a few numbers, with no solver's state."""
 
     lam: float
     tol: float | None
@@ -30,6 +51,27 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     surrogate: surrogates.Name
     random_state: Seed
     progress: bool
+
+    # Pickles of earlier releases lack these, and so get them from the class.
+    warm_start: bool = False
+    _result: Result | None = None
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments; with `deep`, also the solver's, such as ``solver__batch_size``."""
+        params: dict[str, Any] = super().get_params(deep)
+        return params | solver_options.list_options(self.solver) if deep else params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. One such as ``solver__batch_size`` makes a new solver with that option."""
+        params, options = solver_options.split_options(params)
+        super().set_params(**params)
+        if options:
+            solver = default_for(self.surrogate) if self.solver is None else self.solver
+            self.solver = solver_options.replace_options(solver, options)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_result"}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "params_")
@@ -40,31 +82,101 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _drop_fit(self) -> None:
-        """Drop an earlier fit, so that one that fails leaves no mixture of the two."""
-        for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
-            delattr(self, name)
+    def _drop_fit(self) -> EarlierFit | None:
+        """Drop the last fit, so that a failure leaves no mixture. Return it for a warm start."""
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise TypeError(
+                f"warm_start must be True or False, not {type(self.warm_start).__name__}"
+            )
+        names = [name for name in vars(self) if name.endswith("_") and name[0] != "_"]
+        fitted = {name: self.__dict__.pop(name) for name in names}
+        result = self.__dict__.pop("_result", None)
+        if not self.warm_start or "params_" not in fitted:
+            return None
+        return EarlierFit(
+            fitted["params_"], result, fitted.get("classes_"), fitted.get("vocabulary_")
+        )
 
-    def _train(self, model: Model, xs: Any, ys: Any, weights: NDArray[np.float64] | None) -> None:
+    def _train(
+        self, model: Model, xs: Any, ys: Any, weights: Weights | None, earlier: EarlierFit | None
+    ) -> None:
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        result = fit(
-            model,
-            xs,
-            ys,
-            lam=self.lam,
-            tol=self.tol,
-            max_passes=self.max_passes,
-            seed=validation.integer("random_state", seed, least=0),
-            solver=self.solver,
-            surrogate=self.surrogate,
-            sample_weight=None if weights is None else weights / weights.mean(),
-            progress=self.progress,
-        )
+        start = None
+        if earlier is not None:
+            start = earlier.params if earlier.result is None else earlier.result
+        with _holding_convergence_warnings() as messages:
+            result = fit(
+                model,
+                xs,
+                ys,
+                lam=self.lam,
+                tol=self.tol,
+                max_passes=self.max_passes,
+                seed=validation.integer("random_state", seed, least=0),
+                solver=self.solver,
+                surrogate=self.surrogate,
+                sample_weight=None if weights is None else weights / weights.mean(),
+                warm_start=start,
+                progress=self.progress,
+            )
         if result.interrupted:
             # A search would otherwise score the unfinished model and go on to the next.
             raise KeyboardInterrupt
+        for message in messages:
+            advice = message.replace("warm_start=result", "warm_start=True")
+            warnings.warn(advice, EstimatorConvergenceWarning, stacklevel=3)
         self.params_ = jax.tree.map(np.array, result.params)
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
+        if self.warm_start:
+            self._result = result
+
+
+@contextlib.contextmanager
+def _holding_convergence_warnings() -> Iterator[list[str]]:
+    """Give the text of each `ConvergenceWarning` once the block ends, and pass on all others."""
+    messages: list[str] = []
+    with warnings.catch_warnings(
+        record=True, action="always", category=ConvergenceWarning
+    ) as caught:
+        yield messages
+    for found in caught:
+        if found.category is ConvergenceWarning:
+            messages.append(str(found.message))
+        else:
+            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+
+
+def require_same_classes(earlier: EarlierFit | None, classes: NDArray[Any]) -> None:
+    """Refuse a warm start from weights whose rows stand for other labels."""
+    if earlier is None or earlier.classes is None:
+        return
+    if earlier.classes.tolist() != classes.tolist():
+        raise ValueError(
+            f"warm_start needs the labels of the last fit, {earlier.classes.tolist()}, but y has "
+            f"{classes.tolist()}. Set warm_start=False"
+        )
+
+
+def weigh_classes(class_weight: ClassWeight, classes: NDArray[Any], totals: Weights) -> Weights:
+    """The weight of each class, given the total sample weight that each has in the data."""
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        is_present = totals > 0
+        share = totals.sum() / is_present.sum()
+        return np.where(is_present, share / np.where(is_present, totals, 1), 1.0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
+    labels = classes.tolist()
+    unknown = [label for label in class_weight if label not in labels]
+    # A fold may lack a rare class, so a spare key is a mistake only beside a class without one.
+    if unknown and any(label not in class_weight for label in labels):
+        raise ValueError(f"class_weight has the label {unknown[0]!r}, but y has only {labels}")
+    weights = np.ones(len(labels))
+    for k, label in enumerate(labels):
+        name = f"class_weight[{label!r}]"
+        weights[k] = validation.number(name, class_weight.get(label, 1), allow_zero=True)
+    if not weights @ totals:
+        raise ValueError("class_weight is zero for every label that y has")
+    return weights

@@ -2,13 +2,23 @@
 
 import math
 import numbers
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from ssvmjax.utils import validation
+
+_Text = str | bytes
+
+
+def list_tokens(x: Any) -> Any:
+    """A lazy sequence, or CRFsuite's own, as a list of tokens; anything else as it is."""
+    if type(x).__name__ == "ItemSequence":  # by name, as python-crfsuite is no dependency
+        return x.items()
+    is_plain = isinstance(x, list | tuple | str | bytes | Mapping | Set) or hasattr(x, "shape")
+    return list(x) if isinstance(x, Iterable) and not is_plain else x
 
 
 def are_named(xs: list[Any]) -> bool:
@@ -17,10 +27,10 @@ def are_named(xs: list[Any]) -> bool:
         return True  # one sequence in place of a list of them, which `matrices` names
     tokens = (token for x in xs if _is_listed(x) for token in x)
     for token in tokens:
-        if isinstance(token, Mapping | Set | str):
+        if isinstance(token, Mapping | Set | Iterator | _Text):
             return True
         if isinstance(token, list | tuple) and token:
-            return any(isinstance(value, str) for value in token)
+            return any(isinstance(value, _Text) for value in token)
     return False
 
 
@@ -63,21 +73,31 @@ def _collect_entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[An
 def _flatten_token(token: Any, prefix: str, position: int) -> Iterator[tuple[str, float]]:
     """The name and value of each feature, as CRFsuite reads them."""
     if not isinstance(token, Mapping):
-        if not isinstance(token, list | tuple | Set) or not all(isinstance(n, str) for n in token):
+        token = list(token) if isinstance(token, Iterator) else token
+        if not isinstance(token, list | tuple | Set) or not all(
+            isinstance(n, _Text) for n in token
+        ):
             where = f"feature {prefix[:-1]!r} of position" if prefix else "position"
             wanted = "a dict or a list of strings"
             wanted = f"a number, a string, {wanted}" if prefix else wanted
             raise TypeError(f"{where} {position} is {token!r}, but must be {wanted}")
         # A set's order changes from one process to the next, and with it the rounding.
-        for name in sorted(token) if isinstance(token, Set) else token:
+        names = map(_decode, token)
+        for name in sorted(names) if isinstance(token, Set) else names:
             yield prefix + name, 1.0
         return
     for key, value in token.items():
-        if isinstance(value, str):
-            yield f"{prefix}{key}:{value}", 1.0
+        key = _decode(key)
+        if isinstance(value, _Text):
+            yield f"{prefix}{key}:{_decode(value)}", 1.0
         elif not isinstance(value, numbers.Real | np.bool_):
             yield from _flatten_token(value, f"{prefix}{key}:", position)
         elif math.isfinite(value):
             yield f"{prefix}{key}", float(value)
         else:
             raise ValueError(f"feature '{prefix}{key}' of position {position} is {value}")
+
+
+def _decode(name: Any) -> Any:
+    """Bytes as the string that they encode in UTF-8. Other bytes stay distinct from any text."""
+    return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name

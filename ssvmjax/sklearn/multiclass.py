@@ -14,7 +14,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ssvmjax import models
 from ssvmjax.core import features, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
+from ssvmjax.sklearn.base import (
+    AnySolver,
+    ClassWeight,
+    Estimator,
+    Seed,
+    require_same_classes,
+    weigh_classes,
+)
 from ssvmjax.utils import validation
 
 
@@ -32,6 +39,9 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         surrogate: what takes the hinge's place, as in `ssvmjax.fit`.
         random_state: seeds the order of the examples: an integer, a ``RandomState`` or None.
         progress: show a progress bar.
+        class_weight: a factor on the sample weight of each class: a dict, in which a missing
+            class has 1, or ``"balanced"`` to give every class the same total.
+        warm_start: start each fit from the last one.
 
     Attributes:
         classes_: the sorted labels.
@@ -47,6 +57,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     ['yes']
     """
 
+    class_weight: ClassWeight = None  # for pickles of earlier releases
+
     def __init__(
         self,
         *,
@@ -58,23 +70,30 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         surrogate: surrogates.Name = "hinge",
         random_state: Seed = 0,
         progress: bool = False,
+        class_weight: ClassWeight = None,
+        warm_start: bool = False,
     ) -> None:
         self.lam, self.bias = lam, bias
         self.tol, self.max_passes = tol, max_passes
         self.solver, self.surrogate = solver, surrogate
         self.random_state, self.progress = random_state, progress
+        self.class_weight, self.warm_start = class_weight, warm_start
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice."""
-        self._drop_fit()
+        earlier = self._drop_fit()
         table, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
+        require_same_classes(earlier, self.classes_)
         table = features.matrix(table, self.n_features_in_, item="example")
         weights = validation.example_weights(sample_weight, len(labels))
+        if self.class_weight is not None:
+            totals = np.bincount(labels, weights).astype(np.float64)
+            weights = weights * weigh_classes(self.class_weight, self.classes_, totals)[labels]
         rows, weights = _merge_duplicates(table, labels, weights)
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
-        self._train(model, table[rows], labels[rows], weights)
+        self._train(model, table[rows], labels[rows], weights, earlier)
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:

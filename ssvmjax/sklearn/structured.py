@@ -4,14 +4,19 @@
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.packing.pack import count, require_outputs
-from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
+from ssvmjax.packing.pack import count, prepare, require_outputs
+from ssvmjax.sklearn.base import (
+    AnySolver,
+    Estimator,
+    Seed,
+)
 from ssvmjax.utils import validation
 
 
@@ -29,6 +34,7 @@ class StructuredSVM(Estimator):
         surrogate: what takes the hinge's place, as in `ssvmjax.fit`.
         random_state: seeds the order of the examples: an integer, a ``RandomState`` or None.
         progress: show a progress bar.
+        warm_start: start each fit from the last one.
 
     Attributes:
         model_: the model that was trained.
@@ -55,20 +61,22 @@ class StructuredSVM(Estimator):
         surrogate: surrogates.Name = "hinge",
         random_state: Seed = 0,
         progress: bool = False,
+        warm_start: bool = False,
     ) -> None:
         self.model, self.lam = model, lam
         self.tol, self.max_passes = tol, max_passes
         self.solver, self.surrogate = solver, surrogate
         self.random_state, self.progress = random_state, progress
+        self.warm_start = warm_start
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on inputs and their outputs. A weight of 2 is an example given twice."""
-        self._drop_fit()
+        earlier = self._drop_fit()
         model: Any = self.model
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
         size = count("y", require_outputs(y))
         weights = validation.example_weights(sample_weight, size) if size else None
-        self._train(self.model_, X, y, weights)
+        self._train(self.model_, X, y, weights, earlier)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -76,7 +84,11 @@ class StructuredSVM(Estimator):
         check_is_fitted(self)
         return prediction.predict(self.model_, self.params_, X)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean of the model's own loss over the predictions, so that higher is better."""
         check_is_fitted(self)
-        return 0.0 - prediction.mean_loss(self.model_, self.params_, X, y)
+        examples = prepare(self.model_, X, require_outputs(y))
+        chunks = prediction._run_checked(self.model_, self.params_, examples, prediction._loss)
+        losses = prediction._join(chunks)
+        weights = validation.example_weights(sample_weight, len(losses))
+        return 0.0 - float(np.average(losses, weights=weights))

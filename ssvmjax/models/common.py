@@ -50,7 +50,7 @@ def checked_labels(
 
     Known labels that are out of range raise an error. Traced ones cannot: use `nan_unless`.
     """
-    if np.ndim(real) and np.shape(y) != np.shape(real):
+    if np.shape(y) != np.shape(real):
         raise ValueError(f"the labels have shape {np.shape(y)}, but need shape {np.shape(real)}")
     if is_known(y, n_labels, real):
         known = np.where(real, y, least).ravel()

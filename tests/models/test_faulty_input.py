@@ -191,3 +191,8 @@ assert len(query.pairs) == n - 1
 def test_what_is_too_large_is_refused_before_it_is_allocated():
     done = subprocess.run([sys.executable, "-c", UNDER_A_CAP], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_one_hot_vector_is_not_taken_for_a_class():
+    with pytest.raises(ValueError, match=r"shape \(3,\), but need shape \(\)"):
+        ssvmjax.hinge(models.multiclass(3, 1), zeros(3), None, np.array([1, 0, 0]))

@@ -6,16 +6,24 @@ Shapes: N nodes, E edges, D features of a node, F features of an edge.
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Columns, Input, Loss, Model
 from ssvmjax.decoders.edges import node_pairs
 from ssvmjax.models import hamming
+from ssvmjax.models.common import (
+    Length,
+    checked_labels,
+    is_real,
+    nan_unless,
+    require_memory,
+)
 from ssvmjax.utils import trees, validation
 
 
@@ -36,8 +44,8 @@ class Graph(NamedTuple):
     edges: Any
     edge_features: Any = None
     loss_weights: Any = None
-    n_nodes: Any = None
-    n_edges: Any = None
+    n_nodes: Length = None
+    n_edges: Length = None
 
 
 def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np.int32]:
@@ -56,7 +64,12 @@ def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np
     [[0, 1], [2, 3], [0, 2], [1, 3]]
     """
     shape = validation.integer("height", height), validation.integer("width", width)
-    at = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape)
+    n_pixels = shape[0] * shape[1]
+    what = f"The edges of a grid of {height:,} by {width:,} pixels"
+    require_memory(n_pixels * (68 if diagonal else 36), what, "Cut the image into tiles.")
+    if n_pixels > np.iinfo(np.int32).max:
+        raise ValueError(f"the grid has {n_pixels:,} pixels, which 32-bit integers cannot number")
+    at = np.arange(n_pixels, dtype=np.int32).reshape(shape)
     pairs = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:])]
     if diagonal:
         pairs += [(at[:-1, :-1], at[1:, 1:]), (at[:-1, 1:], at[1:, :-1])]
@@ -73,19 +86,19 @@ def as_graph(x: Any) -> Graph:
     return Graph(*x)
 
 
-def real_nodes(x: Graph, padded: int) -> jax.Array:
-    """``(N,)`` false on padding."""
-    return jnp.arange(padded) < (padded if x.n_nodes is None else x.n_nodes)
+def real_nodes(x: Graph, padded: int) -> Bool[Array, " N"]:
+    """False on padding."""
+    return is_real(x.n_nodes, padded, "n_nodes")
 
 
-def real_edges(x: Graph, dtype: Any) -> tuple[Any, jax.Array]:
+def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     """The edges and their features, with padding as self-loops that have none."""
     edges = x.edges if len(x.edges) else np.zeros((0, 2), np.int32)
     edges = np.asarray(edges) if isinstance(edges, list | tuple) else edges
     given = jnp.ones((len(edges), 1)) if x.edge_features is None else x.edge_features
     if x.n_edges is None:
         return edges, jnp.asarray(given, dtype)
-    real = jnp.arange(len(edges))[:, None] < x.n_edges
+    real = is_real(x.n_edges, len(edges), "n_edges")[:, None]
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
@@ -100,12 +113,14 @@ class NodeModel(Model):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
 
-    def loss(self, x: Any, y_true: jax.Array, y: jax.Array) -> jax.Array:
+    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
         # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
+        y_true, is_truth_valid = self._checked_labels(x, y_true)
+        y, is_valid = self._checked_labels(x, y)
         loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
-        return jnp.where(y[0] < 0, jnp.nan, loss)
+        return nan_unless(is_truth_valid & is_valid, loss)
 
-    def localize(self, x: Any) -> tuple[Mapping[str, jax.Array], Graph]:
+    def localize(self, x: Input) -> tuple[Columns, Graph]:
         return features.localize_field(as_graph(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
@@ -114,7 +129,7 @@ class NodeModel(Model):
         padded = rows.shape[0]
         if padded == 0:
             raise ValueError("the graph is empty, but needs at least one node")
-        size = _count("n_nodes", x.n_nodes, padded, least=1)
+        size = _checked_count("n_nodes", x.n_nodes, padded, least=1)
         edges, edge_rows = self._prepare_edges(x, size)
         self._check_edges(edges, edge_rows, size)
         weights = None
@@ -139,13 +154,18 @@ class NodeModel(Model):
             raise ValueError("the scores of the edges overflow; scale the features down")
         return y[: x.n_nodes]
 
+    def _checked_labels(
+        self, x: Input, y: Int[Array, " N"]
+    ) -> tuple[Int[Array, " N"], Bool[Array, ""]]:
+        return checked_labels(y, self.n_labels, real_nodes(as_graph(x), len(y)), item="node")
+
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         """Refuse edges, or features of edges, on which the decoder is not what it claims."""
 
     def _prepare_edges(self, x: Graph, n_nodes: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
         given = validation.real_array("edges", x.edges)
         padded = len(given) if given.ndim else 0
-        size = _count("n_edges", x.n_edges, padded, least=0)
+        size = _checked_count("n_edges", x.n_edges, padded, least=0)
         edges = node_pairs(given if size == padded else given[:size], n_nodes)
         if padded == 0 and (x.edge_features is None or np.size(x.edge_features) == 0):
             return edges, np.zeros((0, self.n_edge_features))
@@ -161,11 +181,11 @@ class NodeModel(Model):
             raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
         return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
 
-    def _loss_weights(self, x: Any, y_true: jax.Array) -> jax.Array:
+    def _loss_weights(self, x: Input, y_true: Int[Array, " N"]) -> Float[Array, " N"]:
         x = as_graph(x)
         return hamming.weights(
             y_true,
-            len(y_true) if x.n_nodes is None else x.n_nodes,
+            x.n_nodes,
             trees.float_dtype(x.features),
             by_position=x.loss_weights,
             by_label=self.label_weights,
@@ -173,7 +193,7 @@ class NodeModel(Model):
         )
 
 
-def _count(name: str, value: Any, padded: int, *, least: int) -> int:
+def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:
     """How many of the `padded` nodes or edges are real."""
     count = padded if value is None else validation.integer(name, value, least=least)
     if count > padded:

@@ -153,10 +153,10 @@ def infer(model: Model, params: Params, xs: Any, ys: Any = None, task: Task | No
     return stack_if_scalar(_split(chunks, model.unpad if offers(model, Ragged) else lambda _, y: y))
 
 
-def mean_loss(model: Model, params: Params, xs: Any, ys: Any) -> float:
-    """The mean of the model's own loss over its predictions."""
+def example_losses(model: Model, params: Params, xs: Any, ys: Any) -> Any:
+    """The model's own loss of each prediction."""
     examples = pack.prepare(model, xs, pack.require_outputs(ys))
-    return float(_join(_run_checked(model, params, examples, _loss)).mean(dtype=np.float64))
+    return _join(_run_checked(model, params, examples, _loss))
 
 
 def stack_if_scalar(outputs: list[Any]) -> Any:

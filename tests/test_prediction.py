@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 import scipy.sparse
@@ -73,3 +74,21 @@ def test_threads_get_their_own_answers(name):
     assert (
         flat(found).tolist() == flat([ssvmjax.predict(model, params, v) for v in batches]).tolist()
     )
+
+
+def test_a_bad_request_does_not_spoil_the_next_one():
+    prepare = {"prepare": lambda _, x, y: (x, y), "unpad": lambda _, x, y: y[: len(x)]}
+    model = jax.tree_util.register_static(type("Unchecked", (user_models.Subset,), prepare))()
+    with pytest.raises(TypeError, match="dot_general"):
+        ssvmjax.predict(model, np.ones(3), [np.ones((4, 5))])
+    assert ssvmjax.predict(model, np.ones(3), [np.ones((2, 3))])[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("disable_jit", [False, True])
+def test_numpy_code_decodes_no_filler(disable_jit):
+    calls, functions = [], user_models.functions(np)
+    counting = {"decode": lambda w, x: calls.append(w.any()) or functions["decode"](w, x)}
+    model = models.custom(**functions | counting, numpy=True)
+    with jax.disable_jit(disable_jit):
+        assert ssvmjax.predict(model, np.ones(3), [np.ones((2, 3))])[0].tolist() == [1, 1]
+    assert sum(calls) == 1

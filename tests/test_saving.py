@@ -30,7 +30,7 @@ FIELDS = {
     "CorrelationClustering": "n_features",
     "GraphCut": "n_features n_edge_features bias normalize_loss label_weights",
     "MarkovNetwork": "n_labels n_features n_edge_features decoder iterations symmetric bias "
-    "normalize_loss label_weights",
+    "normalize_loss label_weights triangular",
     "Matching": "n_features bias missed_link_cost wrong_link_cost",
     "Motif": "width kmer_length both_strands",
     "MultiLabel": "n_labels n_features edges decoder iterations bias",

@@ -86,3 +86,11 @@ def test_a_native_checkpoint_goes_on_as_its_release_would_have(name, tmp_path, n
     expected = json.loads((FORMAT_2 / "expected.json").read_text())[name]
     assert (seen, result.engine) == ([4, 5, 6], "native")
     assert [result.primal, result.dual] == pytest.approx(expected, rel=0.02)
+
+
+def test_a_tagger_from_before_bytes_were_decoded_still_finds_its_features():
+    tagger = pickle.loads((FORMAT_1 / "estimators" / "chain.pickle").read_bytes())
+    # As the release named the features of the key b"first".
+    tagger.vocabulary_ = {k.replace("first", "b'first'"): v for k, v in tagger.vocabulary_.items()}
+    xs = [[{b"first": v["first"], "second": v["second"]} for v in x] for x in stored.DICTS]
+    assert tagger.predict(xs) == EXPECTED["estimators"]["chain"]["predicted"]

@@ -8,10 +8,19 @@ from ssvmjax.core.model import Input, Loss, Model, Output, Parts, Scores
 from ssvmjax.utils import trees
 
 
+def true_parts(model: Model, scores: Scores, x: Input, y_true: Output) -> Parts:
+    """The parts of the truth in the scores' type. They must have their shape, and not broadcast."""
+    parts = model.parts(x, y_true)
+    found, expected = (jax.tree.map(jnp.shape, tree) for tree in (parts, scores))
+    if jax.tree.leaves(found) != jax.tree.leaves(expected):
+        raise ValueError(f"the parts have shape {found}, but the scores have shape {expected}")
+    return trees.cast_like(parts, scores)
+
+
 def violation(model: Model, scores: Scores, x: Input, y_true: Output) -> tuple[Parts, Loss]:
     """``parts(y_true) - parts(y)`` and the loss of the most violated `y`, in the scores' type."""
     parts, loss = model.oracle(jax.lax.stop_gradient(scores), x, y_true)
-    truth = trees.cast_like(model.parts(x, y_true), scores)
+    truth = true_parts(model, scores, x, y_true)
     difference = trees.sub(truth, trees.cast_like(parts, scores))
     return jax.lax.stop_gradient((difference, jnp.asarray(loss, trees.float_dtype(scores))))
 

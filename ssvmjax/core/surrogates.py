@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from ssvmjax.core.hinge import hinge, score_parts, widen
+from ssvmjax.core.hinge import hinge, score_parts, true_parts, widen
 from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Input, Loss, Model, ModelView, Output, Parts, Scores
 from ssvmjax.utils import trees
@@ -36,7 +36,7 @@ class Surrogate(ModelView):
 
         The third value maps weights to ``truth + sum_j weights_j (parts(rival_j) - truth)``.
         """
-        truth = trees.cast_like(self.parts(x, y_true), scores)
+        truth = true_parts(self, scores, x, y_true)
         moves = jax.vmap(lambda y: trees.sub(trees.cast_like(self.parts(x, y), truth), truth))(
             rivals
         )
@@ -64,8 +64,13 @@ class ZeroOne(Surrogate):
 
     def oracle(self, scores: Scores, x: Input, y_true: Output) -> _Plane:
         rivals, exists = self.model.k_best(scores, x, 2)
-        leads, _, mix = self._compare(scores, x, y_true, rivals)
-        differs = jax.vmap(_differs, (0, None))(rivals, y_true)
+        leads, losses, mix = self._compare(scores, x, y_true, rivals)
+        truth = true_parts(self, scores, x, y_true)
+        # Outputs are compared by their parts and their loss, which ignore the padding.
+        moves = jax.vmap(lambda y: trees.sub(trees.cast_like(self.parts(x, y), scores), truth))(
+            rivals
+        )
+        differs = (jax.vmap(trees.dot)(moves, moves) != 0) | (losses != 0)
         chosen = _mark_best(jnp.where(exists & differs, 1 + leads, 0))
         return mix(chosen), chosen.sum()
 
@@ -108,10 +113,6 @@ class CRF(SoftmaxMargin):
 
     def costs(self, x: Input, y_true: Output) -> _Plane:
         return trees.zeros_like(self.parts(x, y_true)), jnp.zeros((), trees.float_dtype(x))
-
-
-def _differs(y: Output, y_true: Output) -> jax.Array:
-    return jnp.array(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), y, y_true))).any()
 
 
 def _mark_best(values: _PerRival) -> _PerRival:
@@ -167,7 +168,7 @@ def example_loss(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss
         return hinge(model, scores, x, y_true)
     # The tangent plane has the same value and gradient, but no curvature.
     scores = widen(scores)
-    truth = trees.cast_like(model.parts(x, y_true), scores)
+    truth = true_parts(model, scores, x, y_true)
     return model.soft_maximum(scores, x, y_true)[0] - score_parts(scores, truth)
 
 

@@ -40,6 +40,7 @@ class MarkovNetwork(Pairwise, NodeModel):
     bias: bool
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
+    triangular: bool = False
 
     def init(self) -> Params:
         k = self.n_labels
@@ -50,6 +51,8 @@ class MarkovNetwork(Pairwise, NodeModel):
     def scores(self, params: Params, x: Input) -> Scores:
         unary = features.linear(params["weights"], as_graph(x).features)
         pairwise = params["pairwise"]
+        if self.triangular:
+            pairwise = jnp.tril(pairwise) + jnp.tril(pairwise, -1).mT
         return {
             "unary": unary + params["bias"][None, :] if self.bias else unary,
             "pairwise": (pairwise + pairwise.mT) / 2 if self.symmetric else pairwise,
@@ -113,6 +116,7 @@ def graph(
     decoder: Decoder = "exact",
     iterations: int = 30,
     symmetric: bool = False,
+    triangular: bool = False,
     bias: bool = True,
     normalize_loss: bool = False,
     label_weights: ArrayLike | None = None,
@@ -136,6 +140,8 @@ def graph(
             it to predict. ``"max_product"`` is approximate, and gives no certificate.
         iterations: how often ``"max_product"`` sends its messages.
         symmetric: ignore the direction of the edges, by using the symmetric part of each table.
+        triangular: with `symmetric`, use each table's lower triangle for both directions, so that
+            the norm counts a pair of labels once, as pystruct's undirected models do.
         bias: learn a score for each label. It is regularised like every other weight.
         normalize_loss: divide the loss by the number of nodes.
         label_weights: ``(n_labels,)`` the cost of an error at a node with that true label.
@@ -149,6 +155,8 @@ def graph(
     ('relaxed', (1, 3, 3))
     """
     n_labels = validation.integer("n_labels", n_labels)
+    if triangular and not symmetric:
+        raise ValueError("triangular=True is a form of symmetric table, so it needs symmetric=True")
     return MarkovNetwork(
         n_labels,
         validation.integer("n_features", n_features),
@@ -159,4 +167,5 @@ def graph(
         bool(bias),
         bool(normalize_loss),
         validation.label_costs(label_weights, n_labels),
+        bool(triangular),
     )

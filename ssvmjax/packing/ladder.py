@@ -13,7 +13,7 @@ from ssvmjax.packing.pack import is_paddable, largest_shapes
 
 Rung: TypeAlias = list[tuple[int, ...]]  # the shape of each leaf of one example
 
-_SHORTEST_AXIS = 32
+_SHORTEST_AXES = (32, 8, 1)
 _MOST_WASTE = 4  # a rung serves examples of down to this fraction of its size
 _NEGLIGIBLE = 1 << 13  # values; a rung this small serves any example
 _MOST_LADDERS = 256
@@ -21,40 +21,44 @@ _MOST_LADDERS = 256
 _ladders: OrderedDict[str, list[Rung]] = OrderedDict()
 
 
-def choose_rung(model: Model, group: RaggedExamples, rows: Integers) -> Rung:
+def find_ladder(model: Model, group: RaggedExamples) -> list[Rung]:
+    """The rungs that examples of this form have run on. The caller adds one once it has worked."""
+    sizes = jax.tree.map(np.shape, (jax.tree.leaves(model), param_shapes(model)))
+    ranks = jax.tree.map(lambda column: column[0].ndim, group.columns())
+    ladder = _ladders.setdefault(f"{jax.tree.structure(model)}{sizes}{ranks}", [])
+    if len(_ladders) > _MOST_LADDERS:
+        _ladders.popitem(last=False)
+    return ladder
+
+
+def choose_rung(model: Model, group: RaggedExamples, rows: Integers, ladder: list[Rung]) -> Rung:
     """The shapes to pad these examples to: if possible, some that have been compiled for.
 
-    A built-in model's axes are rounded up to a power of two, if its ``fixed_axes`` says which to
-    leave. In a
-    user's model one size may follow from another, so a rung only ever grows to hold real examples.
+    A built-in model's axes are rounded up, but for those that its ``fixed_axes`` names. In a user's
+    model one size may follow from another, so a rung only ever grows to hold real examples.
     """
     needed = largest_shapes(group, rows)
     if not is_paddable(model):
         return needed
-    leaves = jax.tree.leaves_with_path(group.columns())
     if is_built_in(model) and (fixed_axes := getattr(model, "fixed_axes", None)):
-        pairs = zip(leaves, needed, strict=True)
+        pairs = zip(jax.tree.leaves_with_path(group.columns()), needed, strict=True)
         needed = [_round_up(shape, fixed_axes.get(path[-1].name)) for (path, _), shape in pairs]
-
-    form = [(path, len(shape)) for (path, _), shape in zip(leaves, needed, strict=True)]
-    rungs = _ladders.setdefault(f"{jax.tree.structure(model)}{param_shapes(model)}{form}", [])
-    if len(_ladders) > _MOST_LADDERS:
-        _ladders.popitem(last=False)
     limit = max(_NEGLIGIBLE, _MOST_WASTE * count_values(needed))
-    merged = [_merge(rung, needed) for rung in rungs]
-    if known := [rung for rung in merged if rung in rungs and count_values(rung) <= limit]:
+    merged = [_merge(rung, needed) for rung in ladder]
+    affordable = [rung for rung in merged if count_values(rung) <= limit]
+    if known := [rung for rung in affordable if rung in ladder]:
         return min(known, key=count_values)
-    rung = max(
-        (rung for rung in merged if count_values(rung) <= limit), key=count_values, default=needed
-    )
-    rungs.append(rung)
-    return rung
+    return max(affordable, key=count_values, default=needed)
 
 
 def _round_up(shape: tuple[int, ...], fixed_axis: int | None) -> tuple[int, ...]:
-    rounded = [1 << (max(size, _SHORTEST_AXIS) - 1).bit_length() for size in shape]
-    if shape and fixed_axis is not None:
-        rounded[fixed_axis] = shape[fixed_axis]
+    """Powers of two. Short axes grow further, unless that would make a large array much larger."""
+    for shortest in _SHORTEST_AXES:
+        rounded = [1 << (max(size, shortest) - 1).bit_length() for size in shape]
+        if shape and fixed_axis is not None:
+            rounded[fixed_axis] = shape[fixed_axis]
+        if math.prod(rounded) <= _MOST_WASTE * max(_NEGLIGIBLE, math.prod(shape)):
+            break
     return tuple(rounded)
 
 

@@ -13,7 +13,7 @@ from ssvmjax.core.model import Input, Model, Output, Params
 from ssvmjax.core.ragged import Integers, RaggedExamples
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.packing.fingerprint import Task, read_code
-from ssvmjax.packing.ladder import choose_rung, count_values
+from ssvmjax.packing.ladder import choose_rung, count_values, find_ladder
 from ssvmjax.packing.loops import map_examples
 from ssvmjax.packing.pack import float_dtype, plan_buckets, stack
 from ssvmjax.packing.param_layout import WeightSpace
@@ -50,7 +50,8 @@ def run_task(
     kind, dtype = "cpu" if xla.platform() == "cpu" else "accelerator", float_dtype(examples)
     n_params, params = sum(leaf.size for leaf in jax.tree.leaves(params)), jax.device_put(params)
     for group, bucket in plan_buckets(examples, bucket=True):
-        rung, code = choose_rung(model, group, bucket), None
+        ladder = find_ladder(model, group)
+        rung, code = choose_rung(model, group, bucket, ladder), None
         size = max(1, count_values(rung))
         batch_size = max(1, min(_BATCH[kind][0] // size, _BATCH[kind][1]))
         # Each call lays the parameters out anew, so it must have as much else to do.
@@ -60,8 +61,12 @@ def run_task(
             x, y = stack(group, rows, rung, room, dtype)
             data = Data(model, (Bucket(x, y, np.zeros(room, dtype), np.zeros(room, np.int32)),))  # type: ignore[arg-type]
             code = code or read_code(data, task)
+            # Python would have to decode each copy that fills a batch.
+            job = _Job(task, 1 if code.calls_host else batch_size)
             with code_version(code.digest):
-                found = _run(_Job(task, batch_size), params, data, np.int32(len(rows)))
+                found = _run(job, params, data, np.int32(len(rows)))
+            if rung not in ladder:
+                ladder.append(rung)
             yield Chunk(group, rows, *jax.tree.map(lambda v: np.asarray(v)[: len(rows)], found))  # noqa: B023
 
 
@@ -81,7 +86,7 @@ def _run(job: _Job, params: Params, data: Data, count: Array) -> tuple[Tree, Arr
         # A row of zeros may be no valid example, so the last real one fills the last batch.
         rows = jnp.minimum(number * job.batch_size + jnp.arange(job.batch_size), count - 1)
         found: tuple[Tree, Array] = map_examples(
-            run_one, *jax.tree.map(lambda leaf: leaf[rows], (bucket.x, bucket.y))
+            run_one, *jax.tree.map(lambda leaf: jnp.asarray(leaf)[rows], (bucket.x, bucket.y))
         )
         return found
 

@@ -1,9 +1,8 @@
 """What the estimators share: the call of `ssvmjax.fit`, and what is kept of its result."""
 
-import contextlib
 import numbers
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import jax
@@ -18,7 +17,8 @@ from ssvmjax.core.model import Model, Params
 from ssvmjax.sklearn import solver_options
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.training.fit import fit
+from ssvmjax.training.fit import fit_packed, make_settings
+from ssvmjax.training.problem import pack_problem
 from ssvmjax.training.result import ConvergenceWarning, Result
 from ssvmjax.utils import validation
 
@@ -106,27 +106,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         start = None
         if earlier is not None:
             start = earlier.params if earlier.result is None else earlier.result
-        with _holding_convergence_warnings() as messages:
-            result = fit(
-                model,
-                xs,
-                ys,
-                lam=self.lam,
-                tol=self.tol,
-                max_passes=self.max_passes,
-                seed=validation.integer("random_state", seed, least=0),
-                solver=self.solver,
-                surrogate=self.surrogate,
-                sample_weight=None if weights is None else weights / weights.mean(),
-                warm_start=start,
-                progress=self.progress,
-            )
+        settings = make_settings(
+            model,
+            lam=self.lam,
+            tol=self.tol,
+            max_passes=self.max_passes,
+            seed=validation.integer("random_state", seed, least=0),
+            solver=self.solver,
+            surrogate=self.surrogate,
+            warm_start=start,
+            progress=self.progress,
+        )
+        weights = None if weights is None else weights / weights.mean()
+        result = fit_packed(pack_problem(model, xs, ys, weights, settings), settings, _warn)
         if result.interrupted:
             # A search would otherwise score the unfinished model and go on to the next.
             raise KeyboardInterrupt
-        for message in messages:
-            advice = message.replace("warm_start=result", "warm_start=True")
-            warnings.warn(advice, EstimatorConvergenceWarning, stacklevel=3)
         self.params_ = jax.tree.map(np.array, result.params)
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
@@ -134,19 +129,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._result = result
 
 
-@contextlib.contextmanager
-def _holding_convergence_warnings() -> Iterator[list[str]]:
-    """Give the text of each `ConvergenceWarning` once the block ends, and pass on all others."""
-    messages: list[str] = []
-    with warnings.catch_warnings(
-        record=True, action="always", category=ConvergenceWarning
-    ) as caught:
-        yield messages
-    for found in caught:
-        if found.category is ConvergenceWarning:
-            messages.append(str(found.message))
-        else:
-            warnings.warn_explicit(found.message, found.category, found.filename, found.lineno)
+def _warn(status: str) -> None:
+    advice = status.replace("warm_start=result", "warm_start=True")
+    warnings.warn(advice, EstimatorConvergenceWarning, stacklevel=5)
 
 
 def require_same_classes(earlier: EarlierFit | None, classes: NDArray[Any]) -> None:

@@ -72,6 +72,8 @@ class ChainSVM(Estimator):
     class_weight: ClassWeight = None
     _label_weights: Weights | None = None
 
+    _decodes_keys = False  # until a fit; see `feature_dicts.matrices`
+
     def __init__(
         self,
         *,
@@ -98,6 +100,7 @@ class ChainSVM(Estimator):
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on sequences and their labels. A weight of 2 is a sequence given twice."""
         earlier = self._drop_fit()
+        self._decodes_keys = True
         xs, ys = _list_sequences(X), _list_labels(y)
         self.vocabulary_: dict[str, int] | None = None
         if feature_dicts.are_named(xs):
@@ -185,7 +188,9 @@ class ChainSVM(Estimator):
         """``function(model, params, xs)``, with `if_empty` for each sequence that has no token."""
         model, xs = self.model_, _list_sequences(X)
         if self.vocabulary_ is not None:
-            xs = feature_dicts.matrices(xs, self.vocabulary_, grow=False)
+            xs = feature_dicts.matrices(
+                xs, self.vocabulary_, grow=False, decode_keys=self._decodes_keys
+            )
         is_empty = [_is_empty(x) for x in xs]
         # One token stands in for an empty sequence, so that errors name the right example.
         filler = scipy.sparse.csr_array((1, self.params_["weights"].shape[1]))

@@ -35,13 +35,16 @@ def are_named(xs: list[Any]) -> bool:
 
 
 def matrices(
-    xs: list[Any], vocabulary: dict[str, int], *, grow: bool
+    xs: list[Any], vocabulary: dict[str, int], *, grow: bool, decode_keys: bool = True
 ) -> list[scipy.sparse.csr_array]:
-    """Each sequence as ``(tokens, features)``. New names join `vocabulary` or are left out."""
+    """Each sequence as ``(tokens, features)``. New names join `vocabulary` or are left out.
+
+    Without `decode_keys`, the key ``b"k"`` has the name ``b'k'``, as in estimators from 0.2.0.
+    """
     sequences = []
     for number, x in enumerate(xs):
         with validation.naming_example(number):
-            sequences.append(_collect_entries(x, vocabulary, grow))
+            sequences.append(_collect_entries(x, vocabulary, grow, decode_keys))
     if not vocabulary:
         raise ValueError("no token has any feature")
     return [scipy.sparse.csr_array(s, shape=(len(s[2]) - 1, len(vocabulary))) for s in sequences]
@@ -51,7 +54,9 @@ def _is_listed(x: Any) -> bool:
     return isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
 
 
-def _collect_entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[Any, Any, Any]:
+def _collect_entries(
+    x: Any, vocabulary: dict[str, int], grow: bool, decode_keys: bool
+) -> tuple[Any, Any, Any]:
     """The values, the columns and the row starts of one sequence."""
     if not _is_listed(x):
         raise TypeError(
@@ -60,7 +65,7 @@ def _collect_entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[An
         )
     values, columns, starts = [], [], [0]
     for position, token in enumerate(x):
-        for name, value in _flatten_token(token, "", position):
+        for name, value in _flatten_token(token, "", position, decode_keys):
             if grow and value:
                 vocabulary.setdefault(name, len(vocabulary))
             if value and name in vocabulary:
@@ -70,7 +75,9 @@ def _collect_entries(x: Any, vocabulary: dict[str, int], grow: bool) -> tuple[An
     return np.array(values, float), np.array(columns, np.int32), np.array(starts, np.int32)
 
 
-def _flatten_token(token: Any, prefix: str, position: int) -> Iterator[tuple[str, float]]:
+def _flatten_token(
+    token: Any, prefix: str, position: int, decode_keys: bool
+) -> Iterator[tuple[str, float]]:
     """The name and value of each feature, as CRFsuite reads them."""
     if not isinstance(token, Mapping):
         token = list(token) if isinstance(token, Iterator) else token
@@ -87,11 +94,11 @@ def _flatten_token(token: Any, prefix: str, position: int) -> Iterator[tuple[str
             yield prefix + name, 1.0
         return
     for key, value in token.items():
-        key = _decode(key)
+        key = _decode(key) if decode_keys else key
         if isinstance(value, _Text):
             yield f"{prefix}{key}:{_decode(value)}", 1.0
         elif not isinstance(value, numbers.Real | np.bool_):
-            yield from _flatten_token(value, f"{prefix}{key}:", position)
+            yield from _flatten_token(value, f"{prefix}{key}:", position, decode_keys)
         elif math.isfinite(value):
             yield f"{prefix}{key}", float(value)
         else:

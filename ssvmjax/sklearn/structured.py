@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ssvmjax import prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.packing.pack import count, prepare, require_outputs
+from ssvmjax.packing.pack import count, require_outputs
 from ssvmjax.sklearn.base import (
     AnySolver,
     Estimator,
@@ -87,8 +87,6 @@ class StructuredSVM(Estimator):
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean of the model's own loss over the predictions, so that higher is better."""
         check_is_fitted(self)
-        examples = prepare(self.model_, X, require_outputs(y))
-        chunks = prediction._run_checked(self.model_, self.params_, examples, prediction._loss)
-        losses = prediction._join(chunks)
+        losses = prediction.example_losses(self.model_, self.params_, X, y)
         weights = validation.example_weights(sample_weight, len(losses))
         return 0.0 - float(np.average(losses, weights=weights))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import JaxEngine
-from ssvmjax.training.result import ConvergenceWarning, Record, Result, Round
+from ssvmjax.training.result import Record, Result, Round
 from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils.trees import Tree
@@ -30,7 +29,7 @@ _FIRST_TOLERANCE, _TIGHTENING = 0.1, 3
 _FIRST_PASSES = 10
 _ROUNDING = 8  # in epsilons
 
-_COLLAPSED = (
+COLLAPSED = (
     "The weights collapsed to w = 0, where every latent value ties: nothing was learnt. Start "
     "from better weights (warm_start) or latent values, make restarts (ssvmjax.solvers.cccp), "
     "or lower lam."
@@ -226,12 +225,10 @@ def solve(
         converged=stop is Stop.CONVERGED and not collapsed,
         certificate=None,
         interrupted=stop is Stop.INTERRUPTED,
-        status=_COLLAPSED if collapsed else _explain(stop, stopping, len(history), passes),
+        status=COLLAPSED if collapsed else _explain(stop, stopping, len(history), passes),
         history=tuple(history),
         state=best.state,
     )
-    if collapsed and not stopping.fell_short(stop):
-        warnings.warn(result.status, ConvergenceWarning, stacklevel=4)
     return result, stop
 
 

@@ -132,7 +132,20 @@ def fit(
     return fit_packed(problem, settings)
 
 
-def fit_packed(problem: Problem, settings: Settings) -> Result:
+def make_settings(model: Model, **options: Any) -> Settings:
+    """The settings of a `fit` that is given these of its options."""
+    defaults = dict(fit.__kwdefaults__ or {})
+    del defaults["sample_weight"]
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"fit has no option {min(unknown)!r}")
+    return Settings.check(model, defaults | options)
+
+
+def _warn(status: str) -> None:
+    warnings.warn(status, ConvergenceWarning, stacklevel=4)
+
+
+def fit_packed(problem: Problem, settings: Settings, warn: Callable[[str], None] = _warn) -> Result:
     """Train on examples that `pack_problem` has handed to an engine."""
     engine, mesh, stopping = problem.engine, settings.mesh, settings.stopping
     with (
@@ -152,8 +165,8 @@ def fit_packed(problem: Problem, settings: Settings) -> Result:
         result, stop = solve(engine, lam, stopping, key, warm, report, checkpoint)
         checkpoint.write(now=True)
         params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
-    if stopping.fell_short(stop):
-        warnings.warn(result.status, ConvergenceWarning, stacklevel=3)
+    if stopping.fell_short(stop) or result.status == cccp.COLLAPSED:
+        warn(result.status)
     # Without a fingerprint, a result passes on its parameters alone, and not a state that is NaN.
     fingerprint = None if stop is Stop.OVERFLOWED else problem.fingerprint
     return amend(result, params=params, _fingerprint=fingerprint)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ssvmjax.core import nonnegative, surrogates
 from ssvmjax.core.model import Model
 from ssvmjax.packing.mesh import suspend_current_mesh
-from ssvmjax.training.fit import fit, fit_packed
+from ssvmjax.training.fit import fit_packed, make_settings
 from ssvmjax.training.problem import pack_problem
 from ssvmjax.training.result import Result, amend
 from ssvmjax.training.settings import Settings
@@ -59,11 +59,7 @@ def fit_path(
     values = [validation.number(f"lams[{i}]", lam) for i, lam in enumerate(lams)]
     if not values:
         raise ValueError("lams is empty, but needs at least one value")
-    defaults = dict(fit.__kwdefaults__ or {})
-    if unknown := options.keys() - defaults.keys():
-        raise TypeError(f"fit_path() got an unexpected keyword argument {min(unknown)!r}")
-    del defaults["sample_weight"]
-    settings = Settings.check(model, defaults | options | {"surrogate": surrogate})
+    settings = make_settings(model, surrogate=surrogate, **options)
 
     def settings_at(number: int, lam: float, warm_start: Any) -> Settings:
         path = settings.checkpoint and f"{os.fspath(settings.checkpoint)}.{number}"

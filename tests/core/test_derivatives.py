@@ -72,3 +72,13 @@ def test_narrow_scores_are_summed_in_float32(surrogate):
     expected = 14 * (0.25 if surrogate == "hinge" else np.log1p(np.exp(-0.75)))
     found = ssvmjax.surrogate_loss(CHAIN, narrow, None, y, surrogate=surrogate)
     assert found == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("surrogate", SURROGATES)
+def test_labels_in_padding_count_for_nothing_and_too_few_labels_are_refused(surrogate):
+    scores = {"unary": jnp.array([[9.0, 0.0], [0.0, 9.0], [0.0, 0.0]]), "transitions": jnp.eye(2)}
+    x = ssvmjax.models.Tokens(length=2)
+    loss = jax.jit(lambda x, y: ssvmjax.surrogate_loss(CHAIN, scores, x, y, surrogate=surrogate))
+    assert loss(x, jnp.array([0, 1, -100])) == loss(x, jnp.array([0, 1, 0])) < 0.01
+    with pytest.raises((ValueError, TypeError), match="shape"):
+        loss(None, jnp.array([0]))

@@ -150,6 +150,14 @@ def test_the_engines_agree_on_random_shapes(name):
         assert result.gap <= (0.05 * result.primal + 1e-6 if len(flat(ys)) < 1000 else np.inf)
 
 
+def test_ties_are_broken_as_in_jax():
+    rng, model = np.random.default_rng(0), models.chain(3, 2)
+    params = jax.tree.map(np.round, reference.random_params(model, rng, np.float32))
+    xs = list(rng.integers(2, size=(200, 6, 2)))
+    expected = in_jax(ssvmjax.predict, model, params, xs)
+    assert np.array_equal(ssvmjax.predict(model, params, xs), expected)
+
+
 def test_examples_of_mixed_forms_keep_their_order():
     case, xs, ys = problem("chain-constrained", 12)
     xs = [[x, x.features, scipy.sparse.csr_array(x.features)][i % 3] for i, x in enumerate(xs)]

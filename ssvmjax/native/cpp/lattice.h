@@ -20,6 +20,7 @@ class Lattice {
   // Scores an example at the weights as they now are.
   void score(Example scored, bool with_costs) {
     example = scored;
+    has_costs_ = with_costs;
     scores = scores_.rows(example.length, data_.width());
     potentials = potentials_.rows(example.length, data_.width());
     for (size_t t = 0; t < example.length; ++t) {
@@ -111,12 +112,13 @@ class Lattice {
     allowed_transitions = allowed;
   }
 
-  // The label before `label` by which it was reached with this maximum. Most often, the best one.
+  // The label before `label` by which it was reached with this maximum.
   size_t best_predecessor(ConstRow before, size_t label, float maximum) const {
     const auto reaches = [&](size_t k) {
       return before[k] + allowed_transitions[k][label] == maximum;
     };
-    const size_t likeliest = find(before, data_.n_labels, highest(before));
+    // Training tries the likeliest first. Prediction takes the first on a tie, as JAX does.
+    const size_t likeliest = has_costs_ ? find(before, data_.n_labels, highest(before)) : 0;
     if (reaches(likeliest)) return likeliest;
     for (size_t k = 0; k < data_.n_labels; ++k) {
       if (reaches(k)) return k;
@@ -126,6 +128,7 @@ class Lattice {
 
   const FlatData& data_;
   ConstTable weights_;
+  bool has_costs_ = false;
   Scratch scores_, potentials_, arriving_, allowed_;
 };
 

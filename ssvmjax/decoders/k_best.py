@@ -8,8 +8,15 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.lattice import (
+    Transitions,
+    centre_scores,
+    mask_scores,
+    safe_max,
+    scan_positions,
+)
 from ssvmjax.decoders.padding import checked_length
-from ssvmjax.decoders.viterbi import MOST_UNROLLED, mask_scores, max_plus, safe_max
+from ssvmjax.decoders.viterbi import MOST_UNROLLED, max_plus
 from ssvmjax.utils import validation
 
 _Pair = tuple[Array, Array]
@@ -17,7 +24,7 @@ _Pair = tuple[Array, Array]
 
 def k_best_viterbi(
     unary: Float[Array, "T K"],
-    transitions: Float[Array, "K K"],
+    transitions: Transitions,
     *,
     k: int,
     length: Int[Array, ""] | int | None = None,
@@ -43,31 +50,29 @@ def k_best_viterbi(
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(len(unary))
     last = checked_length(length, len(unary)) - 1
-    tops, top = safe_max(unary, axis=1), safe_max(transitions.ravel(), axis=0)[0]
-    steps = transitions - top
+    unary, transitions, lost = centre_scores(unary, transitions, positions <= last)
 
     # best[label, rank] is the score of the rank-th best path that ends here in that label.
-    def forward(arriving: Array, here: Array) -> tuple[Array, _Pair]:
+    def forward(arriving: Array, here: Array, onward: Array) -> tuple[Array, _Pair]:
         best = arriving + here[:, None]
         shift = safe_max(best[:, 0], axis=0)[0]
         best -= shift
-        return _k_max_plus(best, steps), (best, shift)
+        return _k_max_plus(best, onward), (best, shift)
 
     # Different ranks go back to different places, even on a tie, so the paths are distinct.
-    def backward(place: Array, at: _Pair) -> _Pair:
+    def backward(place: Array, at: _Pair, onward: Array) -> _Pair:
         position, best = at
-        onward = jnp.where(position < last, steps.T[place // k], 0)
-        origin = _index_of_rank((best + onward[:, None]).ravel(), place % k, k)
+        step = jnp.where(position < last, onward.T[place // k], 0)
+        origin = _index_of_rank((best + step[:, None]).ravel(), place % k, k)
         place = jnp.where(position <= last, origin, place)
         return place, place // k
 
     def backtrack(rank: Array) -> Array:
-        return jax.lax.scan(backward, rank, (positions, best), reverse=True)[1]
+        return scan_positions(backward, rank, (positions, best), transitions, reverse=True)[1]
 
     start = jnp.where(jnp.arange(k)[None, :] == 0, jnp.zeros_like(unary[0])[:, None], -jnp.inf)
-    best, shifts = jax.lax.scan(forward, start, unary - tops)[1]
-    subtracted = shifts + tops[:, 0] + jnp.where(positions > 0, top, 0)
-    offset = jnp.sum(subtracted, where=positions <= last)
+    best, shifts = scan_positions(forward, start, unary, transitions)[1]
+    offset = lost + jnp.sum(shifts, where=positions <= last)
     scores = jax.lax.top_k(best[last].ravel(), k)[0] + offset
     scores = jnp.where(last < 0, start[0], scores)  # a length of 0 has one path, the empty one
     # Adding zeros like the scores gives the carry their type on a mesh.
@@ -77,7 +82,7 @@ def k_best_viterbi(
 
 def best_by_distance(
     unary: Float[Array, "T K"],
-    transitions: Float[Array, "K K"],
+    transitions: Transitions,
     reference: Int[Array, " T"],
     *,
     length: Int[Array, ""] | int | None = None,
@@ -93,28 +98,28 @@ def best_by_distance(
     positions, distances = jnp.arange(size), jnp.arange(size + 1, dtype=jnp.int32)
     last = checked_length(length, size) - 1
     wrong = jnp.asarray(reference)[:, None] != jnp.arange(n_labels)[None, :]
-    transitions -= safe_max(transitions.ravel(), axis=0)[0]
+    unary, transitions, _ = centre_scores(unary, transitions, positions <= last)
 
     # best[distance, label] is the score of the best path that ends here in that label and is at
     # that distance from the reference so far.
-    def forward(arriving: Array, at: _Pair) -> _Pair:
+    def forward(arriving: Array, at: _Pair, onward: Array) -> _Pair:
         here, is_wrong = at
         further = jnp.pad(arriving[:-1], ((1, 0), (0, 0)), constant_values=-jnp.inf)
         best = jnp.where(is_wrong[None, :], further, arriving) + here[None, :]
         best -= safe_max(best.ravel(), axis=0)[0]
-        return jax.vmap(max_plus, (0, None))(best, transitions), best
+        return jax.vmap(max_plus, (0, None))(best, onward), best
 
-    def backward(carry: _Pair, at: tuple[Array, ...]) -> tuple[_Pair, Array]:
+    def backward(carry: _Pair, at: tuple[Array, ...], onward: Array) -> tuple[_Pair, Array]:
         (distance, label), (position, best, is_wrong) = carry, at
-        label = argmax(best[distance] + jnp.where(position < last, transitions.T[label], 0))
+        label = argmax(best[distance] + jnp.where(position < last, onward.T[label], 0))
         return (distance - (is_wrong[label] & (position <= last)), label), label
 
     def backtrack(distance: Array) -> Array:
         end = distance, jnp.zeros_like(distance)
-        return jax.lax.scan(backward, end, (positions, best, wrong), reverse=True)[1]
+        return scan_positions(backward, end, (positions, best, wrong), transitions, reverse=True)[1]
 
     start = jnp.where(distances[:, None] == 0, jnp.zeros_like(unary[:1]), -jnp.inf)
-    _, best = jax.lax.scan(forward, start, (unary - safe_max(unary, axis=1), wrong))
+    _, best = scan_positions(forward, start, (unary, wrong), transitions)
     scores = best[last].max(axis=1)
     return _mark_missing(
         jax.vmap(backtrack)(distances + jnp.zeros_like(scores, jnp.int32)), scores, last

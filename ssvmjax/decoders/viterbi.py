@@ -8,6 +8,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.lattice import Transitions, mask_scores, safe_max, scan_positions
 from ssvmjax.decoders.padding import checked_length
 
 MOST_UNROLLED = 32
@@ -15,7 +16,7 @@ MOST_UNROLLED = 32
 
 def viterbi(
     unary: Float[Array, "T K"],
-    transitions: Float[Array, "K K"],
+    transitions: Transitions,
     *,
     length: Int[Array, ""] | int | None = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
@@ -28,7 +29,8 @@ def viterbi(
 
     Args:
         unary: ``(T, K)`` scores of each label at each position.
-        transitions: ``(K, K)`` scores, indexed by the previous label and then the next.
+        transitions: ``(K, K)`` scores, indexed by the previous label and then the next. Or
+            ``(T-1, K, K)`` by position, where ``transitions[t]`` joins positions t and t + 1.
         length: how many positions are real: one integer from 0 to T. The rest are padding, which
             may hold any scores and gets label 0.
         allowed_labels: ``(T, K)`` booleans. A row with one true entry fixes that label.
@@ -51,47 +53,20 @@ def viterbi(
 
     # Keeping the maxima, and taking one argmax a position on the way back, is several times
     # faster in XLA than keeping back-pointers.
-    def forward(arriving: Array, here: Array) -> tuple[Array, Array]:
+    def forward(arriving: Array, here: Array, onward: Array) -> tuple[Array, Array]:
         best = _subtract_max(arriving + here)
-        return max_plus(best, transitions), best
+        return max_plus(best, onward), best
 
-    def backward(label: Array, at: tuple[Array, Array]) -> tuple[Array, Array]:
+    def backward(label: Array, at: tuple[Array, Array], onward: Array) -> tuple[Array, Array]:
         position, best = at
-        label = argmax(best + jnp.where(position < last, transitions.T[label], 0))
+        label = argmax(best + jnp.where(position < last, onward.T[label], 0))
         return label, label
 
-    _, best = jax.lax.scan(forward, jnp.zeros_like(unary[0]), _subtract_max(unary))
+    _, best = scan_positions(forward, jnp.zeros_like(unary[0]), _subtract_max(unary), transitions)
     start = jnp.zeros_like(unary[0, 0], jnp.int32)
-    _, path = jax.lax.scan(backward, start, (positions, best), reverse=True)
+    _, path = scan_positions(backward, start, (positions, best), transitions, reverse=True)
     path = jnp.where(jnp.max(best[last]) > -jnp.inf, path, -1)
     return jnp.where(positions <= last, path, 0)
-
-
-def mask_scores(
-    unary: Array,
-    transitions: Array,
-    allowed_labels: Array | None,
-    allowed_transitions: Array | None,
-) -> tuple[Float[Array, "T K"], Float[Array, "K K"]]:
-    """Cast a chain's scores to one type, float32 at least, and set what is forbidden to -inf."""
-    dtype = jnp.promote_types(jnp.result_type(unary, transitions, float), jnp.float32)
-    unary, transitions = jnp.asarray(unary, dtype), jnp.asarray(transitions, dtype)
-    if unary.ndim != 2 or transitions.shape != (unary.shape[1],) * 2 or len(unary) == 0:
-        raise ValueError(
-            "unary and transitions need shapes (T, K) and (K, K), with T at least 1, "
-            f"not {unary.shape} and {transitions.shape}"
-        )
-    if allowed_labels is not None:
-        unary = jnp.where(allowed_labels, unary, -jnp.inf)
-    if allowed_transitions is not None:
-        transitions = jnp.where(allowed_transitions, transitions, -jnp.inf)
-    return unary, transitions
-
-
-def safe_max(scores: Array, axis: int) -> Array:
-    """The maximum along `axis`, which is kept, with no gradient; 0 where all scores are -inf."""
-    top = jnp.max(jax.lax.stop_gradient(scores), axis=axis, keepdims=True)
-    return jnp.where(top > -jnp.inf, top, 0)
 
 
 def _subtract_max(scores: Array) -> Array:

@@ -1,15 +1,16 @@
 """Sums over outputs and lists of them, against enumeration."""
 
 import functools
+import itertools
 
 import jax
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 import ssvmjax
-from ssvmjax.decoders import forward_backward, k_best_viterbi
+from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.decoders.k_best import best_by_distance
 from ssvmjax.models import Tokens
 from tests.support import reference
@@ -105,6 +106,39 @@ def test_best_by_distance_matches_enumeration():
             assert scores[place] >= scores[distances == distance].max() - rounding(lattice)
 
 
+@pytest.mark.parametrize("size", [1, T])
+def test_transitions_by_position_match_enumeration(size):
+    rng, truth = np.random.default_rng(0), np.array([0, 2, 1, 1, 2])[:size]
+
+    @jax.jit
+    def decode(unary, transitions, length):
+        return (
+            viterbi(unary, transitions, length=length),
+            forward_backward(unary, transitions, length=length),
+            k_best_viterbi(unary, transitions, k=2, length=length),
+            best_by_distance(unary, transitions, truth, length=length),
+        )
+
+    for length in range(1, size + 1):
+        unary, steps = rng.normal(size=(size, K)), 2 * rng.normal(size=(size - 1, K, K))
+        steps[:1, 0, 1], unary[length:], steps[length - 1 :] = -np.inf, np.nan, np.nan
+        paths, at = np.array(list(itertools.product(range(K), repeat=length))), np.arange(length)
+        scores = unary[at, paths].sum(1) + steps[at[:-1], paths[:, :-1], paths[:, 1:]].sum(1)
+        ranked, hot = np.argsort(-scores), np.eye(K)[paths]
+        best, (value, _, pairs), (two, values), by_distance = jax.device_get(
+            decode(unary, steps, length)
+        )
+        assert_array_equal(best[:length], paths[ranked[0]])
+        assert_array_equal(two[:, :length], paths[ranked[:2]])
+        assert_allclose([value, *values], [logsumexp(scores), *scores[ranked[:2]]], atol=1e-5)
+        wanted = np.einsum("p,ptj,ptk->tjk", softmax(scores), hot[:, :-1], hot[:, 1:])
+        assert_allclose(pairs, np.pad(wanted, ((0, size - length), (0, 0), (0, 0))), atol=1e-5)
+        distances = (paths != truth[:length]).sum(axis=1)
+        for distance in range(length + 1):
+            first = ranked[distances[ranked] == distance][0]
+            assert_array_equal(by_distance[distance, :length], paths[first])
+
+
 def test_a_long_chain_keeps_its_precision():
     unary = np.random.default_rng(0).normal(size=(5000, K)).astype(np.float32) + 1000
     value, labels, pairs = forward_backward(unary, np.zeros((K, K), np.float32))
@@ -148,5 +182,6 @@ def test_misuse_is_named():
         ssvmjax.predict_marginals(model, model.init(), xs)
     with pytest.raises(ValueError, match="k must be at least 1"):
         k_best_viterbi(np.ones((2, K)), np.ones((K, K)), k=0)
-    with pytest.raises(ValueError, match=r"need shapes \(T, K\) and \(K, K\)"):
-        forward_backward(np.ones((2, K)), np.ones((2, 2)))
+    for shape in ((2, 2), (2, K, K), (1, 1, K, K)):
+        with pytest.raises(ValueError, match=r"need shapes \(T, K\) and \(K, K\), or .*T-1"):
+            forward_backward(np.ones((2, K)), np.ones(shape))

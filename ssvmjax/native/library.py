@@ -12,6 +12,7 @@ from jax.sharding import Mesh
 
 from ssvmjax.core.model import Model, unwrap
 from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin
 from ssvmjax.models.binary import Binary
 from ssvmjax.models.chain import Chain
@@ -41,6 +42,8 @@ def find_obstacle(
     if type(unwrap(model)) not in (Chain, Multiclass, Binary):
         name = type(unwrap(model)).__name__
         return f"it knows the built-in chain, multiclass and binary models, and not {name}"
+    if not Regularizer.of(model).is_plain:
+        return "it knows the regulariser lam/2 |w|^2 alone, with no l1 and no prior"
     if model is not unwrap(model) and not is_smooth:
         return "it knows the surrogates 'hinge', 'crf' and 'softmax_margin' alone"
     if solver is not None and not (type(solver) is LBFGS if is_smooth else solver == bcfw()):

@@ -17,7 +17,8 @@ def primal(params: Params, data: Data, lam: trees.Scalar) -> Loss:
     """``lam/2 |params|^2 + (1/n) sum_i weight_i hinge_i`` on packed data: a pure `objective`.
 
     This is the objective of Tsochantaridis, Joachims, Hofmann and Altun (2005), with the surrogate
-    that `pack` was given in the hinge's place.
+    that `pack` was given in the hinge's place. If it was given `l1` or a `prior`, the first term is
+    ``lam/2 |params - prior|^2 + l1 |params|_1``.
 
     Returns:
         A scalar, which `jax.jit`, `jax.grad` and `jax.vmap` can be applied to.
@@ -37,7 +38,7 @@ def primal(params: Params, data: Data, lam: trees.Scalar) -> Loss:
         return total + jnp.sum(chunk.weight * jax.vmap(loss)(chunk.x, chunk.y))
 
     risk: Loss = fold(add_chunk, jnp.zeros((), data.dtype), data) / data.size
-    return jnp.asarray(lam, data.dtype) / 2 * trees.dot(w, w) + risk
+    return space.regularizer.value(w, jnp.asarray(lam, data.dtype)) + risk
 
 
 compiled_primal = host_jit(primal)

@@ -12,6 +12,7 @@ from jaxtyping import Float, PyTree
 from ssvmjax.core import nonnegative
 from ssvmjax.core.features import Sparse
 from ssvmjax.core.model import Columns, Input, Model, Params, Parts, Scores, localize, zero_params
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.data import Data
 from ssvmjax.utils import trees
 
@@ -20,11 +21,14 @@ Weights: TypeAlias = PyTree[Float[Array, "..."]]  # parameters in the stored lay
 
 @dataclasses.dataclass(frozen=True)
 class WeightSpace:
-    """The weights as solvers hold them: their stored layout, and which values are allowed.
+    """The weights as solvers hold them: their stored layout, their limits and their regulariser.
 
     A parameter that `Local.localize` names is stored with its last axis first, which makes each
     of its columns one contiguous row. Every other parameter is stored as it is. ``WeightSpace()``
     does for free weights that are never scored.
+
+    A dual solver keeps ``v``, the mean joint feature of its dual variables over `lam`. Whatever
+    the regulariser, the weights that go with it are ``shrink(prior + v)``: see `weights_at`.
     """
 
     model: Any = None
@@ -47,6 +51,17 @@ class WeightSpace:
         """Whether some weights must not be negative."""
         return nonnegative.mask(self.model) is not None
 
+    @property
+    def regularizer(self) -> Regularizer:
+        """The `l1` and the `prior` of the objective, the latter in the stored layout."""
+        l1, prior = Regularizer.of(self.model)
+        return Regularizer(l1, None if prior is None else self.from_params(prior))
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether `shrink` does anything. If not, the dual objective is quadratic."""
+        return self.is_constrained or Regularizer.of(self.model).l1 is not None
+
     def from_params(self, params: Params | None) -> Weights:
         """A model's parameters as weights; None gives zeros."""
         params = zero_params(self.model, self.dtype) if params is None else params
@@ -60,10 +75,21 @@ class WeightSpace:
         """The nearest allowed weights."""
         return nonnegative.clip(self.model, w)
 
-    def squared_norm(self, w: Weights) -> Float[Array, ""]:
-        """``|project(w)|^2``, which is what the dual objective subtracts."""
-        w = self.project(w)
-        return trees.dot(w, w)
+    def shrink(self, u: Weights, lam: trees.Scalar) -> Weights:
+        """The allowed `w` that minimises ``lam/2 |w - u|^2 + l1 |w|_1``. `u` may be local."""
+        return self.project(Regularizer.of(self.model).soft_threshold(u, lam))
+
+    def weights_at(self, v: Weights, lam: trees.Scalar) -> Weights:
+        """The allowed `w` that maximises ``lam <v, w> - regularizer(w)``."""
+        return self.shrink(self.regularizer.add_prior(v), lam)
+
+    def conjugate(self, v: Weights, lam: trees.Scalar) -> Float[Array, ""]:
+        """That maximum, which the dual objective subtracts: ``lam/2 (|w|^2 - |prior|^2)``."""
+        w = self.weights_at(v, lam)
+        if self.regularizer.prior is None:
+            return lam / 2 * trees.dot(w, w)
+        # The difference of two large norms would lose its digits.
+        return lam * trees.dot(v, w) - self.regularizer.value(w, lam)
 
     def scores(self, w: Weights, x: Input) -> Scores:
         """The model's scores. Under `jit`, the change of layout costs nothing."""

@@ -6,7 +6,7 @@ feature is ``lam n w_i``, and the loss ``n l_i``.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,7 +50,7 @@ class BCFWState(NamedTuple):
 
     Attributes:
         lam: the regularisation strength.
-        w: the current weights.
+        w: the current weights, before `WeightSpace.shrink`.
         lag: the average of the weights is ``w - lag / (k (k + 1) / 2)``, after k steps. Unlike the
             average itself, it changes only where `w` does.
         steps: k.
@@ -85,6 +85,8 @@ class BCFW(OnMesh[BCFWState]):
     gap_sampling: bool
     cache_size: int
 
+    takes_l1_and_prior: ClassVar[bool] = True
+
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> BCFWState:
         lam, space = check_problem(data, lam), WeightSpace.of(data)
         guess = None if params is None else space.from_params(params)
@@ -95,7 +97,7 @@ class BCFW(OnMesh[BCFWState]):
         self, state: BCFWState, data: Data, indices: Indices, *, bucket: int | None = None
     ) -> tuple[BCFWState, StepInfo]:
         batch = minibatch.select(data, bucket, indices)  # pick i
-        block, scores = batch.read(state.blocks), batch.scores(state.w)
+        block, scores = batch.read(state.blocks), batch.scores(state.w, lam=strength(state))
         # s = argmax_y loss_i(y) + <w, Phi(x_i, y)>
         corner, cache, is_exact = _ask_oracle(state.cache, batch, scores, block)
         # gap_i = lam <w_i - w_s, w> - l_i + l_s
@@ -134,10 +136,12 @@ class BCFW(OnMesh[BCFWState]):
         return state.dual
 
     def candidates(self, state: BCFWState, data: Data) -> tuple[Params, ...]:
-        iterates = (_average(state), state.w) if self.average else (state.w,)
+        space = WeightSpace.of(data)
+        last = space.shrink(state.w, strength(state))
+        iterates = (_average(state, space), last) if self.average else (last,)
         if self.accelerate and data.size > FEW_EXAMPLES:
             iterates = iterates[:1]
-        return tuple(map(WeightSpace.of(data).to_params, iterates))
+        return tuple(map(space.to_params, iterates))
 
     def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> BCFWState:
         if not isinstance(state, BCFWState):
@@ -168,11 +172,11 @@ class BCFW(OnMesh[BCFWState]):
         space: WeightSpace,
     ) -> BCFWState:
         """The state before a first pass, at some blocks and their dual `point`."""
-        w, term, zero = point.w, None, jnp.zeros((), jnp.int32)
+        w, term, zero = space.regularizer.add_prior(point.w), None, jnp.zeros((), jnp.int32)
         if self.accelerate:
-            centre = w if guess is None else guess
+            centre = space.shrink(w, lam) if guess is None else guess
             term = proximal.start(centre, lam, is_guess=guess is not None, earlier=earlier)
-            w = proximal.weights(term, point.w, lam)
+            w = proximal.weights(term, w, lam)
         cache = oracle_cache.empty(blocks, self.cache_size) if self.cache_size else None
         dual = point.value(lam, space)
         return BCFWState(lam, w, trees.zeros_like(w), zero, zero, blocks, point, dual, term, cache)
@@ -182,13 +186,16 @@ def _finish_pass(state: BCFWState, point: DualPoint, gap: Number, space: WeightS
     """The state once a pass has ended at the dual `point`, with this mean of the block gaps."""
     cache = state.cache and state.cache._replace(mean_gap=gap)
     state = state._replace(passes=state.passes + 1, cache=cache)
+    w = space.regularizer.add_prior(point.w)
     if state.proximal is None:
-        return state._replace(w=point.w, bound=point, dual=point.value(state.lam, space))
-    average = space.project(_average(state))
+        return state._replace(w=w, bound=point, dual=point.value(state.lam, space))
+    average = _average(state, space)
     term = proximal.advance(state.proximal, average, gap, state.lam, state.passes)
+    if space.regularizer.l1 is not None:
+        term = proximal.keep_zeros(term, average)
     bound = state.bound.best_mixture(point, state.lam, space)
     return state._replace(
-        w=proximal.weights(term, point.w, state.lam),
+        w=proximal.weights(term, w, state.lam),
         lag=trees.zeros_like(state.lag),
         steps=jnp.zeros_like(state.steps),
         bound=bound,
@@ -217,8 +224,9 @@ def mass(state: BCFWState) -> Number:
     return k * (k + 1) / 2
 
 
-def _average(state: BCFWState) -> Weights:
+def _average(state: BCFWState, space: WeightSpace) -> Weights:
     average = trees.add_scale(state.w, -1 / jnp.maximum(mass(state), 1), state.lag)
+    average = space.shrink(average, strength(state))
     if state.proximal is None:
         return average
     return trees.where(state.steps > 0, average, state.proximal.centre)

@@ -5,7 +5,7 @@ dual over all mixtures of the planes. It is Frank-Wolfe with a full correction a
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,6 +27,7 @@ from ssvmjax.solvers.common.dual import (
     DualPoint,
     Number,
     batch_vertex,
+    first_weights,
 )
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
@@ -77,13 +78,16 @@ class CuttingPlane(BatchSolver[CuttingPlaneState]):
 
     max_planes: int
 
+    takes_l1_and_prior: ClassVar[bool] = True
+
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> CuttingPlaneState:
-        w, size = WeightSpace.of(data).from_params(params), self.max_planes
+        lam, size = check_problem(data, lam), self.max_planes
+        w = first_weights(WeightSpace.of(data), params, lam)
         zeros = jnp.zeros(size, data.dtype)
         psi = jnp.zeros((size, len(ravel_pytree(w)[0])), data.dtype)
         bundle = Bundle(psi, zeros, jnp.diag(zeros), zeros.at[0].set(1), jnp.ones(size, jnp.int32))
         weights = tuple(jnp.asarray(bucket.weight) for bucket in data.buckets)
-        return CuttingPlaneState(check_problem(data, lam), w, zeros[0], bundle, weights)
+        return CuttingPlaneState(lam, w, zeros[0], bundle, weights)
 
     @trees.full_precision
     def run_pass(self, state: CuttingPlaneState, data: Data, key: Array) -> CuttingPlaneState:
@@ -144,25 +148,30 @@ def _solve_master(
     def point(alpha: Array) -> DualPoint:
         return DualPoint(unravel(alpha @ bundle.psi / lam), alpha @ bundle.loss)
 
+    def weights_at(v: Array) -> Array:
+        return ravel_pytree(space.weights_at(unravel(v), lam))[0]
+
     def solve(alpha: Array, w: Array, gram: Array) -> Array:
         # Taken from the planes, not from their Gram matrix, the gradient loses half as many digits.
         return simplex_qp.maximize(alpha, bundle.loss - bundle.psi @ w, gram / lam)
 
     def newton_step(_: Array, alpha: Array) -> Array:
-        # The dual is quadratic for as long as the same weights are clipped.
-        here = point(alpha)
-        raw, w = (ravel_pytree(v)[0] for v in (here.w, space.project(here.w)))
-        free = jnp.where((raw == w)[None, :], bundle.psi, 0)
+        # The dual is quadratic for as long as the same weights are held at zero.
+        v = alpha @ bundle.psi / lam
+        w, is_free = jax.jvp(weights_at, (v,), (jnp.ones_like(v),))
+        free = is_free[None, :] * bundle.psi
         target = solve(alpha, w, free @ free.T)
-        step = here.best_step(point(target), lam, space)
+        step = point(alpha).best_step(point(target), lam, space)
         return (1 - step) * alpha + step * target
 
-    if not space.is_constrained:
-        alpha = solve(bundle.alpha, bundle.alpha @ bundle.psi / lam, bundle.gram)
+    if not space.shrinks:
+        alpha = solve(bundle.alpha, weights_at(bundle.alpha @ bundle.psi / lam), bundle.gram)
     else:
         alpha = jax.lax.fori_loop(0, _NEWTON_STEPS, newton_step, bundle.alpha)
     bundle = bundle._replace(alpha=alpha, idle=jnp.where(alpha > 0, 0, bundle.idle + 1))
-    return state._replace(w=point(alpha).w, dual=point(alpha).value(lam, space), bundle=bundle)
+    best = point(alpha)
+    w = space.weights_at(best.w, lam)
+    return state._replace(w=w, dual=best.value(lam, space), bundle=bundle)
 
 
 def cutting_plane(*, max_planes: int = 64) -> CuttingPlane:

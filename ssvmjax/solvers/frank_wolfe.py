@@ -1,7 +1,7 @@
 """Batch Frank-Wolfe (Lacoste-Julien, Jaggi, Schmidt and Pletscher 2013, algorithm 2)."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 from jax import Array
@@ -16,6 +16,7 @@ from ssvmjax.solvers.common.dual import (
     DualPoint,
     Number,
     batch_vertex,
+    first_weights,
     point_at_truth,
 )
 from ssvmjax.utils import trees
@@ -43,10 +44,12 @@ class FrankWolfeState(NamedTuple):
 class FrankWolfe(BatchSolver[FrankWolfeState]):
     """The solver that `frank_wolfe` builds."""
 
+    takes_l1_and_prior: ClassVar[bool] = True
+
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> FrankWolfeState:
         lam, space = check_problem(data, lam), WeightSpace.of(data)
         point = point_at_truth(space)
-        return FrankWolfeState(lam, space.from_params(params), point, point.loss)
+        return FrankWolfeState(lam, first_weights(space, params, lam), point, point.loss)
 
     @trees.full_precision
     def run_pass(self, state: FrankWolfeState, data: Data, key: Array) -> FrankWolfeState:
@@ -55,7 +58,7 @@ class FrankWolfe(BatchSolver[FrankWolfeState]):
         corner = batch_vertex(state.w, data, lam)
         # (w, l) = (1 - gamma) (w, l) + gamma (w_s, l_s), at the gamma that is best for the dual
         point = state.point.best_mixture(corner, lam, space)
-        return FrankWolfeState(lam, point.w, point, point.value(lam, space))
+        return FrankWolfeState(lam, space.weights_at(point.w, lam), point, point.value(lam, space))
 
     def params(self, state: FrankWolfeState, data: Data) -> Params:
         return WeightSpace.of(data).to_params(state.w)

@@ -25,6 +25,7 @@ from ssvmjax.core.model import (
     offers,
     zero_params,
 )
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin, Surrogate
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.loops import map_examples, per_example
@@ -216,6 +217,7 @@ def _search(
 
 def _check_model(model: Any) -> Any:
     nonnegative.refuse(model, "oeg")
+    Regularizer.of(model).refuse("oeg")
     if offers(model, Marginals) and offers(model, AdditiveLoss):
         return model
     reason = f"{type(model).__name__} does not offer both `marginals` and `costs`"

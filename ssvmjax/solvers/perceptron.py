@@ -15,6 +15,7 @@ from ssvmjax.core.model import (
     Parts,
     Scores,
 )
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import Surrogate
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
@@ -68,6 +69,7 @@ class Perceptron(OnMesh[PerceptronState]):
                 "the perceptron minimises no objective, so it would ignore the surrogate. "
                 "Leave surrogate out, or use ssvmjax.solvers.bcfw()"
             )
+        Regularizer.of(data.model).refuse("the perceptron, which minimises no objective,")
         check_problem(data, 1.0)  # lam is unused
         w = WeightSpace.of(data).from_params(params)
         return PerceptronState(w, trees.zeros_like(w), jnp.zeros((), jnp.uint32))

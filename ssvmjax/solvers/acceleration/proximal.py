@@ -9,6 +9,7 @@ problem's gap is the gap of the pass plus ``kappa^2 / (2 lam) |w - centre|^2``; 
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -60,6 +61,12 @@ def advance(term: Proximal, average: Weights, gap: Number, lam: Number, passes: 
     move = trees.sub(average, term.centre)
     term = tune(term, trees.dot(move, move), gap, lam, passes)
     return term._replace(centre=trees.add_scale(term.centre, term.pace, move))
+
+
+def keep_zeros(term: Proximal, average: Weights) -> Proximal:
+    """Zero the centre where the average is zero. Moving part of the way, it would never arrive."""
+    centre = jax.tree.map(lambda a, c: jnp.where(a == 0, 0, c), average, term.centre)
+    return term._replace(centre=centre)
 
 
 def tune(

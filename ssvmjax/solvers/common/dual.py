@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Float
 
 from ssvmjax.core.hinge import violation
-from ssvmjax.core.model import Input, Output, Parts, localize
+from ssvmjax.core.model import Input, Output, Params, Parts, localize
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Bucket, Data, mesh_of
 from ssvmjax.packing.loops import fold, score_shapes
@@ -52,28 +52,31 @@ class Blocks(NamedTuple):
 
 
 class DualPoint(NamedTuple):
-    """A feasible point of the dual, as the weights ``w(alpha)`` and the mean loss."""
+    """A feasible point of the dual, as the weights ``w(alpha)`` and the mean loss.
+
+    Those are the weights of the plain regulariser. `WeightSpace.weights_at` gives any other's.
+    """
 
     w: Weights
     loss: Number
 
     def value(self, lam: Number, space: WeightSpace) -> Number:
-        """The dual objective ``loss - lam/2 |w|^2``, a lower bound on the optimum."""
-        return self.loss - lam / 2 * space.squared_norm(self.w)
+        """The dual objective, a lower bound on the optimum: ``loss - lam/2 |w|^2`` if plain."""
+        return self.loss - space.conjugate(self.w, lam)
 
     def best_step(self, other: "DualPoint", lam: Number, space: WeightSpace) -> Number:
         """How far towards another point, from 0 to 1, the dual objective is highest."""
-        move = trees.sub(other, self)
+        move, start = trees.sub(other, self), space.regularizer.add_prior(self.w)
 
         def slope(w: Weights) -> Number:
-            return jnp.asarray(move.loss - lam * trees.dot(space.project(w), move.w))
+            return jnp.asarray(move.loss - lam * trees.dot(space.shrink(w, lam), move.w))
 
-        if not space.is_constrained:
-            return line_search(slope(self.w), lam * trees.dot(move.w, move.w))
+        if not space.shrinks:
+            return line_search(slope(start), lam * trees.dot(move.w, move.w))
 
         def halve(number: Array, step: Number) -> Number:
             further = step + jnp.ldexp(jnp.ones_like(step), -number)
-            rises = slope(trees.add_scale(self.w, further, move.w)) >= 0
+            rises = slope(trees.add_scale(start, further, move.w)) >= 0
             return jnp.where((further <= 1) & rises, further, step)
 
         step: Number = jax.lax.fori_loop(0, _HALVINGS, halve, jnp.zeros_like(self.loss))
@@ -99,6 +102,12 @@ def blocks_at_truth(data: Data) -> tuple[Blocks, ...]:
 def point_at_truth(space: WeightSpace) -> DualPoint:
     """The dual point of those blocks, which is zero."""
     return DualPoint(space.from_params(None), jnp.zeros((), space.dtype))
+
+
+def first_weights(space: WeightSpace, guess: Params | None, lam: Number) -> Weights:
+    """A guess as weights or, without one, the weights that the regulariser likes best."""
+    w = space.from_params(guess)
+    return space.weights_at(w, lam) if guess is None else w
 
 
 def rebuild(blocks: Sequence[Any], data: Data, lam: Number) -> DualPoint:

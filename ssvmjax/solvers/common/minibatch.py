@@ -86,14 +86,16 @@ class Batch:
         written = jax.tree.map(write_rows, buckets[self.bucket], values)
         return (*buckets[: self.bucket], written, *buckets[self.bucket + 1 :])
 
-    def scores(self, w: Weights, factor: trees.Scalar | None = None) -> Scores:
-        """Each example's scores at the nearest allowed weights to `w`, or to ``factor * w``."""
+    def scores(
+        self, w: Weights, factor: trees.Scalar | None = None, *, lam: trees.Scalar = 1
+    ) -> Scores:
+        """Each example's scores at ``space.shrink(factor * w, lam)``. Only `l1` needs the `lam`."""
         touched = self._read_before_write(lambda: {n: w[n][i] for n, i in self.columns.items()})
 
         def score(own: Weights, x: Input) -> Scores:
             local = w | own if own else w
             local = local if factor is None else trees.scale(factor, local)
-            return self.space.scores(self.space.project(local), x)
+            return self.space.scores(self.space.shrink(local, lam), x)
 
         return map_examples(score, touched, self.x)
 

@@ -47,7 +47,8 @@ class Tokens(NamedTuple):
     fixed: Any = None
 
 
-def _as_tokens(x: Any) -> Tokens:
+def as_tokens(x: Any) -> Tokens:
+    """`x` as `Tokens`, if it is the bare features."""
     return x if isinstance(x, Tokens) else Tokens(x)
 
 
@@ -78,7 +79,7 @@ class Chain(Model):
         return params
 
     def scores(self, params: Params, x: Input) -> Scores:
-        x = _as_tokens(x)
+        x = as_tokens(x)
         unary = features.linear(params["weights"], x.features)
         if self.bias:
             unary += params["bias"][None, :]
@@ -91,7 +92,7 @@ class Chain(Model):
         return {"unary": unary, "transitions": params["transitions"]}
 
     def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
-        x, k = _as_tokens(x), self.n_labels
+        x, k = as_tokens(x), self.n_labels
         real = is_real(x.length, len(y))
         y, is_valid = checked_labels(y, k, real)
         unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
@@ -100,7 +101,7 @@ class Chain(Model):
         return nan_unless(is_valid, {"unary": unary, "transitions": pairs.reshape(k, k)})
 
     def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
-        x = _as_tokens(x)
+        x = as_tokens(x)
         real = is_real(x.length, len(y_true))
         y_true, is_truth_valid = checked_labels(y_true, self.n_labels, real)
         y, is_valid = checked_labels(y, self.n_labels, real)
@@ -108,7 +109,7 @@ class Chain(Model):
         return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
-        x = _as_tokens(x)
+        x = as_tokens(x)
         y_true, is_valid = checked_labels(y_true, self.n_labels, is_real(x.length, len(y_true)))
         unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
         transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
@@ -131,7 +132,7 @@ class Chain(Model):
     def best_by_loss(
         self, scores: Scores, x: Input, y_true: Int[Array, " T"]
     ) -> tuple[Int[Array, "T+1 T"], Bool[Array, " T+1"]]:
-        if _as_tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
+        if as_tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
             raise ValueError(
                 "slack rescaling is exact on a chain only if all errors cost the same. "
                 "Leave out label_weights and loss_weights, or use surrogate='hinge'"
@@ -140,7 +141,7 @@ class Chain(Model):
         return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
     def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return features.localize_field(_as_tokens(x))
+        return features.localize_field(as_tokens(x))
 
     def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
         x, y = self._check(x, y)
@@ -164,7 +165,7 @@ class Chain(Model):
 
     def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
         """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
-        x = _as_tokens(x)
+        x = as_tokens(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]
         if size == 0:
@@ -186,7 +187,7 @@ class Chain(Model):
 
     def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
         """The arguments that every decoder of a chain takes."""
-        x, padded = _as_tokens(x), len(scores["unary"])
+        x, padded = as_tokens(x), len(scores["unary"])
         return {
             "unary": scores["unary"],
             "transitions": scores["transitions"],

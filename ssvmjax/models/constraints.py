@@ -11,9 +11,7 @@ from jax import Array
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.models.common import (
-    require_memory,
-)
+from ssvmjax.models.common import require_memory
 from ssvmjax.utils import validation
 from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
 
@@ -70,10 +68,32 @@ class Constraints:
             t = int(np.argmax(broken))
             raise ValueError(f"position {t} has label {y[t]}, but is fixed to {fixed[t]}")
 
+    def check_candidates(
+        self, candidates: NDArray[np.bool_], fixed: NDArray[np.int32] | None
+    ) -> None:
+        """Refuse ``(T, K)`` candidates through which the decoder could find no path."""
+        if (empty := ~candidates.any(axis=1)).any():
+            raise ValueError(f"position {np.argmax(empty)} has an empty set of candidates")
+        if not (self.transitions or self.first or self.last) and fixed is None:
+            return
+        labels = np.arange(self.n_labels)
+        possible = ~np.isin(labels, self.first)
+        for t, here in enumerate(candidates):
+            if fixed is not None and fixed[t] >= 0:
+                possible &= labels == fixed[t]
+            if t == len(candidates) - 1:
+                possible &= ~np.isin(labels, self.last)
+            if not (reached := possible & here).any():
+                raise ValueError(
+                    f"position {t} has the candidates {labels[here].tolist()}, but the constraints "
+                    f"and the labels before it allow only {labels[possible].tolist()}"
+                )
+            possible = ~self._forbidden[reached].all(axis=0)
+
     @functools.cached_property
     def _forbidden(self) -> NDArray[np.bool_]:
         forbidden = np.zeros((self.n_labels,) * 2, bool)
-        forbidden[tuple(zip(*self.transitions, strict=True))] = True
+        forbidden[tuple(np.array(self.transitions, int).reshape(-1, 2).T)] = True
         return forbidden
 
 

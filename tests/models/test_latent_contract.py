@@ -13,7 +13,8 @@ from tests.support.cases import collect
 from tests.support.helpers import SCALES, among, close
 from tests.support.reference import flat
 
-every_model = pytest.mark.parametrize("case", collect("LATENT_MODELS"), ids=lambda c: c.name)
+CASES = collect("LATENT_MODELS")
+every_model = pytest.mark.parametrize("case", CASES, ids=lambda c: c.name)
 
 
 def enumerated(case, x, y):
@@ -83,7 +84,7 @@ def test_the_latent_hinge_and_its_gradient_match_enumeration(case, dtype):
             assert np.isclose(worst[:, None] - best[None], grad, **close(dtype)).all(axis=2).any()
 
 
-@every_model
+@pytest.mark.parametrize("case", [c for c in CASES if c.checked], ids=lambda c: c.name)
 def test_checker_passes(case):
     xs, ys = case.sample(np.random.default_rng(2), 2, np.float32)
     assert ssvmjax.check_model(case.model, xs, ys, outputs=case.outputs, trials=16) is None

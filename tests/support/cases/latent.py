@@ -19,6 +19,7 @@ D = 3
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LatentCase(ModelCase):
     explains: Callable  # y_true, output -> whether the output is the truth with some h
+    checked: bool = True  # by `check_model` too, which is slow to compile
 
 
 def forests(size):

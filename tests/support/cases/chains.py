@@ -4,7 +4,9 @@ import numpy as np
 import scipy.sparse
 
 import ssvmjax
+from ssvmjax.decoders.second_order import second_order_viterbi
 from ssvmjax.models import Tokens
+from ssvmjax.models.second_order import second_order_chain
 from tests.support.cases import DecoderCase, ModelCase
 from tests.support.cases.classifiers import dense
 
@@ -15,8 +17,8 @@ def tokens(x):
     return x if isinstance(x, Tokens) else Tokens(x)
 
 
-def chain_case(name, *, sparse=False, extras=False, **options):
-    model = ssvmjax.models.chain(K, D, **options)
+def chain_case(name, *, sparse=False, extras=False, second_order=False, **options):
+    model = (second_order_chain if second_order else ssvmjax.models.chain)(K, D, **options)
 
     def outputs(x):
         x = tokens(x)
@@ -50,6 +52,8 @@ def chain_case(name, *, sparse=False, extras=False, **options):
             phi["bias"] = hot.sum(axis=0)
         if options.get("boundary", True):
             phi |= {"first": hot[0], "last": hot[-1]}
+        if second_order:
+            phi["triples"] = np.einsum("ta,tb,tc->abc", hot[:-2], hot[1:-1], hot[2:])
         return phi
 
     def loss(x, y_true, y):
@@ -95,6 +99,20 @@ def viterbi_score(y, unary, transitions, length=None, **_):
     )
 
 
+def second_order_problems(rng, draw):
+    single, _, _, _, masked = viterbi_problems(rng, draw)
+    return [problem | {"triples": draw((3, 3, 3))} for problem in (single, masked)]
+
+
+def second_order_outputs(triples, **first_order):
+    return viterbi_outputs(**first_order)
+
+
+def second_order_score(y, triples, length=None, **first_order):
+    y = y[:length]
+    return viterbi_score(y, **first_order) + triples[y[:-2], y[1:-1], y[2:]].sum(dtype=float)
+
+
 MODELS = [
     chain_case("chain"),
     chain_case("chain-sparse", sparse=True, bias=False, boundary=False, normalize_loss=True),
@@ -106,9 +124,19 @@ MODELS = [
         forbidden_first=[2],
         forbidden_last=[1],
     ),
+    chain_case(
+        "second-order", second_order=True, sparse=True, extras=True, forbidden_transitions=[(0, 2)]
+    ),
 ]
 DECODERS = [
     DecoderCase(
         "viterbi", ssvmjax.decoders.viterbi, viterbi_problems, viterbi_outputs, viterbi_score
-    )
+    ),
+    DecoderCase(
+        "second-order",
+        second_order_viterbi,
+        second_order_problems,
+        second_order_outputs,
+        second_order_score,
+    ),
 ]

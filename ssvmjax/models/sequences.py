@@ -1,4 +1,4 @@
-"""Joining a chain's sequences in a few NumPy calls. One by one, they cost more than a fit."""
+"""Checking sequences, and joining them in a few NumPy calls: one by one costs more than a fit."""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ssvmjax.core.ragged import Column, Integers, SparseRows, offsets
 from ssvmjax.models.constraints import Constraints
-from ssvmjax.utils import trees
+from ssvmjax.utils import trees, validation
 
 _CSR = (scipy.sparse.csr_array, scipy.sparse.csr_matrix)
 
@@ -20,6 +20,16 @@ class JoinedSequences(NamedTuple):
     lengths: Integers
     labels: Column | None
     is_faulty: NDArray[np.bool_]
+
+
+def check_length(length: Any, size: int) -> int:
+    """How many of a sequence's `size` rows of features are real, which is one at least."""
+    if size == 0:
+        raise ValueError("the sequence is empty, but needs at least one position")
+    checked = size if length is None else validation.integer("length", length)
+    if checked > size:
+        raise ValueError(f"the sequence has {size} rows of features but length {checked}")
+    return checked
 
 
 def are_plain(xs: Any, ys: Any | None, n_features: int) -> bool:

@@ -110,10 +110,13 @@ def objective(
     lam: float,
     surrogate: surrogates.Name = "hinge",
     sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    prior: Params | None = None,
 ) -> float:
     """``lam/2 |params|^2 + (1/n) sum_i sample_weight_i hinge_i``: what `fit` minimises.
 
-    The arguments are those of `fit`. For a version that works under `jax.jit`, see `primal`.
+    With `l1` or a `prior`, the first term is ``lam/2 |params - prior|^2 + l1 |params|_1``. The
+    arguments are those of `fit`. For a version that works under `jax.jit`, see `primal`.
 
     Returns:
         The objective, as a Python float.
@@ -126,10 +129,9 @@ def objective(
     examples = pack.prepare(model, xs, pack.require_outputs(ys))
     weights = pack.example_weights(examples, sample_weight)
     lam = validation.regularization(lam, weights.dtype)
-    params, model = (
-        pack.check_params(model, params, weights.dtype),
-        surrogates.wrap(model, surrogate),
-    )
+    params = pack.check_params(model, params, weights.dtype)
+    regularizer = pack.check_regularizer(model, l1, prior, weights.dtype)
+    model = regularizer.attach(surrogates.wrap(model, surrogate))
     if find_obstacle(model, examples) is None:
         value = inference.objective(model, params, examples, weights, lam)
     else:

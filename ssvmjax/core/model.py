@@ -118,8 +118,9 @@ class ModelView(Model):
     model: Any
 
     def __init_subclass__(cls) -> None:
-        def flatten(view: ModelView) -> tuple[tuple[Model], type]:
-            return (view.model,), type(view.model)  # the class is named for the reason in `Data`
+        def flatten(view: ModelView) -> tuple[list[Any], type]:
+            fields = [getattr(view, field.name) for field in dataclasses.fields(view)]
+            return fields, type(view.model)  # the class is named for the reason in `Data`
 
         jax.tree_util.register_pytree_node(cls, flatten, lambda _, inner: cls(*inner))
 

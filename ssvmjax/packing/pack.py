@@ -21,6 +21,7 @@ from ssvmjax.core.model import (
     unwrap,
 )
 from ssvmjax.core.ragged import Example, Integers, RaggedExamples
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import bucketing
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.utils import trees, validation
@@ -37,6 +38,8 @@ def pack(
     *,
     surrogate: surrogates.Name = "hinge",
     sample_weight: ArrayLike | None = None,
+    l1: float = 0.0,
+    prior: Params | None = None,
     bucket: bool = False,
 ) -> Data:
     """Check a data set and put it on the device, for use with a solver's `init` and `step`.
@@ -47,6 +50,8 @@ def pack(
         ys: the true outputs.
         surrogate: the objective that solvers and `ssvmjax.primal` will see, as in `ssvmjax.fit`.
         sample_weight: a non-negative weight for each example.
+        l1: as in `ssvmjax.fit`.
+        prior: as in `ssvmjax.fit`.
         bucket: split the examples by size, as `fit` does, to save padding. By default all are
             padded to one shape and stay in order, so that an index is an example's number.
 
@@ -60,7 +65,9 @@ def pack(
     """
     examples = prepare(model, xs, require_outputs(ys))
     weights = example_weights(examples, sample_weight)
-    data: Data = jax.device_put(pad(surrogates.wrap(model, surrogate), examples, weights, bucket))
+    regularizer = check_regularizer(model, l1, prior, weights.dtype)
+    model = regularizer.attach(surrogates.wrap(model, surrogate))
+    data: Data = jax.device_put(pad(model, examples, weights, bucket))
     return data
 
 
@@ -207,6 +214,15 @@ def check_params(model: Model, params: Any, dtype: np.dtype[Any], name: str = "p
         arrays.append(array.astype(dtype, copy=False))
     nonnegative.check(model, structure.unflatten(arrays), name)
     return structure.unflatten(arrays)
+
+
+def check_regularizer(model: Model, l1: Any, prior: Any, dtype: np.dtype[Any]) -> Regularizer:
+    """The options `l1` and `prior`, in the float type to work in."""
+    l1 = validation.number("l1", l1, allow_zero=True)
+    if l1 > float(np.finfo(dtype).max):
+        raise ValueError(f"l1 is {l1:g}, which is past the range of {dtype.name}")
+    prior = None if prior is None else check_params(model, prior, dtype, "prior")
+    return Regularizer(dtype.type(l1) if l1 else None, prior)
 
 
 def count(name: str, values: Any) -> int:

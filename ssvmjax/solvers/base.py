@@ -41,10 +41,13 @@ class Solver(abc.ABC, Generic[State]):
         minimizes: whether it lowers the objective. If not, `fit` returns the last parameters and
             not the best.
         needs_linear_scores: whether `fit` must refuse a model whose scores are not linear.
+        takes_l1_and_prior: whether it minimises the objective that has those. If not, `fit`
+            refuses them.
     """
 
     minimizes: ClassVar[bool] = True
     needs_linear_scores: ClassVar[bool] = True
+    takes_l1_and_prior: ClassVar[bool] = False
 
     @abc.abstractmethod
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> State:

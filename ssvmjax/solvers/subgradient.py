@@ -13,6 +13,7 @@ from ssvmjax.core.hinge import hinge
 from ssvmjax.core.model import (
     Params,
 )
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.fingerprint import program_digest
@@ -64,6 +65,7 @@ class Classical(OnMesh[ClassicalState]):
     average: bool
 
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> ClassicalState:
+        Regularizer.of(data.model).refuse("subgradient")
         lam = check_problem(data, lam)
         # A guess counts as one pass, or the first, infinite step would erase it.
         seen = jnp.asarray(0 if params is None else data.size, jnp.uint32)
@@ -150,6 +152,7 @@ class Optax(OnMesh[OptaxState]):
     needs_linear_scores: ClassVar[bool] = False
 
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> OptaxState:
+        Regularizer.of(data.model).refuse("subgradient")
         w = WeightSpace(data.model, data.dtype).from_params(params)
         steps = jnp.zeros((), jnp.int32)
         return OptaxState(check_problem(data, lam), w, w, steps, self.optimizer.init(w))

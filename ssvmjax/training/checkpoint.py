@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _KIND = "checkpoint"
 _FORMATS = {"jax": 1, "native": 2}
+_NEWER_SETTINGS = {"l1": 0.0, "prior": None}  # as they were in a file that does not name them
 _SAME_OBJECTIVE = 1e-4  # relative; other hardware rounds differently
 
 
@@ -50,6 +51,7 @@ class Checkpoint:
             return
         header, self._arrays = archive.read(path, _KIND)
         with archive.reporting_damage(path):
+            header["settings"] = _NEWER_SETTINGS | header["settings"]
             groups = ["settings"] + ["programs"] * (header["libraries"] == run.libraries)
             pairs = [(n, v, self._about[g][n]) for g in groups for n, v in header[g].items()]
             self._found = dict(header["parts"])

@@ -41,6 +41,8 @@ def fit(
     ys: Any,
     *,
     lam: float = 0.01,
+    l1: float = 0.0,
+    prior: Params | None = None,
     tol: float | None = 1e-3,
     max_passes: int = 1000,
     seed: int = 0,
@@ -72,6 +74,8 @@ def fit(
         xs: the inputs: NumPy, JAX or SciPy sparse arrays, in a list where their sizes vary.
         ys: the true outputs. Labels are integers from 0.
         lam: the regularisation strength.
+        l1: add ``l1 |w|_1``, which makes weights exactly zero (the elastic net).
+        prior: parameters to shrink towards, by ``lam/2 |w - prior|^2``, and to start from.
         tol: stop once ``primal - dual <= tol * primal``, or the gap is down to rounding error.
             None runs exactly `max_passes` passes, with no warning.
         max_passes: the most passes over the data.
@@ -112,6 +116,8 @@ def fit(
         model,
         {
             "lam": lam,
+            "l1": l1,
+            "prior": prior,
             "tol": tol,
             "max_passes": max_passes,
             "seed": seed,
@@ -155,8 +161,9 @@ def fit_packed(problem: Problem, settings: Settings, warn: Callable[[str], None]
     ):
         with failing_together(mesh):
             lam = validation.regularization(settings.lam, engine.dtype)
+            earlier = settings.prior if settings.warm_start is None else settings.warm_start
             warm = plan_warm_start(
-                settings.warm_start, unwrap(engine.model), engine.dtype, problem.fingerprint, lam
+                earlier, unwrap(engine.model), engine.dtype, problem.fingerprint, lam
             )
         checkpoint, key = _open_checkpoint(problem, settings, warm), engine.make_key(settings.seed)
         solve: Callable[..., tuple[Result, Stop]] = loop.solve

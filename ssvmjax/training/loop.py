@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ssvmjax.core.model import Params, exactness
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.fingerprint import probe_params
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine
@@ -185,7 +186,9 @@ def _start(
     run = _Run(
         state, key, 0, engine.to_params(zeros), at_zero, bound, () if guess is None else (guess,)
     )
-    return run.measure(engine, lam), _FLOOR * float(np.finfo(engine.dtype).eps) * at_zero
+    # The distance from zero to a prior says nothing about rounding near the optimum.
+    scale = at_zero if Regularizer.of(engine.model).prior is None else engine.primal(zeros, 0.0)
+    return run.measure(engine, lam), _FLOOR * float(np.finfo(engine.dtype).eps) * scale
 
 
 def _probe(engine: Engine, like: Params) -> float:

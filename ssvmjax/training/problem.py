@@ -11,6 +11,7 @@ from ssvmjax import checking
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, is_built_in, param_shapes
 from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.native.bcfw import NativeBCFW
 from ssvmjax.native.lbfgs import NativeLBFGS
 from ssvmjax.native.library import find_obstacle
@@ -18,7 +19,7 @@ from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.fingerprint import Code, Fingerprint, digest, read_code
 from ssvmjax.packing.mesh import failing_together, place, spans_processes
-from ssvmjax.packing.pack import example_weights, pad, prepare, require_outputs
+from ssvmjax.packing.pack import check_regularizer, example_weights, pad, prepare, require_outputs
 from ssvmjax.solvers import Solver
 from ssvmjax.training.checkpoint import stored_engine
 from ssvmjax.training.engine import Engine, JaxEngine
@@ -56,10 +57,11 @@ def pack_problem(
     with failing_together(mesh):
         examples = prepare(model, xs, require_outputs(ys))
         weights = example_weights(examples, sample_weight)
+        regularizer = check_regularizer(model, settings.l1, settings.prior, weights.dtype)
         model = surrogates.wrap(model, settings.surrogate)
-        is_native = _runs_natively(model, examples, settings)
+        is_native = _runs_natively(regularizer.attach(model), examples, settings)
     if not is_native:
-        return _pack_for_jax(model, examples, weights, settings)
+        return _pack_for_jax(model, regularizer, examples, weights, settings)
     native = NativeLBFGS if settings.surrogate in surrogates.SMOOTH else NativeBCFW
     with ThreadPoolExecutor(1) as pool:  # each of the two reads all the examples
         hashing = pool.submit(Fingerprint.of, model, Code(), examples, weights, mesh)
@@ -90,15 +92,22 @@ def _runs_natively(model: Model, examples: list[RaggedExamples], settings: Setti
 
 
 def _pack_for_jax(
-    model: Model, examples: list[RaggedExamples], weights: NDArray[Any], settings: Settings
+    model: Model,
+    regularizer: Regularizer,
+    examples: list[RaggedExamples],
+    weights: NDArray[Any],
+    settings: Settings,
 ) -> Problem:
     mesh, solver = settings.mesh, settings.convex_solver
     with failing_together(mesh):
         # Processes could not agree on buckets without each having an example for every one.
         data = pad(model, examples, weights, bucket=not spans_processes(mesh))
         code = read_code(data)
+        data = data._replace(model=regularizer.attach(model))
         with code_version(code.digest):
             state = _init.eval_shape(solver, data)
+        if not solver.takes_l1_and_prior:
+            regularizer.refuse(type(solver).__name__)
         if mesh is not None:
             solver.state_sharding(state)
         n_params = sum(leaf.size for leaf in jax.tree.leaves(param_shapes(model)))
@@ -113,6 +122,8 @@ def _pack_for_jax(
         )
 
     fingerprint = Fingerprint.of(model, code, examples, weights, mesh)
+    if not regularizer.is_plain:  # as with other example weights, a state carries over but no bound
+        fingerprint = fingerprint._replace(weights=fingerprint.weights + digest(regularizer))
     padded = model, [(b.x, b.y, b.ids) for b in data.buckets], np.zeros(0, data.dtype)
     stored_as = _digest_for(settings, padded, [bucket.weight for bucket in data.buckets])
     data = place(data, mesh)

@@ -5,6 +5,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 from ssvmjax.core.model import is_built_in, unwrap, zero_params
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.fingerprint import digest
 from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.training.problem import Problem
@@ -36,9 +37,11 @@ class RunIdentity(NamedTuple):
     def from_fit(cls, problem: Problem, settings: Settings, warm: WarmStart) -> "RunIdentity":
         """The identity of a run, from the checked arguments of `fit`."""
         engine, solver = problem.engine, settings.solver
-        model = unwrap(engine.model)
+        model, prior = unwrap(engine.model), Regularizer.of(engine.model).prior
         shared = {
             "lam": settings.lam,
+            "l1": float(settings.l1),
+            "prior": None if prior is None else digest(prior).hex(),
             "seed": settings.seed,
             "surrogate": settings.surrogate,
             **vars(settings.stopping),

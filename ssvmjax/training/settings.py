@@ -26,6 +26,8 @@ class Settings:
     """The options that `fit` documents, but for the example weights."""
 
     lam: float
+    l1: float
+    prior: Params | None
     stopping: Stopping
     seed: int
     solver: Solver[Any] | CCCP

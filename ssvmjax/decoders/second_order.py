@@ -46,7 +46,7 @@ def second_order_viterbi(
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     real = jnp.arange(len(unary)) < checked_length(length, len(unary))
-    unary, transitions, triples, _ = _centre(unary, transitions, triples, real)
+    unary, transitions, triples, _ = centre_with_triples(unary, transitions, triples, real)
 
     def arrive(message: Array) -> Array:
         return jnp.max(message[:, :, None] + triples, axis=0)
@@ -93,7 +93,7 @@ def second_order_marginals(
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     real = jnp.arange(len(unary)) < checked_length(length, len(unary))
-    unary, transitions, triples, lost = _centre(unary, transitions, triples, real)
+    unary, transitions, triples, lost = centre_with_triples(unary, transitions, triples, real)
 
     # The backward pass is the derivative of the forward one.
     fast, stable = (
@@ -106,7 +106,7 @@ def second_order_marginals(
     return value + lost, jnp.where(labels > 1, 1, labels), pair_counts, triple_counts
 
 
-def _centre(
+def centre_with_triples(
     unary: Array, transitions: Array, triples: Array, real: Array
 ) -> tuple[Float[Array, "T K"], Float[Array, "K K"], Float[Array, "K K K"], Float[Array, ""]]:
     """`centre_scores`, for the triples too."""

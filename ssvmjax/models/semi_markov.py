@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 from ssvmjax.core import features, ragged
 from ssvmjax.core.features import Features, Matrix, Sparse
 from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
+from ssvmjax.decoders import segmentation
 from ssvmjax.decoders.semi_markov import semi_markov as best_segments
 from ssvmjax.decoders.semi_markov import semi_markov_marginals
-from ssvmjax.models import segmentation, sequences
+from ssvmjax.models import sequences
 from ssvmjax.models.common import Length, count_real, nan_unless, require_memory, static_model
 from ssvmjax.utils import trees, validation
 
@@ -82,8 +83,7 @@ class SemiMarkov(Model):
         position, length = jnp.arange(len(inside))[:, None], count_real(x.length, len(inside))
         begin += jnp.where(position == 0, params["first"][None, :], 0)
         end += jnp.where(position == length - 1, params["last"][None, :], 0)
-        segments = jnp.cumsum(segmentation.read_ahead(inside, self.longest), axis=1)
-        segments += begin[:, None, :] + segmentation.read_ahead(end, self.longest)
+        segments = segmentation.sum_segments(inside, begin, end, self.longest)
         segments += params["sizes"][None, :, :]
         if self.n_segment_features:
             segments += self._score_segment_features(params["segment_weights"], x, len(inside))

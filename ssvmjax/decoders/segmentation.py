@@ -6,13 +6,13 @@ Shapes: T positions, L segment sizes, K labels, S rows. Rows of zeros at the end
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
-from ssvmjax.core.model import Parts
 from ssvmjax.decoders.edges import is_known
 from ssvmjax.utils import trees
 from ssvmjax.utils.segments import check_segments, require_three_columns
@@ -43,16 +43,23 @@ def checked_rows(
         check_rows(y, int(length), max_lengths)
     given = jnp.asarray(y)
     rows = given.astype(jnp.int32)
+    is_whole = (rows.astype(given.dtype) == given).all()
+    return rows, is_whole & find_good_rows(rows, max_lengths).all() & (rows[:, 1].max() == length)
+
+
+def find_good_rows(rows: Int[Array, "S 3"], max_lengths: Sequence[int]) -> Bool[Array, " S"]:
+    """True at padding, and at a segment that follows the one before and keeps its label's limit."""
     starts, stops, labels = rows.T
     follows = starts == jnp.append(0, stops[:-1])
     follows &= jnp.append(True, stops[:-1] > 0)  # no segment comes after padding
     fits = (starts < stops) & (stops - starts <= jnp.asarray(max_lengths)[labels])
     is_segment = follows & fits & (labels >= 0) & (labels < len(max_lengths))
-    is_valid = jnp.where(rows.any(axis=1), is_segment, True).all() & (stops.max() == length)
-    return rows, is_valid & (rows.astype(given.dtype) == given).all()
+    return is_segment | ~rows.any(axis=1)
 
 
-def count_parts(rows: Int[Array, "S 3"], shape: tuple[int, int, int], dtype: trees.DType) -> Parts:
+def count_parts(
+    rows: Int[Array, "S 3"], shape: tuple[int, int, int], dtype: trees.DType
+) -> dict[str, Array]:
     """``{"segments": (T, L, K), "transitions": (K, K)}``: how often the rows use each."""
     starts, stops, labels = rows.T
     used = (starts < stops).astype(dtype)
@@ -77,10 +84,18 @@ def count_wrong_tags(
     size, longest, n_labels = shape
     truth, begin_tags = tag_positions(rows, size)[:, None], 2 * jnp.arange(n_labels)[None, :]
     as_first, as_later = ((truth != tags).astype(dtype) for tags in (begin_tags, begin_tags + 1))
-    return (as_first - as_later)[:, None, :] + jnp.cumsum(read_ahead(as_later, longest), axis=1)
+    return sum_segments(as_later, as_first - as_later, jnp.zeros_like(as_later), longest)
 
 
-def read_ahead(values: Float[Array, "T K"], longest: int) -> Float[Array, "T L K"]:
-    """``values[t + l]``, which is the value at each segment's last position; 0 past the end."""
-    places = np.add.outer(np.arange(len(values)), np.arange(longest))
-    return jnp.pad(values, ((0, longest - 1), (0, 0)))[places]
+def sum_segments(
+    inside: Float[Array, "T K"], begin: Float[Array, "T K"], end: Float[Array, "T K"], longest: int
+) -> Float[Array, "T L K"]:
+    """For each segment: `inside` over its positions, `begin` at its first, `end` at its last."""
+
+    # A segment is its first position and a segment that is one shorter. Differences of a running
+    # sum would lose their precision in a long sequence.
+    def lengthen(sums: Array, _: None) -> tuple[Array, Array]:
+        return inside + jnp.pad(sums[1:], ((0, 1), (0, 0))), sums + begin
+
+    _, by_size = jax.lax.scan(lengthen, inside + end, length=longest)
+    return by_size.swapaxes(0, 1)

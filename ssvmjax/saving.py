@@ -1,10 +1,11 @@
 """A model and its parameters in one file. docs/reference/saving.md has the format."""
 
+import contextlib
 import dataclasses
 import json
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import jax
@@ -12,10 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.core.model import BUILT_IN, Model, is_built_in, param_shapes, require_model
+from ssvmjax.kernels import storing
+from ssvmjax.kernels.feature_map import FeatureMap
+from ssvmjax.kernels.functions import KERNELS, Kernel, is_built_in_kernel
+from ssvmjax.kernels.model import Kernelized, kernelize
 from ssvmjax.utils import archive, validation
 from ssvmjax.utils.trees import Tree
 
 _KIND = "model"
+_KERNEL_FORMAT = 4
 
 
 def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
@@ -26,10 +32,22 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
     Args:
         path: the file. No suffix is added; ``.npz`` is apt, because `numpy.load` can open it.
         model: a built-in model, which is stored whole; or your own, `models.custom` included,
-            whose code stays with you; or None, to store parameters that belong to no model.
+            whose code stays with you; or None, to store parameters that belong to no model. One
+            from `kernels.kernelize` is stored with its landmarks. A kernel function of your own
+            stays with you too, and `load` asks for it.
         params: the parameters, such as ``result.params``: any pytree of arrays of real numbers.
             With a model, they must be finite and shaped like ``model.init()``.
     """
+    version = _KERNEL_FORMAT if isinstance(model, Kernelized) else 1
+    archive.write(path, _KIND, *to_stored(model, params), version)
+
+
+def to_stored(model: Model | None, params: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """The checked header and arrays that stand for a model and its parameters in a file."""
+    if isinstance(model, Kernelized):
+        header, arrays = to_stored(model.model, params)
+        header["feature_map"] = _describe_feature_map(model.feature_map)
+        return header, arrays | storing.to_arrays(model.feature_map)
     described = None
     if model is not None:
         require_model(model)
@@ -43,10 +61,12 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
         for name, array in arrays.items():
             if found := validation.first_unusable(array, np.float64):
                 raise ValueError(f"{name}{list(found[0])} is {found[1]}, so nothing was saved")
-    archive.write(path, _KIND, {"model": described, "params": _outline(params, ())}, arrays)
+    return {"model": described, "params": _outline(params, ())}, arrays
 
 
-def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree]:
+def load(
+    path: archive.PathLike, *, like: Tree | None = None, kernel: Kernel | None = None
+) -> tuple[Any, Tree]:
     """``(model, params)`` from a file that `save` wrote. Nothing in it is imported or run.
 
     The model is None unless it is a built-in one. The parameters are NumPy arrays of the types
@@ -57,30 +77,85 @@ def load(path: archive.PathLike, *, like: Tree | None = None) -> tuple[Any, Tree
         path: the file.
         like: a pytree, such as ``model.init()``, whose containers the parameters are put in. The
             saved arrays must have its places and its shapes.
+        kernel: the function that the model was built with, if its kernel is your own.
 
     Raises:
-        ValueError: the file is damaged, needs a newer ssvmjax, or does not fit `like`.
+        ValueError: the file is damaged, needs a newer ssvmjax, or does not fit `like` or `kernel`.
     """
-    header, arrays = archive.read(path, _KIND)
+    return from_stored(path, *archive.read(path, _KIND), like=like, kernel=kernel)
+
+
+def from_stored(
+    path: archive.PathLike,
+    header: Any,
+    arrays: Mapping[str, Any],
+    like: Tree | None = None,
+    kernel: Kernel | None = None,
+) -> tuple[Any, Tree]:
+    """The model and the parameters that `to_stored` was given. Errors name `path`."""
     with archive.reporting_damage(path):
         params, described = _filled(header["params"], arrays), header["model"]
-    model = None
+    param_arrays = {name: v for name, v in arrays.items() if not name.startswith(storing.PREFIX)}
+    model: Any = None
     if described is not None:
-        try:
+        with _reporting_unknown(path):
             model = _rebuilt(described)
-        except (LookupError, TypeError, ValueError) as error:
-            raise ValueError(
-                f"{path} holds a model that this version of ssvmjax does not know ({error}). "
-                "If a newer version wrote it, upgrade ssvmjax"
-            ) from error
         with archive.reporting_damage(path):
-            _require_shapes(arrays, param_shapes(model), "it has", "its model needs")
+            _require_shapes(param_arrays, param_shapes(model), "it has", "its model needs")
+    if "feature_map" in header:
+        feature_map = _rebuild_feature_map(path, header["feature_map"], arrays, kernel)
+        with archive.reporting_damage(path):
+            model = kernelize(model, feature_map)
+    elif kernel is not None:
+        raise ValueError(f"{path} holds a model with no kernel, so leave out kernel=")
     if like is not None:
         if isinstance(like, Model) or hasattr(like, "decode"):
             raise TypeError("like is a model, but must be parameters, such as model.init()")
-        _require_shapes(arrays, like, f"{path} has", "like has")
+        _require_shapes(param_arrays, like, f"{path} has", "like has")
         params = jax.tree.map_with_path(lambda keys, _: arrays[_name(keys)], like)
     return model, params
+
+
+@contextlib.contextmanager
+def _reporting_unknown(path: archive.PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{path} holds a model that this version of ssvmjax does not know ({error}). "
+            "If a newer version wrote it, upgrade ssvmjax"
+        ) from error
+
+
+def _describe_feature_map(feature_map: FeatureMap) -> dict[str, Any]:
+    """What a feature map holds besides arrays, as JSON values. A user's kernel is None."""
+    kernel: Any = feature_map.kernel
+    described = None
+    if is_built_in_kernel(kernel):
+        described = {"class": type(kernel).__name__, "fields": dataclasses.asdict(kernel)}
+    return {"kernel": described, "n_inputs": feature_map.n_inputs}
+
+
+def _rebuild_feature_map(
+    path: archive.PathLike, described: Any, arrays: Mapping[str, Any], own_kernel: Kernel | None
+) -> FeatureMap:
+    with _reporting_unknown(path):
+        n_inputs, kernel = _typed(described["n_inputs"], int, "n_inputs"), described["kernel"]
+        if kernel is not None:
+            kernel = _typed(kernel["fields"], KERNELS[kernel["class"]], kernel["class"])
+    if kernel is None and not callable(own_kernel):
+        raise ValueError(
+            f"{path} holds a model with your own kernel, whose code a file cannot keep. "
+            "Pass that function again: ssvmjax.load(path, kernel=your_function)"
+        )
+    if kernel is not None and own_kernel is not None:
+        raise ValueError(f"{path} holds its kernel, {kernel}, so leave out kernel=")
+    with archive.reporting_damage(path):
+        feature_map = storing.from_arrays(arrays, kernel or own_kernel, n_inputs)
+        sample = None if kernel else arrays[storing.SAMPLE]
+    if sample is not None and not storing.has_same_kernel(feature_map, sample):
+        raise ValueError(f"the kernel gives other values than the one that {path} was saved with")
+    return feature_map
 
 
 def _described(model: Any) -> Any:
@@ -92,6 +167,8 @@ def _described(model: Any) -> Any:
 
 
 def _rebuilt(described: Mapping[str, Any]) -> Any:
+    import ssvmjax.models  # noqa: F401  # fills BUILT_IN; late, as a tagger starts sooner without
+
     name = described["class"]
     if name not in BUILT_IN:
         raise ValueError(f"there is no {name!r}")

@@ -3,7 +3,7 @@
 import importlib
 import typing
 
-from ssvmjax import datasets, decoders, io, latent, metrics, models, solvers
+from ssvmjax import datasets, decoders, io, kernels, latent, metrics, models, solvers
 from ssvmjax.checking import check_model
 from ssvmjax.core.hinge import hinge
 from ssvmjax.core.latent import LatentModel
@@ -36,6 +36,7 @@ __all__ = [
     "hinge",
     "io",
     "joint_feature",
+    "kernels",
     "latent",
     "load",
     "metrics",

@@ -36,8 +36,13 @@ FIELDS = {
     "MultiLabel": "n_labels n_features edges decoder iterations bias",
     "Multiclass": "n_classes n_features bias cost_matrix",
     "PairwiseRanking": "n_features normalize_loss",
+    "PartialLabels": "chain(n_labels n_features bias boundary normalize_loss label_weights "
+    "constraints(n_labels transitions first last))",
     "PrecisionAtK": "n_features k",
     "Relevance": "n_features",
+    "SecondOrderChain": "first_order(n_labels n_features bias boundary normalize_loss "
+    "label_weights constraints(n_labels transitions first last))",
+    "SemiMarkov": "n_labels n_features max_lengths n_segment_features normalize_loss",
 }
 CLASSES = core_model.BUILT_IN
 BUILT_IN = [
@@ -191,7 +196,7 @@ def test_no_cut_and_no_changed_byte_is_misread(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "has format 2, .* Upgrade ssvmjax"),
+        ('"format": 1', '"format": 99', "has format 99, .* Upgrade ssvmjax"),
         ('"kind": "model"', '"kind": "checkpoint"', "holds a checkpoint, not a model"),
         ('"Binary"', '"Tree"', "there is no 'Tree'.*upgrade"),
         ('"Binary"', '"Custom"', "there is no 'Custom'"),

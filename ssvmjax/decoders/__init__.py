@@ -9,6 +9,8 @@ from ssvmjax.decoders.matching import matching
 from ssvmjax.decoders.max_product import max_product
 from ssvmjax.decoders.ranking import most_violated_ranking
 from ssvmjax.decoders.relaxation import lp_relaxation
+from ssvmjax.decoders.second_order import second_order_marginals, second_order_viterbi
+from ssvmjax.decoders.semi_markov import semi_markov, semi_markov_marginals
 from ssvmjax.decoders.tree import tree_max_product
 from ssvmjax.decoders.viterbi import viterbi
 
@@ -21,6 +23,10 @@ __all__ = [
     "matching",
     "max_product",
     "most_violated_ranking",
+    "second_order_marginals",
+    "second_order_viterbi",
+    "semi_markov",
+    "semi_markov_marginals",
     "spanning_forest",
     "tree_max_product",
     "viterbi",

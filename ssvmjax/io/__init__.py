@@ -9,6 +9,7 @@ from ssvmjax.io.conll2012 import read_conll2012, write_conll2012
 from ssvmjax.io.conllu import Word, read_conllu
 from ssvmjax.io.document import Document
 from ssvmjax.io.fasta import read_fasta
+from ssvmjax.io.segments import segments_to_tags, tags_to_segments
 from ssvmjax.io.svmlight import Rows, read_svmlight
 from ssvmjax.io.tag_schemes import convert_tags
 
@@ -22,5 +23,7 @@ __all__ = [
     "read_conllu",
     "read_fasta",
     "read_svmlight",
+    "segments_to_tags",
+    "tags_to_segments",
     "write_conll2012",
 ]

@@ -15,11 +15,15 @@ from ssvmjax.models.multiclass import multiclass
 from ssvmjax.models.multilabel import chow_liu_tree, multilabel
 from ssvmjax.models.nodes import Graph, grid_edges
 from ssvmjax.models.pairwise_ranking import pairwise_ranking
+from ssvmjax.models.partial_labels import partial_labels
 from ssvmjax.models.precision_at_k import precision_at_k
+from ssvmjax.models.second_order import second_order_chain
+from ssvmjax.models.semi_markov import Segments, semi_markov
 
 __all__ = [
     "Graph",
     "Links",
+    "Segments",
     "Tokens",
     "average_precision",
     "binary",
@@ -37,5 +41,8 @@ __all__ = [
     "multiclass",
     "multilabel",
     "pairwise_ranking",
+    "partial_labels",
     "precision_at_k",
+    "second_order_chain",
+    "semi_markov",
 ]

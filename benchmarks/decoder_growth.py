@@ -42,6 +42,10 @@ def binary_graph(size: int) -> tuple:
     return normal(size, 2), edges, np.abs(normal(len(edges)))
 
 
+def square(size: int) -> tuple:
+    return (normal(size, size),)
+
+
 def query(size: int) -> tuple:
     """A tenth of the documents are relevant."""
     return normal(size), np.arange(size) % 10 == 0
@@ -65,8 +69,12 @@ CASES = {
     "max_product": Case(3_000, "nodes", loopy_graph),
     "lp_relaxation": Case(300, "nodes", loopy_graph, "10 or more"),
     "graph_cut": Case(3_000, "nodes", binary_graph, "10 or more"),
-    "spanning_forest": Case(200, "nodes", lambda size: (normal(size, size),), "100"),
-    "matching": Case(50, "rows", lambda size: (normal(size, size),), "100 to 1,000"),
+    "spanning_forest": Case(200, "nodes", square, "100"),
+    "matching": Case(50, "rows", square, "100 to 1,000"),
+    "arborescence": Case(100, "nodes", square, "100"),
+    "eisner": Case(30, "nodes", square, "1,000"),
+    "matrix_tree": Case(30, "nodes", square, "1,000"),
+    "inside_outside": Case(30, "nodes", square, "1,000"),
     "most_violated_ranking": Case(2_000, "documents", query, "100"),
 }
 

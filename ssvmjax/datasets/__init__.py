@@ -5,6 +5,7 @@ Each file is looked for in the folder that ``SSVMJAX_DATA`` names, then in the c
 Its checksum is verified on every load.
 """
 
+from ssvmjax.datasets.arc_features import arc_features
 from ssvmjax.datasets.conll2000 import load_conll2000
 from ssvmjax.datasets.conll2012 import Document, read_conll2012
 from ssvmjax.datasets.dataset import Dataset
@@ -21,6 +22,7 @@ __all__ = [
     "Dataset",
     "Document",
     "SentencePair",
+    "arc_features",
     "load_conll2000",
     "load_hansards",
     "load_litbank",

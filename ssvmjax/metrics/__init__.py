@@ -1,6 +1,7 @@
 """How good predictions are. Each metric takes the truth first, and runs on the host."""
 
 from ssvmjax.metrics.alignments import alignment_error_rate
+from ssvmjax.metrics.attachments import attachment_scores
 from ssvmjax.metrics.clusters import b_cubed, ceaf_e, conll_f1, mitre_loss, muc, pair_loss
 from ssvmjax.metrics.labels import exact_match, hamming_loss, intersection_over_union
 from ssvmjax.metrics.rankings import mean_average_precision, ndcg, precision_at_k
@@ -8,6 +9,7 @@ from ssvmjax.metrics.sequences import chunk_f1, chunk_scores, token_accuracy
 
 __all__ = [
     "alignment_error_rate",
+    "attachment_scores",
     "b_cubed",
     "ceaf_e",
     "chunk_f1",

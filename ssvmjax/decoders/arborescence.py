@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.arcs import ArcScores, Heads, Words, checked_arcs, heads_if_allowed
+from ssvmjax.decoders.argmax import argmax
 from ssvmjax.utils.xla import row
 
 _UNSEEN, _ROOTED = -1, -2  # the places of nodes that are not on the path

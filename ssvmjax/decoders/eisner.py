@@ -13,7 +13,6 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.arcs import (
     ArcScores,
     Heads,
@@ -22,6 +21,7 @@ from ssvmjax.decoders.arcs import (
     heads_if_allowed,
     with_marginals,
 )
+from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.lattice import safe_logsumexp, safe_max
 
 _Node = Int[Array, ""]

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.arcs import ArcScores, Words, checked_arcs, with_marginals
+from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.lattice import safe_logsumexp
 
 

@@ -39,7 +39,7 @@ def attachment_scores(
     """UAS and LAS (Buchholz and Marsi 2006), with the words of all sentences pooled.
 
     ``UAS = words with the right head / words``. An entry whose true head is -1 is no word. So the
-    heads may start with the root and be padded, as a decoder gives them, or may be the words' alone.
+    heads may start with the root and be padded, as a decoder gives them, or be the words' alone.
 
     Args:
         y_true: the true heads of each sentence.

@@ -2,8 +2,7 @@
 
 import numbers
 import warnings
-from collections.abc import Hashable, Mapping
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import jax
 import numpy as np
@@ -14,7 +13,9 @@ from sklearn.utils import check_random_state
 
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, Params
+from ssvmjax.named.labels import Weights
 from ssvmjax.sklearn import solver_options
+from ssvmjax.sklearn.files import Saveable
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.training.fit import fit_packed, make_settings
@@ -24,8 +25,6 @@ from ssvmjax.utils import validation
 
 AnySolver: TypeAlias = Solver[Any] | CCCP
 Seed: TypeAlias = int | np.random.RandomState | None
-Weights: TypeAlias = NDArray[np.float64]
-ClassWeight: TypeAlias = Mapping[Hashable, float] | Literal["balanced"] | None
 
 
 class EstimatorConvergenceWarning(ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -41,7 +40,7 @@ class EarlierFit(NamedTuple):
     vocabulary: dict[str, int] | None
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
+class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles as NumPy parameters and a few numbers, with no solver's state."""
 
     lam: float
@@ -98,7 +97,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _train(
-        self, model: Model, xs: Any, ys: Any, weights: Weights | None, earlier: EarlierFit | None
+        self,
+        model: Model,
+        xs: Any,
+        ys: Any,
+        weights: Weights | None,
+        earlier: EarlierFit | None,
+        **options: Any,
     ) -> None:
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
@@ -143,25 +148,3 @@ def require_same_classes(earlier: EarlierFit | None, classes: NDArray[Any]) -> N
             f"warm_start needs the labels of the last fit, {earlier.classes.tolist()}, but y has "
             f"{classes.tolist()}. Set warm_start=False"
         )
-
-
-def weigh_classes(class_weight: ClassWeight, classes: NDArray[Any], totals: Weights) -> Weights:
-    """The weight of each class, given the total sample weight that each has in the data."""
-    if isinstance(class_weight, str) and class_weight == "balanced":
-        is_present = totals > 0
-        share = totals.sum() / is_present.sum()
-        return np.where(is_present, share / np.where(is_present, totals, 1), 1.0)
-    if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    # A fold may lack a rare class, so a spare key is a mistake only beside a class without one.
-    if unknown and any(label not in class_weight for label in labels):
-        raise ValueError(f"class_weight has the label {unknown[0]!r}, but y has only {labels}")
-    weights = np.ones(len(labels))
-    for k, label in enumerate(labels):
-        name = f"class_weight[{label!r}]"
-        weights[k] = validation.number(name, class_weight.get(label, 1), allow_zero=True)
-    if not weights @ totals:
-        raise ValueError("class_weight is zero for every label that y has")
-    return weights

@@ -1,30 +1,31 @@
 """The linear chain as a scikit-learn estimator. Shapes: T positions, K labels."""
 
 # ruff: noqa: N803
-import contextlib
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import metrics, models, prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn import feature_dicts
-from ssvmjax.sklearn.base import (
-    AnySolver,
-    ClassWeight,
-    EarlierFit,
-    Estimator,
-    Seed,
-    Weights,
-    require_same_classes,
-    weigh_classes,
-)
+from ssvmjax.models.chain import Chain
+from ssvmjax.named import feature_dicts
+from ssvmjax.named.chain import Fixed, NamedChain
+from ssvmjax.named.chain_problem import is_empty, pose_chain
+from ssvmjax.named.encoder import Encoder, learn_encoder
+from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
+from ssvmjax.named.model_file import NamedModel
+from ssvmjax.named.templates import Templates
+from ssvmjax.sklearn.base import AnySolver, EarlierFit, Estimator, Seed, require_same_classes
+from ssvmjax.sklearn.files import as_classes
 from ssvmjax.utils import validation
+
+_FixedLabels = Sequence[Fixed] | None
 
 
 class ChainSVM(Estimator):
@@ -32,9 +33,10 @@ class ChainSVM(Estimator):
 
     `X` is a list of sequences. Each is a ``(positions, features)`` matrix, dense or sparse, or
     else a list with the features of each token as sklearn-crfsuite takes them: a list of names, or
-    a dict whose values are numbers, booleans, strings, or such lists and dicts. A name that
-    training did not see counts for nothing. Strings may be bytes, and a sequence may be empty, a
-    generator or a ``pycrfsuite.ItemSequence``. `y` has the labels of each sequence.
+    a dict whose values are numbers, vectors, booleans, strings, or such lists and dicts. A name
+    that training did not see counts for nothing. Strings may be bytes, and a sequence may be empty,
+    a generator or a ``pycrfsuite.ItemSequence``. `y` has the labels of each sequence. Where a label
+    is not known, `fit` takes a `set` of the possible ones, which is empty if any is.
 
     It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Altun, Tsochantaridis and Hofmann 2003).
 
@@ -52,6 +54,12 @@ class ChainSVM(Estimator):
         class_weight: the cost of an error at a position with each true label: a dict, in which a
             missing label has 1, or ``"balanced"`` for the inverse of each label's frequency.
         warm_start: start each fit from the last one.
+        scheme: allow only the tags that are well formed in this scheme, such as ``"IOB2"``.
+            ``"auto"`` takes one that the training tags obey, if there is one.
+        min_freq: keep the named features that occur at least this often.
+        l1: the strength of a term ``l1 |w|_1``, which sets weights to zero.
+        templates: the text of a CRF++ template file, or ``"auto"`` for the built-in templates. A
+            token is then a tuple of its columns.
 
     Attributes:
         classes_: the labels, sorted if they can be.
@@ -70,9 +78,15 @@ class ChainSVM(Estimator):
 
     # Pickles of earlier releases lack these, and so get them from the class.
     class_weight: ClassWeight = None
-    _label_weights: Weights | None = None
+    scheme: SchemeChoice = None
+    min_freq = 1
+    l1 = 0.0
+    templates: str | None = None
+    _label_weights: Sequence[float] | None = None
+    _forbidden: Mapping[str, Any] = {"transitions": (), "first": (), "last": ()}
+    _templates: Templates | None = None
 
-    _decodes_keys = False  # until a fit; see `feature_dicts.matrices`
+    _decodes_keys = False  # until a fit; see `feature_dicts.read_dicts`
 
     def __init__(
         self,
@@ -89,6 +103,10 @@ class ChainSVM(Estimator):
         progress: bool = False,
         class_weight: ClassWeight = None,
         warm_start: bool = False,
+        scheme: SchemeChoice = None,
+        min_freq: int = 1,
+        l1: float = 0.0,
+        templates: str | None = None,
     ) -> None:
         self.lam, self.bias = lam, bias
         self.boundary, self.normalize_loss = boundary, normalize_loss
@@ -96,51 +114,75 @@ class ChainSVM(Estimator):
         self.solver, self.surrogate = solver, surrogate
         self.random_state, self.progress = random_state, progress
         self.class_weight, self.warm_start = class_weight, warm_start
+        self.scheme, self.min_freq = scheme, min_freq
+        self.l1, self.templates = l1, templates
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Train on sequences and their labels. A weight of 2 is a sequence given twice."""
         earlier = self._drop_fit()
-        self._decodes_keys = True
-        xs, ys = _list_sequences(X), _list_labels(y)
-        self.vocabulary_: dict[str, int] | None = None
-        if feature_dicts.are_named(xs):
-            self.vocabulary_ = dict(earlier.vocabulary or {}) if earlier else {}
-            xs = feature_dicts.matrices(xs, self.vocabulary_, grow=True)
-        self.classes_ = _find_classes(ys)
-        require_same_classes(earlier, self.classes_)
-        weights = validation.example_weights(sample_weight, len(xs))
-        xs, labels, weights = _fill_empty(xs, self._encode_labels(ys), weights)
-        self._label_weights = self._weigh_labels(labels, weights)
-        model = models.chain(
-            len(self.classes_),
-            _count_features(xs[0], 0),
+        xs, ys = _list_sequences(X), list_labels(y, partial=True)
+        encoder, xs = self._learn_features(xs, earlier)
+        problem = pose_chain(
+            xs,
+            ys,
+            sample_weight,
+            scheme=self.scheme,
+            class_weight=self.class_weight,
+            surrogate=self.surrogate,
             bias=self.bias,
             boundary=self.boundary,
             normalize_loss=self.normalize_loss,
-            label_weights=self._label_weights,
         )
-        self._train(model, xs, labels, weights, _extend_features(earlier, self.vocabulary_))
+        self.classes_ = as_classes(problem.labels)
+        require_same_classes(earlier, self.classes_)
+        self._keep(problem.chain, encoder)
+        earlier = _extend_features(earlier, self.vocabulary_)
+        self._train(problem.model, problem.xs, problem.ys, problem.weights, earlier, l1=self.l1)
         return self
 
-    def predict(self, X: Any) -> list[list[Any]]:
-        """The best labels of each sequence."""
-        paths = self._infer(X, prediction.predict, np.zeros(0, int))
-        return [self.classes_[path].tolist() for path in paths]
+    def predict(self, X: Any, *, fixed: _FixedLabels = None) -> list[list[Any]]:
+        """The best labels of each sequence.
 
-    def predict_marginals(self, X: Any) -> list[list[dict[Any, float]]]:
+        `fixed` has a list for each sequence, or None. It gives each position the label that it must
+        take, a set of those that it may take, or None.
+        """
+        if self._is_batch(fixed):
+            paths = self._infer(X, prediction.predict, np.zeros(0, int))
+            return [self.classes_[path].tolist() for path in paths]
+        return _apply(self._name_chain().tag, X, fixed)
+
+    def predict_marginals(
+        self, X: Any, *, fixed: _FixedLabels = None
+    ) -> list[list[dict[Any, float]]]:
         """The probability of each label at each position; calibrated only if trained as a CRF."""
+        if not self._is_batch(fixed):
+            return _apply(self._name_chain().marginals, X, fixed)
         return [
             [dict(zip(self.classes_.tolist(), row, strict=True)) for row in parts["unary"].tolist()]
             for parts in self._infer(X, prediction.predict_marginals, {"unary": np.zeros(0)})
         ]
+
+    def predict_n_best(
+        self, X: Any, n: int, *, fixed: _FixedLabels = None
+    ) -> list[list[tuple[list[Any], float]]]:
+        """Each sequence's `n` best labellings, or all that it has, as ``(labels, probability)``."""
+        chain, n = self._name_chain(), validation.integer("n", n)
+        return _apply(lambda x, fixed: chain.n_best(x, n, fixed=fixed), X, fixed)
+
+    def top_features(self, n: int | None = 20) -> list[tuple[str, Any, float]]:
+        """The `n` highest weights as ``(feature, label, weight)``; with None, all but the zeros."""
+        return self._name_chain().top_features(n)
+
+    def top_transitions(self, n: int | None = 20) -> list[tuple[Any, Any, float]]:
+        """The same for the allowed transitions, as ``(previous label, next label, weight)``."""
+        return self._name_chain().top_transitions(n)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The token accuracy, in which each token has the weight of its sequence.
 
         A label that training did not see counts as an error.
         """
-        paths = self._infer(X, prediction.predict, np.zeros(0, int))
-        labels = self._encode_labels(_list_labels(y))
+        paths, labels = (self._number_labels(ys) for ys in (self.predict(X), list_labels(y)))
         accuracy = metrics.token_accuracy(labels, paths)  # which also compares the lengths
         if sample_weight is None:
             return accuracy
@@ -160,6 +202,7 @@ class ChainSVM(Estimator):
             boundary="first" in self.params_,
             normalize_loss=self.normalize_loss,
             label_weights=self._label_weights,
+            **{f"forbidden_{what}": entries for what, entries in self._forbidden.items()},
         )
 
     def __sklearn_tags__(self) -> Any:
@@ -167,57 +210,70 @@ class ChainSVM(Estimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def _encode_labels(self, ys: list[list[Hashable]]) -> list[NDArray[np.int32]]:
+    @property
+    def _encoder(self) -> Encoder | None:
+        if self.vocabulary_ is None:
+            return None
+        return Encoder(self.vocabulary_, self._templates, self._decodes_keys)
+
+    def _learn_features(
+        self, xs: list[Any], earlier: EarlierFit | None
+    ) -> tuple[Encoder | None, list[Any]]:
+        if self.templates is None and not feature_dicts.are_named(xs):
+            if self.min_freq != 1:
+                raise ValueError("min_freq counts named features, but X holds matrices")
+            return None, xs
+        known = earlier.vocabulary if earlier else None
+        encoder, encoded = learn_encoder(
+            xs, templates=self.templates, min_freq=self.min_freq, known=known
+        )
+        return encoder, encoded.split()
+
+    def _keep(self, chain: Chain, encoder: Encoder | None) -> None:
+        """Keep what predicting needs beside the weights and the labels."""
+        self._label_weights = chain.label_weights
+        self._forbidden = {what: getattr(chain.constraints, what) for what in self._forbidden}
+        self.vocabulary_ = None if encoder is None else encoder.vocabulary
+        self._templates = None if encoder is None else encoder.templates
+        self._decodes_keys = encoder is None or encoder.decode_keys
+
+    def _restore(self, named: NamedModel, model: Any, path: str | os.PathLike[str]) -> None:
+        super()._restore(named, model, path)
+        self._keep(model, named.encoder)
+
+    def _name_chain(self) -> NamedChain:
+        check_is_fitted(self)
+        return NamedChain(self.params_, self.classes_.tolist(), self._encoder, self._forbidden)
+
+    def _number_labels(self, ys: list[list[Any]]) -> list[Any]:
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         return [np.array([numbers.get(label, -1) for label in y], np.int32) for y in ys]
 
-    def _weigh_labels(self, labels: list[NDArray[np.int32]], weights: Weights) -> Weights | None:
-        """The cost of an error at each true label, as `class_weight` asks."""
-        if self.class_weight is None:
-            return None
-        if self.surrogate not in ("hinge", "softmax_margin"):
-            raise ValueError(
-                "class_weight sets the costs of errors, which a chain can use only with "
-                f"surrogate='hinge' or 'softmax_margin', not {self.surrogate!r}"
-            )
-        by_token = np.repeat(weights, [len(y) for y in labels])
-        totals = np.bincount(np.concatenate(labels), by_token).astype(np.float64)
-        return weigh_classes(self.class_weight, self.classes_, totals)
+    def _is_batch(self, fixed: _FixedLabels) -> bool:
+        """Whether to decode all the sequences at once. With names, reading them is the work."""
+        check_is_fitted(self)
+        return self.vocabulary_ is None and fixed is None
 
     def _infer(self, X: Any, function: Callable[..., Any], if_empty: Any) -> list[Any]:
         """``function(model, params, xs)``, with `if_empty` for each sequence that has no token."""
-        model, xs = self.model_, _list_sequences(X)
-        if self.vocabulary_ is not None:
-            xs = feature_dicts.matrices(
-                xs, self.vocabulary_, grow=False, decode_keys=self._decodes_keys
-            )
-        is_empty = [_is_empty(x) for x in xs]
+        xs = _list_sequences(X)
+        are_empty = [is_empty(x) for x in xs]
         # One token stands in for an empty sequence, so that errors name the right example.
         filler = scipy.sparse.csr_array((1, self.params_["weights"].shape[1]))
-        xs = [filler if empty else x for x, empty in zip(xs, is_empty, strict=True)]
-        outputs = zip(function(model, self.params_, xs), is_empty, strict=True)
+        xs = [filler if empty else x for x, empty in zip(xs, are_empty, strict=True)]
+        outputs = zip(function(self.model_, self.params_, xs), are_empty, strict=True)
         return [if_empty if empty else output for output, empty in outputs]
 
 
-def _fill_empty(
-    xs: list[Any], labels: list[NDArray[np.int32]], weights: Weights
-) -> tuple[list[Any], list[NDArray[np.int32]], Weights]:
-    """Put one token of weight 0 in each empty sequence, so that errors name the right example."""
-    if len(xs) != len(labels):
-        raise ValueError(f"there are {len(xs)} inputs but {len(labels)} outputs")
-    is_empty = np.array([_is_empty(x) for x in xs])
-    for number in np.flatnonzero(is_empty):
-        if size := len(labels[number]):
-            raise ValueError(f"example {number}: the sequence is empty, but has {size} labels")
-    first = int(is_empty.argmin())
-    width = _count_features(xs[first], first)
-    filler = np.zeros((1, width), getattr(xs[first], "dtype", np.float32))
-    filler = scipy.sparse.csr_array(filler) if scipy.sparse.issparse(xs[first]) else filler
-    xs = [filler if empty else x for x, empty in zip(xs, is_empty, strict=True)]
-    labels = [
-        np.zeros(1, np.int32) if empty else y for y, empty in zip(labels, is_empty, strict=True)
-    ]
-    return xs, labels, validation.example_weights(np.where(is_empty, 0, weights), len(xs))
+def _apply(function: Callable[..., Any], X: Any, fixed: _FixedLabels) -> list[Any]:
+    """``function(x, fixed=...)`` of each sequence."""
+    xs, outputs = _list_sequences(X), []
+    if fixed is not None and len(fixed) != len(xs):
+        raise ValueError(f"there are {len(xs)} sequences, but fixed has {len(fixed)} entries")
+    for number, x in enumerate(xs):
+        with validation.naming_example(number):
+            outputs.append(function(x, fixed=None if fixed is None else fixed[number]))
+    return outputs
 
 
 def _extend_features(
@@ -233,10 +289,6 @@ def _extend_features(
     return earlier._replace(params=earlier.params | {"weights": weights}, result=None)
 
 
-def _is_empty(x: Any) -> bool:
-    return not x if type(x) in (list, tuple) else getattr(x, "shape", ())[:1] == (0,)
-
-
 def _list_sequences(xs: Any) -> list[Any]:
     flat = getattr(xs, "ndim", None) == 2 and getattr(xs, "dtype", None) != np.dtype(object)
     if flat or isinstance(xs, str | Mapping) or not isinstance(xs, Iterable):
@@ -245,36 +297,3 @@ def _list_sequences(xs: Any) -> list[Any]:
     if not (sequences := [feature_dicts.list_tokens(x) for x in xs]):
         raise ValueError("there are no examples: X is empty")
     return sequences
-
-
-def _count_features(x: Any, number: int) -> int:
-    with validation.naming_example(number):
-        x = x if scipy.sparse.issparse(x) else validation.real_array("the features", x)
-        if x.ndim != 2:
-            raise ValueError(f"the features have shape {x.shape}, but need (positions, features)")
-    return int(x.shape[1])
-
-
-def _list_labels(ys: Any) -> list[list[Hashable]]:
-    if not isinstance(ys, Iterable):
-        raise TypeError(f"y is {ys!r}, but must hold the labels of each sequence")
-    sequences = []
-    for number, y in enumerate(ys):
-        with validation.naming_example(number):
-            if not isinstance(y, Iterable):
-                raise TypeError(f"y has the one label {y!r}, but needs one for each position")
-            sequences.append(y.tolist() if hasattr(y, "tolist") else list(y))
-            for position, label in enumerate(sequences[-1]):
-                if not isinstance(label, Hashable) or label != label:
-                    raise ValueError(f"position {position} has {label!r}, which is not a label")
-    return sequences
-
-
-def _find_classes(ys: list[list[Any]]) -> NDArray[Any]:
-    labels = list(dict.fromkeys(label for y in ys for label in y))
-    if not labels:
-        raise ValueError("there are no labels: y is empty")
-    with contextlib.suppress(TypeError):
-        labels = sorted(labels)
-    plain = len(set(map(type, labels))) == 1 and type(labels[0]) in (bool, int, float, str)
-    return np.array(labels) if plain else np.fromiter(labels, object, len(labels))

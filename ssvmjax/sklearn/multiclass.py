@@ -14,14 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ssvmjax import models
 from ssvmjax.core import features, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.sklearn.base import (
-    AnySolver,
-    ClassWeight,
-    Estimator,
-    Seed,
-    require_same_classes,
-    weigh_classes,
-)
+from ssvmjax.named.labels import ClassWeight, weigh_classes
+from ssvmjax.sklearn.base import AnySolver, Estimator, Seed, require_same_classes
 from ssvmjax.utils import validation
 
 
@@ -90,7 +84,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         weights = validation.example_weights(sample_weight, len(labels))
         if self.class_weight is not None:
             totals = np.bincount(labels, weights).astype(np.float64)
-            weights = weights * weigh_classes(self.class_weight, self.classes_, totals)[labels]
+            by_class = weigh_classes(self.class_weight, self.classes_.tolist(), totals)
+            weights = weights * by_class[labels]
         rows, weights = _merge_duplicates(table, labels, weights)
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
         self._train(model, table[rows], labels[rows], weights, earlier)

@@ -19,7 +19,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ssvmjax
 from ssvmjax.io import read_svmlight
-from ssvmjax.sklearn import ChainSVM, MulticlassSVM, StructuredSVM, feature_dicts
+from ssvmjax.named.encoder import learn_encoder
+from ssvmjax.sklearn import ChainSVM, MulticlassSVM, StructuredSVM
 
 LEXICON = {"B-NP": ["the", "a"], "I-NP": ["cat", "dog", "runs"], "O": ["runs", "sleeps", "and"]}
 
@@ -125,8 +126,8 @@ def test_feature_dicts_mean_what_they_do_in_crfsuite():
         ["a:x", "h"],
         {},
     ]
-    vocabulary = {}
-    (x,) = feature_dicts.matrices([tokens], vocabulary, grow=True)
+    encoder, (x, _) = learn_encoder([tokens])
+    vocabulary = encoder.vocabulary
     found = [{name: row[i] for name, i in vocabulary.items() if row[i]} for row in x.toarray()]
     assert found == pycrfsuite.ItemSequence(tokens).items()
 

@@ -2,6 +2,7 @@
 //
 // Each checks every size and index that it relies on, so that no input can crash the process.
 
+#include "best_path.h"
 #include "sums.h"
 #include "tables.h"
 #include "xla/ffi/api/ffi.h"
@@ -195,6 +196,21 @@ ffi::Error guarded(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
   }
 }
 
+std::vector<float> read_floats(const char* bytes, size_t n_bytes) {
+  require(n_bytes > 0 && n_bytes % sizeof(float) == 0, "bad size");
+  std::vector<float> values(n_bytes / sizeof(float));
+  std::memcpy(values.data(), bytes, n_bytes);
+  return values;
+}
+
+bool handle_best_path(std::vector<float> unary, const std::vector<float>& transitions,
+                      std::span<int32_t> path) {
+  require(!path.empty() && unary.size() % path.size() == 0, "bad number of positions");
+  const size_t n_labels = unary.size() / path.size();
+  require(n_labels <= 1 << 24 && transitions.size() == n_labels * n_labels, "bad transitions");
+  return best_path({unary, n_labels}, {transitions, n_labels}, path);
+}
+
 }  // namespace
 }  // namespace ssvmjax
 
@@ -211,6 +227,18 @@ SSVMJAX_HANDLER(mix);
 SSVMJAX_HANDLER(primal);
 SSVMJAX_HANDLER(tangent);
 SSVMJAX_HANDLER(decode);
+
+// Called through ctypes, by best_path.py. Returns 1 for a path, 0 for none, and -1 for a failure.
+extern "C" int ssvmjax_best_path(const char* unary, size_t unary_bytes, const char* transitions,
+                                 size_t transition_bytes, int32_t* path, size_t length) {
+  using namespace ssvmjax;
+  try {
+    return handle_best_path(read_floats(unary, unary_bytes),
+                            read_floats(transitions, transition_bytes), {path, length});
+  } catch (const std::exception&) {
+    return -1;
+  }
+}
 
 // Whether this processor can run the build for AVX2.
 extern "C" int ssvmjax_has_avx2() {

@@ -1,0 +1,155 @@
+"""From sentences' matrices and their labels by name to what `fit` takes."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax import metrics, models
+from ssvmjax.core.model import Model
+from ssvmjax.models.chain import Chain
+from ssvmjax.named import labels as naming
+from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
+from ssvmjax.utils import tags, validation
+
+
+@dataclasses.dataclass(frozen=True)
+class ChainProblem:
+    """A chain and its numbered examples.
+
+    Attributes:
+        chain: the model that predicts.
+        labels: the name of each label.
+        scheme: the scheme of chunk tags that constrains the chain, if any.
+        xs: the features.
+        ys: the labels' numbers or, if some are given in part, tables of candidates.
+        weights: each example's weight.
+    """
+
+    chain: Chain
+    labels: list[Any]
+    scheme: tags.Scheme | None
+    xs: list[Any]
+    ys: list[NDArray[Any]]
+    weights: Weights
+
+    @property
+    def model(self) -> Model:
+        """The model to train."""
+        return models.partial_labels(self.chain) if self._is_partial else self.chain
+
+    @property
+    def score_name(self) -> str:
+        """What `score` measures."""
+        is_chunking = naming.are_chunk_tags(self.labels) and not self._is_partial
+        return "chunk F1" if is_chunking else "accuracy"
+
+    def score(self, ys_true: Sequence[Any], ys_predicted: Sequence[Any]) -> float:
+        """How good some predictions are. The truth is numbered, or else a list of names."""
+        predicted = [self._name(y) for y in ys_predicted]
+        true = [y if isinstance(y, list) else self._name(y) for y in ys_true]
+        if self.score_name == "chunk F1" and not any(map(naming.has_sets, true)):
+            return metrics.chunk_f1(true, predicted)
+        hits = [
+            guess in label if type(label) is set else guess == label
+            for pair in zip(true, predicted, strict=True)
+            for label, guess in zip(*pair, strict=True)
+            if label != set()
+        ]
+        return sum(hits) / max(len(hits), 1)
+
+    @property
+    def _is_partial(self) -> bool:
+        return self.ys[0].ndim == 2
+
+    def _name(self, y: NDArray[Any]) -> list[Any]:
+        if y.ndim == 1:
+            return [self.labels[number] for number in y.tolist()]
+        return [set() if row.all() else set(self._name(np.flatnonzero(row))) for row in y]
+
+
+def pose_chain(
+    xs: list[Any],
+    ys: list[list[Any]],
+    sample_weight: ArrayLike | None,
+    *,
+    scheme: SchemeChoice,
+    class_weight: ClassWeight,
+    surrogate: str,
+    **chain_options: bool,
+) -> ChainProblem:
+    """Number the labels, and size a chain for them. The options are those of `ChainSVM`."""
+    labels = naming.find_labels(ys)
+    weights = validation.example_weights(sample_weight, len(xs))
+    xs, numbered, weights = _fill_empty(xs, _number_labels(ys, labels), weights)
+    chosen = naming.choose_scheme(scheme, labels, ys)
+    chain = models.chain(
+        len(labels),
+        _count_features(xs[0], 0),
+        label_weights=_weigh_labels(class_weight, surrogate, labels, numbered, weights),
+        **chain_options,
+        **({} if chosen is None else models.bio_constraints(labels, scheme=chosen)),
+    )
+    return ChainProblem(chain, labels, chosen, xs, numbered, weights)
+
+
+def is_empty(x: Any) -> bool:
+    """Whether a sequence has no token."""
+    return not x if type(x) in (list, tuple) else getattr(x, "shape", ())[:1] == (0,)
+
+
+def _number_labels(ys: list[list[Any]], labels: list[Any]) -> list[NDArray[Any]]:
+    numbers = {label: number for number, label in enumerate(labels)}
+    if any(map(naming.has_sets, ys)):
+        return [naming.mark_candidates(y, numbers) for y in ys]
+    return [np.array([numbers[label] for label in y], np.int32) for y in ys]
+
+
+def _fill_empty(
+    xs: list[Any], ys: list[NDArray[Any]], weights: Weights
+) -> tuple[list[Any], list[NDArray[Any]], Weights]:
+    """Put a sequence of weight 0 for each empty one, so that errors name the right example."""
+    if len(xs) != len(ys):
+        raise ValueError(f"there are {len(xs)} inputs but {len(ys)} outputs")
+    are_empty = np.array([is_empty(x) for x in xs])
+    for number in np.flatnonzero(are_empty):
+        if size := len(ys[number]):
+            raise ValueError(f"example {number}: the sequence is empty, but has {size} labels")
+    first = int(are_empty.argmin())
+    _count_features(xs[first], first)
+    xs = [xs[first] if empty else x for x, empty in zip(xs, are_empty, strict=True)]
+    ys = [ys[first] if empty else y for y, empty in zip(ys, are_empty, strict=True)]
+    return xs, ys, validation.example_weights(np.where(are_empty, 0, weights), len(xs))
+
+
+def _count_features(x: Any, number: int) -> int:
+    with validation.naming_example(number):
+        x = x if scipy.sparse.issparse(x) else validation.real_array("the features", x)
+        if x.ndim != 2:
+            raise ValueError(f"the features have shape {x.shape}, but need (positions, features)")
+    return int(x.shape[1])
+
+
+def _weigh_labels(
+    class_weight: ClassWeight,
+    surrogate: str,
+    labels: list[Any],
+    ys: list[NDArray[Any]],
+    weights: Weights,
+) -> Weights | None:
+    """The cost of an error at each true label."""
+    if class_weight is None:
+        return None
+    if surrogate not in ("hinge", "softmax_margin"):
+        raise ValueError(
+            "class_weight sets the costs of errors, which a chain can use only with "
+            f"surrogate='hinge' or 'softmax_margin', not {surrogate!r}"
+        )
+    by_token, y = np.repeat(weights, [len(y) for y in ys]), np.concatenate(ys)
+    if y.ndim == 2:  # only the labels that are certain count
+        by_token, y = by_token * (y.sum(axis=1) == 1), y.argmax(axis=1)
+    totals = np.bincount(y, by_token, len(labels)).astype(np.float64)
+    return naming.weigh_classes(class_weight, labels, totals)

@@ -1,0 +1,152 @@
+"""sklearn-crfsuite's features, a dict or a list of names for each token, as names and values."""
+
+import functools
+import math
+import numbers
+from collections.abc import Iterable, Iterator, Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_Text = str | bytes
+
+
+class Entries(NamedTuple):
+    """The features of a sentence, token after token.
+
+    Attributes:
+        names: the name of each entry.
+        starts: where each token's entries start, and then where the last one's end.
+        values: by its place, the value of each entry that is not 1. None is 0.
+    """
+
+    names: list[str]
+    starts: list[int]
+    values: dict[int, float]
+
+
+def list_tokens(x: Any) -> Any:
+    """A lazy sequence, or CRFsuite's own, as a list of tokens; anything else as it is."""
+    if type(x) is list:
+        return x
+    if type(x).__name__ == "ItemSequence":  # by name, as python-crfsuite is no dependency
+        return x.items()
+    is_plain = isinstance(x, list | tuple | str | bytes | Mapping | Set) or hasattr(x, "shape")
+    return list(x) if isinstance(x, Iterable) and not is_plain else x
+
+
+def is_listed(x: Any) -> bool:
+    """Whether `x` is a list of tokens, and no matrix of numbers."""
+    return isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
+
+
+def are_named(xs: list[Any]) -> bool:
+    """Whether the sequences hold named features, and not rows of numbers."""
+    if isinstance(xs[0], Mapping):
+        return True  # one sequence in place of a list of them, which `read_dicts` names
+    tokens = (token for x in xs if is_listed(x) for token in x)
+    for token in tokens:
+        if isinstance(token, Mapping | Set | Iterator | _Text):
+            return True
+        if isinstance(token, list | tuple) and token:
+            return any(isinstance(value, _Text) for value in token)
+    return False
+
+
+def read_dicts(sentence: Any, *, decode_keys: bool = True) -> Entries:
+    """The features of each token, named as CRFsuite names them. Entry i of a vector is ``key:i``.
+
+    Without `decode_keys`, the key ``b"k"`` has the name ``b'k'``, as in estimators from 0.2.0.
+    """
+    if not is_listed(sentence):
+        raise TypeError(
+            f"the sequence is a {type(sentence).__name__}, but must be a list with the named "
+            "features of each token"
+        )
+    entries = Entries([], [0], {})
+    for token in sentence:
+        if type(token) is dict or isinstance(token, Mapping):
+            _add_dict(entries, token, "", decode_keys)
+        else:
+            _add_names(entries, token, "")
+        entries.starts.append(len(entries.names))
+    return entries
+
+
+def _add_dict(entries: Entries, token: Mapping[Any, Any], prefix: str, decode_keys: bool) -> None:
+    """Serving spends most of its time here, so the common types are tested for first."""
+    names = entries.names
+    for key, value in token.items():
+        if type(key) is not str:
+            key = f"{_decode(key) if decode_keys else key}"
+        if type(value) is str:
+            names.append(f"{prefix}{key}:{value}")
+        elif value is False:
+            continue
+        elif value is True:
+            names.append(prefix + key)
+        elif type(value) in (float, int) or isinstance(value, numbers.Real | np.bool_):
+            _add_number(entries, prefix + key, float(value))
+        elif isinstance(value, _Text):
+            names.append(f"{prefix}{key}:{_decode(value)}")
+        elif isinstance(value, Mapping):
+            _add_dict(entries, value, f"{prefix}{key}:", decode_keys)
+        elif _is_vector(value):
+            _add_vector(entries, prefix + key, np.asarray(value, float).tolist())
+        else:
+            _add_names(entries, value, f"{prefix}{key}:")
+
+
+def _add_number(entries: Entries, name: str, value: float) -> None:
+    if not math.isfinite(value):
+        raise ValueError(f"feature '{name}' of position {len(entries.starts) - 1} is {value}")
+    if value not in (0, 1):
+        entries.values[len(entries.names)] = value
+    if value:
+        entries.names.append(name)
+
+
+def _is_vector(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        is_names = not value or isinstance(value[0], _Text)
+        return not is_names and all(isinstance(v, float | int | numbers.Real) for v in value)
+    return hasattr(value, "__array__") and np.ndim(value) == 1 and _is_real(np.asarray(value))
+
+
+def _is_real(array: np.ndarray) -> bool:
+    return np.can_cast(array.dtype, float)
+
+
+def _add_vector(entries: Entries, name: str, vector: list[float]) -> None:
+    names = _name_entries(name, len(vector))
+    if all(vector) and math.isfinite(sum(vector)):  # as in most embeddings
+        entries.values.update(enumerate(vector, len(entries.names)))
+        entries.names.extend(names)
+        return
+    for entry, value in zip(names, vector, strict=True):
+        _add_number(entries, entry, value)
+
+
+@functools.lru_cache(maxsize=64)
+def _name_entries(name: str, size: int) -> tuple[str, ...]:
+    return tuple(f"{name}:{i}" for i in range(size))
+
+
+def _add_names(entries: Entries, token: Any, prefix: str) -> None:
+    if type(token) is list and set(map(type, token)) == {str}:
+        entries.names.extend([prefix + name for name in token] if prefix else token)
+        return
+    token = list(token) if isinstance(token, Iterator) else token
+    if not isinstance(token, list | tuple | Set) or not all(isinstance(n, _Text) for n in token):
+        where = f"feature {prefix[:-1]!r} of position" if prefix else "position"
+        wanted = "a dict or a list of strings"
+        wanted = f"a number, a vector, a string, {wanted}" if prefix else wanted
+        raise TypeError(f"{where} {len(entries.starts) - 1} is {token!r}, but must be {wanted}")
+    names = [prefix + _decode(name) for name in token]
+    # A set's order changes from one process to the next, and with it the rounding.
+    entries.names.extend(sorted(names) if isinstance(token, Set) else names)
+
+
+def _decode(name: Any) -> Any:
+    """Bytes as the string that they encode in UTF-8. Other bytes stay distinct from any text."""
+    return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name

@@ -1,0 +1,113 @@
+"""`Tagger`: a chain over named features, to train, to keep in a file and to serve."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from ssvmjax.named.chain import NamedChain
+from ssvmjax.named.labels import ClassWeight, SchemeChoice
+from ssvmjax.named.model_file import NamedModel
+from ssvmjax.utils import archive
+
+
+class Tagger(NamedChain):
+    """Labels for the tokens of a sentence, from a linear chain over named features.
+
+    Get one from `Tagger.train` or `Tagger.load`. It compiles nothing to tag, needs no
+    scikit-learn, and is safe to call from many threads.
+
+    ``score(y) = sum_t weights[y_t] . x_t + sum_t transitions[y_(t-1), y_t]``, as in
+    `ssvmjax.models.chain` (Altun, Tsochantaridis and Hofmann 2003).
+
+    >>> import ssvmjax
+    >>> tagger = ssvmjax.Tagger.train([[{"word": "the"}, {"word": "cat"}]], ["DN"], lam=0.1)
+    >>> tagger.tag([{"word": "the"}, {"word": "dog"}])
+    ['D', 'N']
+    """
+
+    def __init__(self, _named: NamedModel) -> None:
+        assert _named.description is not None and _named.labels is not None
+        # A feature's weights then lie side by side.
+        _named.params["weights"] = np.asfortranarray(_named.params["weights"])
+        forbidden = _named.description["fields"]["constraints"]
+        super().__init__(_named.params, _named.labels, _named.encoder, forbidden)
+        self._named = _named
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a file from `save`, from ``ChainSVM.save`` or from ``ssvmjax train tag``.
+
+        Nothing in it is imported or run.
+
+        Raises:
+            ValueError: the file is damaged, needs a newer ssvmjax, or holds no tagger.
+        """
+        named = NamedModel.load(path)
+        if named.structure != "Chain" or named.labels is None:
+            raise ValueError(f"{path} holds no tagger: its model is not a chain with named labels")
+        with archive.reporting_damage(path):
+            return cls(named)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the weights, labels, vocabulary and templates to one file, with no pickle.
+
+        Features whose weights are all zero are left out. An earlier file is replaced only once the
+        new one is whole.
+        """
+        self._named.save(path)
+
+    @classmethod
+    def train(
+        cls,
+        sentences: Iterable[Any],
+        labels: Iterable[Iterable[Any]],
+        *,
+        templates: str | None = None,
+        lam: float | Literal["auto"] = "auto",
+        validation: tuple[Any, Any] | None = None,
+        min_freq: int = 1,
+        scheme: SchemeChoice = "auto",
+        class_weight: ClassWeight = None,
+        bias: bool = True,
+        tol: float | None = 0.01,
+        **options: Any,
+    ) -> Self:
+        """Minimise ``lam/2 |w|^2 + mean_i hinge_i(w)`` over the sentences.
+
+        Args:
+            sentences: each as `tag` takes it. They are read once, so a generator will do.
+            labels: those of each sentence. Where a label is not known, put a `set` of the
+                possible ones, which is empty if any is.
+            templates: the text of a CRF++ template file, or ``"auto"`` for the built-in
+                templates; None if the tokens are feature dicts.
+            lam: the regularisation strength. ``"auto"`` chooses it with `ssvmjax.tune`, by chunk
+                F1 if the labels are chunk tags, and else by accuracy.
+            validation: ``(sentences, labels)`` to choose `lam` on; by default some of those above.
+            min_freq: keep the features that occur at least this often.
+            scheme: allow only the tags that are well formed in this scheme, such as ``"IOB2"``.
+                ``"auto"`` takes one that the training tags obey, if there is one.
+            class_weight: the cost of an error at each true label, as a dict or ``"balanced"``.
+            bias: learn a score for each label, and for the first and the last label.
+            tol: the relative duality gap at which to stop.
+            **options: any others of `ssvmjax.fit`, such as `l1` or ``surrogate="crf"``.
+        """
+        from ssvmjax.named.training import train_chain  # late, as serving needs no solver
+
+        if validation is not None and lam != "auto":
+            raise ValueError("validation is for choosing lam, so it needs lam='auto'")
+        named = train_chain(
+            sentences,
+            labels,
+            validation=validation,
+            templates=templates,
+            min_freq=min_freq,
+            scheme=scheme,
+            class_weight=class_weight,
+            bias=bias,
+            lam=lam,
+            tol=tol,
+            **options,
+        )
+        return cls(named)

@@ -1,5 +1,9 @@
-"""Indicator features for pairs of English mentions, from the words alone. Shapes: M mentions."""
+"""Indicator features for pairs of English mentions, from the words alone. Shapes: M mentions.
 
+The command line's model files hold a weight for each column, so the columns must never change.
+"""
+
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -44,7 +48,13 @@ _FEMALE = _words(
 _PLURAL = _words("men women children people gentlemen folk family")
 _OPEN_QUOTES, _CLOSE_QUOTES = _words("\u201c \u2018 ``"), _words("\u201d \u2019 ''")
 
-_Feature = tuple[np.ndarray, int]  # its value for each pair, and how many values it can take
+_FORM_NAMES = (
+    *(words.split()[0] for words in _PRONOUNS),
+    *("name", "definite", "indefinite", "owned", "bare"),
+)
+_KIND_NAMES, _TRUTHS = ("pronoun", "name", "phrase"), ("no", "yes")
+
+_Feature = tuple[np.ndarray, list[str]]  # its value for each pair, and what each value means
 
 
 class _Mention(NamedTuple):
@@ -88,7 +98,7 @@ def mention_pair_features(document: Document) -> scipy.sparse.csr_array:
     i, j = np.triu_indices(size, 1)
     columns, width = [], 0
     for template in _apply_templates(mentions, names, i, j):
-        values, sizes = zip(*template, strict=True)
+        values, sizes = zip(*((value, len(meanings)) for value, meanings in template), strict=True)
         columns.append((width + np.ravel_multi_index(values, sizes)).astype(np.int32))
         width += math.prod(sizes)
     counts = np.zeros(size * size + 1, np.int32)
@@ -98,51 +108,69 @@ def mention_pair_features(document: Document) -> scipy.sparse.csr_array:
     return scipy.sparse.csr_array(entries, shape=(size * size, width))
 
 
+def name_pair_features() -> list[str]:
+    """What each column of `mention_pair_features` means."""
+    mentions, names = _describe_mentions(Document(sentences=[["it"]], mentions=[(0, 0, 1)]))
+    templates = _apply_templates(mentions, names, *np.triu_indices(1, 1))
+    crossed = (itertools.product(*(meanings for _, meanings in t)) for t in templates)
+    return [" ".join(meanings) for meanings in itertools.chain.from_iterable(crossed)]
+
+
 def _apply_templates(
     m: _Mention, names: np.ndarray, i: np.ndarray, j: np.ndarray
 ) -> list[list[_Feature]]:
     """Lists of features. The features of a list are crossed into one."""
 
-    def both(values: np.ndarray, count: int) -> _Feature:
-        return values[i] * count + values[j], count**2
+    def one(name: str, values: np.ndarray, meanings: Sequence[str] = _TRUTHS) -> _Feature:
+        return values, [f"{name}={meaning}" for meaning in meanings]
 
-    def binned(values: np.ndarray, *edges: int) -> _Feature:
-        return np.digitize(values, edges), len(edges) + 1
+    def both(name: str, values: np.ndarray, meanings: Sequence[str]) -> _Feature:
+        pairs = [f"{first},{second}" for first in meanings for second in meanings]
+        return one(name, values[i] * len(meanings) + values[j], pairs)
 
-    def agreement(values: np.ndarray, unknown: int) -> _Feature:
+    def binned(name: str, values: np.ndarray, *edges: int) -> _Feature:
+        spans = [f"{start}..{end - 1}" for start, end in itertools.pairwise((0, *edges))]
+        return one(name, np.digitize(values, edges), [*spans, f"{edges[-1]}.."])
+
+    def agreement(name: str, values: np.ndarray, unknown: int) -> _Feature:
         known = values != unknown
-        return (known[i] & known[j]) * (1 + (values[i] == values[j])), 3
+        agrees = (known[i] & known[j]) * (1 + (values[i] == values[j]))
+        return one(name, agrees, ("unknown", "differs", "agrees"))
 
     kind = np.digitize(m.form, (_NAME, _DEFINITE))  # a pronoun, a name or a noun phrase
     speech = np.select([m.form == _I, m.form == _YOU, m.form == _WE], [1, 2, 3])
-    kinds, later, earlier = both(kind, 3), (m.form[j], 12), (kind[i], 3)
-    nested = ((m.sentence[i] == m.sentence[j]) & (m.start[j] < m.stop[i]), 2)
-    text, head = (m.text[i] == m.text[j], 2), (m.head[i] == m.head[j], 2)
-    gender, number = agreement(m.gender, 0), agreement(m.plural, -1)
-    entity = agreement(m.entity, -1)
-    sentences = binned(m.sentence[j] - m.sentence[i], 1, 2, 3, 6)
-    quotes_between = binned(m.passage[j] - m.passage[i], 1, 2, 3, 4, 5)
-    same_form = (m.form[i] == m.form[j], 2)
+    kinds = both("kinds", kind, _KIND_NAMES)
+    later, earlier = one("later", m.form[j], _FORM_NAMES), one("earlier", kind[i], _KIND_NAMES)
+    nested = one("nested", (m.sentence[i] == m.sentence[j]) & (m.start[j] < m.stop[i]))
+    text, head = one("same_text", m.text[i] == m.text[j]), one("same_head", m.head[i] == m.head[j])
+    gender, number = agreement("gender", m.gender, 0), agreement("number", m.plural, -1)
+    entity = agreement("entity", m.entity, -1)
+    sentences = binned("sentences_apart", m.sentence[j] - m.sentence[i], 1, 2, 3, 6)
+    quotes_between = binned("quotes_between", m.passage[j] - m.passage[i], 1, 2, 3, 4, 5)
+    same_form = one("same_form", m.form[i] == m.form[j])
+    speakers = both("speakers", speech, ("other", "i", "you", "we"))
+    case = one("case", m.case[j], ("plain", "possessive", "reflexive"))
+    later_kind, gendered = one("later", kind[j], _KIND_NAMES), one("gendered", m.gender[j] > 0)
 
     # How many mentions between the two could also be what the later one refers to.
     fits = np.add.outer(m.gender, m.gender) != 3  # not one male and one female
     for values in (m.plural, m.entity, speech):
         fits &= np.equal.outer(values, values)
     seen = np.cumsum(np.triu(fits, 1), axis=0)
-    rank = binned(np.where(fits[i, j], 1 + seen[-1, j] - seen[i, j], 0), 1, 2, 3, 4, 7)
+    rank = binned("rank", np.where(fits[i, j], 1 + seen[-1, j] - seen[i, j], 0), 1, 2, 3, 4, 7)
     return [
-        [both(m.form, 12)],
-        [later, earlier, binned(j - i, 2, 3, 5, 9, 21)],
+        [both("forms", m.form, _FORM_NAMES)],
+        [later, earlier, binned("mentions_apart", j - i, 2, 3, 5, 9, 21)],
         [later, earlier, sentences],
         [later, earlier, rank],
         [later, earlier, text, head],
-        [kinds, entity, (m.person[j], 2), head],
-        [kinds, gender, ((names @ names.T)[i, j] > 0, 2)],
+        [kinds, entity, one("person", m.person[j]), head],
+        [kinds, gender, one("shared_name", (names @ names.T)[i, j] > 0)],
         [kinds, number, same_form],
         [later, earlier, nested],
-        [both(speech, 4), both(m.passage % 2, 2), quotes_between],
-        [(m.case[j], 3), earlier, rank, (sentences[0] == 0, 2)],
-        [(kind[j], 3), gender, (m.gender[j] > 0, 2), rank, same_form],
+        [speakers, both("quoted", m.passage % 2, _TRUTHS), quotes_between],
+        [case, earlier, rank, one("same_sentence", sentences[0] == 0)],
+        [later_kind, gender, gendered, rank, same_form],
     ]
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 
 from ssvmjax.io import text
 
@@ -53,41 +53,94 @@ def read_conll(
     [[('#', '#', 'B-NP'), ('200', 'CD', 'I-NP')]]
     """
     with text.open_lines(path, encoding, strip=separator is None) as lines:
-        texts = dict(lines)
-        rows = {number: _split_columns(line, separator) for number, line in texts.items()}
-        plain = [n for n, row in rows.items() if row and (comments is False or row[0][:1] != "#")]
-        if not plain:
-            raise ValueError("it holds no tokens")
-        if separator is not None:
-            rows = _drop_margins(rows, plain)
-        first, width = plain[0], len(rows[plain[0]])
-        if width == 1 and len(plain) > 1:
-            _check_separator([rows[number][0] for number in plain])
-        seen = [
-            set(column)
-            for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
-        ]
-        sentences: list[list[_Token]] = [[]]
-        for number, row in rows.items():
-            if not row:
-                sentences.append([])
-                continue
-            if row[0][:1] == "#" and comments is not False:
-                is_comment = _is_comment(row, texts[number], seen, not sentences[-1])
-                if is_comment is None and comments is None:
-                    raise ValueError(
-                        f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. "
-                        "Pass comments=True if it is a comment, or False if the file has none"
-                    )
-                if is_comment is not False:
-                    continue
-            if len(row) != width:
-                advice = "" if separator else ". If words hold spaces, pass separator='\\t'"
+        sentences = parse_sentences(lines, separator, comments)
+    return [list(sentence.values()) for sentence in sentences]
+
+
+def parse_sentences(
+    lines: text.Lines, separator: str | None, comments: bool | None
+) -> list[dict[int, _Token]]:
+    """The sentences of `read_conll`, each with its tokens by the numbers of their lines."""
+    texts = dict(lines)
+    rows, plain = _split_rows(texts, separator, comments)
+    if not plain:
+        raise ValueError("it holds no tokens")
+    first, width = plain[0], len(rows[plain[0]])
+    seen = [
+        set(column) for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
+    ]
+    sentences: list[dict[int, _Token]] = [{}]
+    for number, row in rows.items():
+        if not row:
+            sentences.append({})
+            continue
+        if row[0][:1] == "#" and comments is not False:
+            is_comment = _is_comment(row, texts[number], seen, not sentences[-1])
+            if is_comment is None and comments is None:
                 raise ValueError(
-                    f"line {number} has {len(row)} columns, but line {first} has {width}{advice}"
+                    f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. "
+                    "Pass comments=True if it is a comment, or False if the file has none"
                 )
-            sentences[-1].append(row)
+            if is_comment is not False:
+                continue
+        _require_width(number, row, first, width, separator)
+        sentences[-1][number] = row
     return [sentence for sentence in sentences if sentence]
+
+
+def stream_sentences(
+    lines: text.Lines, widths: Collection[int], separator: str | None, comments: bool | None
+) -> Iterator[tuple[dict[int, str], dict[int, _Token]]]:
+    """Each sentence as soon as it ends: all the lines since the last one, and its tokens.
+
+    Later lines cannot be waited for, so a line that starts with ``#`` is a token if it has as many
+    columns as the file's tokens, or before the first of those one of `widths`. ``# key = value``
+    is still a comment, and with `comments` so is each such line whose tag is not ``#``.
+    """
+    first = width = 0
+    for block in text.split_blocks(lines, lambda line: not _split_columns(line, separator)):
+        texts = dict(block)
+        rows, plain = _split_rows(texts, separator, comments)
+        if plain and not width:
+            first, width = plain[0], len(rows[plain[0]])
+            widths = [width]
+        for number in plain:
+            _require_width(number, rows[number], first, width, separator)
+        tokens = {}
+        for number, row in rows.items():
+            may_be_token = len(row) in widths and not _reads_as_comment(row, texts[number], comments)
+            if row and (may_be_token or _is_plain(row, comments)):
+                tokens[number] = row
+        yield texts, tokens
+
+
+def _split_rows(
+    texts: dict[int, str], separator: str | None, comments: bool | None
+) -> tuple[dict[int, _Token], list[int]]:
+    """The columns of each line, and the numbers of the lines that are surely tokens."""
+    rows = {number: _split_columns(line, separator) for number, line in texts.items()}
+    plain = [number for number, row in rows.items() if row and _is_plain(row, comments)]
+    if plain and separator is not None:
+        rows = _drop_margins(rows, plain)
+    if len(plain) > 1 and len(rows[plain[0]]) == 1:
+        _check_separator([rows[number][0] for number in plain])
+    return rows, plain
+
+
+def _is_plain(row: _Token, comments: bool | None) -> bool:
+    return comments is False or row[0][:1] != "#"
+
+
+def _reads_as_comment(row: _Token, line: str, comments: bool | None) -> bool:
+    return bool(_KEY_AND_VALUE.match(line) or (comments and row[1:2] != ("#",)))
+
+
+def _require_width(number: int, row: _Token, first: int, width: int, separator: str | None) -> None:
+    if len(row) != width:
+        advice = "" if separator else ". If words hold spaces, pass separator='\\t'"
+        raise ValueError(
+            f"line {number} has {len(row)} columns, but line {first} has {width}{advice}"
+        )
 
 
 def _split_columns(line: str, separator: str | None) -> _Token:

@@ -1,10 +1,11 @@
 """The CoNLL-2012 format for coreference, which the reference scorer reads."""
 
+import dataclasses
 import gzip
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def read_conll2012(
     for file in _list_files(path):
         try:
             with text.open_lines(file, encoding) as lines:
-                documents += _parse_documents(lines)
+                documents += [document for document, _ in _parse_documents(lines)]
         except ValueError as error:
             if on_error is not None:
                 on_error(error)
@@ -111,8 +112,31 @@ def _list_files(path: text.File) -> list[text.File]:
     return [*paths]
 
 
-def _parse_documents(lines: text.Lines) -> list[Document]:
-    documents, name, number = [], None, 0
+def rewrite_clusters(
+    lines: text.Lines, resolve: Callable[[Document], Sequence[Hashable]]
+) -> Iterator[str]:
+    """The text of each document as soon as it ends, with the clusters that `resolve` gives it."""
+    texts: dict[int, str] = {}
+
+    def keep_texts() -> text.Lines:
+        for number, line in lines:
+            texts[number] = line
+            yield number, line
+
+    for document, sentences in _parse_documents(keep_texts()):
+        marks = _format_brackets(dataclasses.replace(document, clusters=resolve(document)))
+        for sentence, rows in enumerate(sentences):
+            for place, (number, columns) in enumerate(rows):
+                if brackets := "|".join(marks[sentence, place]):
+                    texts[number] = texts[number].removesuffix(columns[-1]) + brackets
+        yield "".join(f"{line}\n" for line in texts.values())
+        texts.clear()
+    yield "".join(f"{line}\n" for line in texts.values())
+
+
+def _parse_documents(lines: text.Lines) -> Iterator[tuple[Document, list[_Sentence]]]:
+    """Each document, with the lines of its words."""
+    name, number, is_empty = None, 0, True
     sentences: list[_Sentence] = [[]]
     for number, line in lines:
         if boundary := _BOUNDARY.fullmatch(line):
@@ -120,7 +144,8 @@ def _parse_documents(lines: text.Lines) -> list[Document]:
             if begins != (name is None):
                 raise ValueError(f"line {number}: '#begin document' and '#end document' must pair")
             if name is not None:
-                documents.append(_parse_document(name, _drop_comments(sentences)))
+                sentences, is_empty = _drop_comments(sentences), False
+                yield _parse_document(name, sentences), sentences
             name, sentences = boundary[2] if begins else None, [[]]
         elif not line.strip():
             sentences.append([])
@@ -128,9 +153,8 @@ def _parse_documents(lines: text.Lines) -> list[Document]:
             sentences[-1].append((number, _split_columns(line)))
         elif not line.startswith("#"):
             raise ValueError(f"line {number} is not after a '#begin document'")
-    if name is not None or not documents:
+    if name is not None or is_empty:
         raise ValueError(f"the file ends at line {number} with no '#end document'")
-    return documents
 
 
 def _split_columns(line: str) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import dataclasses
 import math
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -133,24 +134,21 @@ def read_svmlight(
     numbers: list[int] = []
     with text.open_lines(path, encoding) as lines:
         for number, line in lines:
-            body, _, comment = line.partition("#")
-            if not body:
+            if (row := parse_row(number, line, base)) is None:
                 continue
-            reserved = _parse_reserved(number, body)
-            label, entries = _parse_line(number, _RESERVED.sub("", body).rstrip(), base)
-            if numbers and ("qid" in reserved) != bool(qids):
+            if numbers and (row.qid is not None) != bool(qids):
                 has, lacks = (numbers[0], number) if qids else (number, numbers[0])
                 raise ValueError(f"line {has} has a qid, but line {lacks} has none")
-            if "qid" in reserved:
-                qids.append(int(reserved["qid"]))
-            if "cost" in reserved:
-                costs[number] = float(reserved["cost"])
-            if "sid" in reserved:
-                sids[number] = int(reserved["sid"])
-            labels.append(label)
-            pairs.extend(entries)
+            if row.qid is not None:
+                qids.append(row.qid)
+            if row.cost is not None:
+                costs[number] = row.cost
+            if row.sid is not None:
+                sids[number] = row.sid
+            labels.append(row.label)
+            pairs.extend(row.entries)
             starts.append(len(pairs) // 2)
-            comments.append(comment.strip())
+            comments.append(row.comment)
             numbers.append(number)
         if not numbers:
             raise ValueError("it holds no examples")
@@ -167,6 +165,29 @@ def read_svmlight(
         _name=text.file_name(path),
         _lines=numbers,
     )
+
+
+class Row(NamedTuple):
+    """One line's example. `entries` has its indices and values in turn."""
+
+    label: float
+    entries: list[float]
+    qid: int | None
+    cost: float | None
+    sid: int | None
+    comment: str
+
+
+def parse_row(number: int, line: str, base: int) -> Row | None:
+    """The example on a stripped line whose indices count from `base`; None if it has none."""
+    body, _, comment = line.partition("#")
+    if not body:
+        return None
+    reserved = _parse_reserved(number, body)
+    label, entries = _parse_line(number, _RESERVED.sub("", body).rstrip(), base)
+    qid, sid = (int(reserved[key]) if key in reserved else None for key in ("qid", "sid"))
+    cost = float(reserved["cost"]) if "cost" in reserved else None
+    return Row(label, entries, qid, cost, sid, comment.strip())
 
 
 def _parse_reserved(number: int, body: str) -> dict[str, str]:

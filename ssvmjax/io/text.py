@@ -6,7 +6,7 @@ import io
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -17,6 +17,7 @@ Lines: TypeAlias = Iterator[tuple[int, str]]
 MAX_LINE = 1 << 28
 
 _GZIP = b"\x1f\x8b"
+_LINE_END = re.compile(rb"\r*\n|\r")
 _FIELD = re.compile(r"\S+", re.ASCII)
 
 
@@ -35,6 +36,18 @@ def open_lines(file: File, encoding: str, *, strip: bool = True) -> Iterator[Lin
             raise
         except ValueError as error:
             raise ValueError(f"{file_name(file)}: {error}") from error
+
+
+def split_blocks(lines: Lines, is_end: Callable[[str], bool]) -> Iterator[list[tuple[int, str]]]:
+    """Runs of lines, each as soon as the line that ends it has come."""
+    block = []
+    for number, line in lines:
+        block.append((number, line))
+        if is_end(line):
+            yield block
+            block = []
+    if block:
+        yield block
 
 
 def split_fields(line: str) -> list[str]:
@@ -58,13 +71,17 @@ def _open_text(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str
         stream = stack.enter_context(Path(file).expanduser().open("rb"))
     elif not hasattr(file, "read"):
         raise TypeError(f"path must be a path or an open file, not {type(file).__name__}")
+    elif isinstance(file, io.BufferedReader):  # such as a pipe, which is read as it fills
+        stream = file
     elif isinstance(content := file.read(), str):
         return io.StringIO(content, newline="")
     else:
         stream = io.BufferedReader(io.BytesIO(content))
     if stream.peek(len(_GZIP)).startswith(_GZIP):
         stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-    return stack.enter_context(io.TextIOWrapper(stream, encoding, newline=""))
+    decoded = io.TextIOWrapper(stream, encoding, newline="")
+    stack.callback(decoded.detach)  # so that it does not close a file of the caller's
+    return decoded
 
 
 def _number_lines(stream: IO[str], strip: bool) -> Lines:
@@ -79,6 +96,11 @@ def _number_lines(stream: IO[str], strip: bool) -> Lines:
                 yield number, line.strip(outer)
                 number += 1
             previous = line
+    except UnicodeDecodeError as error:
+        # Text is decoded some lines ahead of the one that is asked for.
+        ahead = len(_LINE_END.findall(error.object[: error.start]))
+        error.reason += f" on line {number + ahead}"
+        raise
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
             f"the gzip archive is truncated or damaged, which shows at line {number} ({error})"

@@ -31,6 +31,7 @@ class NamedModel:
         settings: the options that it was trained with.
         certificate: how training ended.
         origin: what the estimator or the command that wrote it needs beside.
+        then: a model that works on this one's answers, as a parser's classifier of relations does.
     """
 
     description: Mapping[str, Any] | None
@@ -40,11 +41,16 @@ class NamedModel:
     settings: Mapping[str, Any]
     certificate: Mapping[str, Any]
     origin: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    then: "NamedModel | None" = None
 
     @property
     def structure(self) -> str | None:
         """The name of the model's class, such as ``"Chain"``."""
         return None if self.description is None else self.description["class"]
+
+    def with_settings(self, **settings: Any) -> Self:
+        """The same, with more settings on record."""
+        return dataclasses.replace(self, settings={**self.settings, **settings})
 
     def build_model(self, path: archive.PathLike) -> Any:
         """The model itself; None for a user's own. Errors name `path`."""
@@ -57,36 +63,50 @@ class NamedModel:
 
     def save(self, path: archive.PathLike) -> None:
         """Write the file. An earlier one is replaced only once the new one is whole."""
-        named = self._drop_unused_features()
-        header, arrays = saving.to_stored(None, named.params)
-        _require_finite(arrays)
-        header["model"] = named.description
-        header["labels"] = named.labels and [to_json(label) for label in named.labels]
-        header["features"] = named.encoder and _describe_encoder(named.encoder)
-        for record in _RECORDS:
-            header[record] = {key: to_json(v) for key, v in getattr(named, record).items()}
-        header["shapes"] = {name: array.shape for name, array in arrays.items()}
-        archive.write(path, _KIND, header, _leave_out_zeros(arrays), _FORMAT)
+        archive.write(path, _KIND, *self._to_stored(""), _FORMAT)
 
     @classmethod
     def load(cls, path: archive.PathLike) -> Self:
         """Read the file. Nothing in it is imported or run."""
         header, packed = archive.read(path, _KIND)
         with archive.reporting_damage(path):
-            arrays = {n: _put_back_zeros(packed, n, s) for n, s in dict(header["shapes"]).items()}
-            _require_finite(arrays)
-            records = {
-                record: {key: from_json(v) for key, v in dict(header[record]).items()}
-                for record in _RECORDS
-            }
-            named = cls(
-                description=header["model"],
-                params=saving.from_stored(path, header | {"model": None}, arrays)[1],
-                labels=header["labels"] and [from_json(label) for label in header["labels"]],
-                encoder=header["features"] and _build_encoder(header["features"]),
-                **records,
-            )
-            named._require_a_name_for_each_weight()
+            return cls._from_stored(path, header, packed, "")
+
+    def _to_stored(self, prefix: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        """The header, and the arrays with `prefix` before their names."""
+        named = self._drop_unused_features()
+        header, arrays = saving.to_stored(None, named.params)
+        _require_finite(arrays)
+        header["model"] = named.description
+        header["shapes"] = {name: array.shape for name, array in arrays.items()}
+        header["labels"] = named.labels and [to_json(label) for label in named.labels]
+        header["features"] = named.encoder and _describe_encoder(named.encoder)
+        for record in _RECORDS:
+            header[record] = {key: to_json(v) for key, v in getattr(named, record).items()}
+        packed = _leave_out_zeros({prefix + name: array for name, array in arrays.items()})
+        header["then"], more = self.then._to_stored(prefix + "then.") if self.then else (None, {})
+        return header, packed | more
+
+    @classmethod
+    def _from_stored(
+        cls, path: archive.PathLike, header: Any, packed: Mapping[str, NDArray[Any]], prefix: str
+    ) -> Self:
+        shapes = dict(header["shapes"])
+        arrays = {name: _put_back_zeros(packed, prefix + name, shapes[name]) for name in shapes}
+        _require_finite(arrays)
+        records = {
+            record: {key: from_json(value) for key, value in dict(header[record]).items()}
+            for record in _RECORDS
+        }
+        named = cls(
+            description=header["model"],
+            params=saving.from_stored(path, header | {"model": None}, arrays)[1],
+            labels=header["labels"] and [from_json(label) for label in header["labels"]],
+            encoder=header["features"] and _build_encoder(header["features"]),
+            then=header["then"] and cls._from_stored(path, header["then"], packed, prefix + "then."),
+            **records,
+        )
+        named._require_a_name_for_each_weight()
         return named
 
     def _drop_unused_features(self) -> Self:

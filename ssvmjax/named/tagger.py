@@ -93,16 +93,16 @@ class Tagger(NamedChain):
             tol: the relative duality gap at which to stop.
             **options: any others of `ssvmjax.fit`, such as `l1` or ``surrogate="crf"``.
         """
-        from ssvmjax.named.training import train_chain  # late, as serving needs no solver
+        from ssvmjax.named.training import train_tagger  # late, as serving needs no solver
 
         if validation is not None and lam != "auto":
             raise ValueError("validation is for choosing lam, so it needs lam='auto'")
-        named = train_chain(
+        named = train_tagger(
             sentences,
             labels,
-            validation=validation,
-            templates=templates,
-            min_freq=min_freq,
+            validation,
+            templates,
+            min_freq,
             scheme=scheme,
             class_weight=class_weight,
             bias=bias,

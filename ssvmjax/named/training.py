@@ -1,5 +1,6 @@
 """Training for `Tagger` and the command line, which ends in what a model file holds."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import ssvmjax
-from ssvmjax.core.model import Model, Params
+from ssvmjax.core.model import Model
 from ssvmjax.named.chain_problem import pose_chain
 from ssvmjax.named.encoder import Encoder, learn_encoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
@@ -17,7 +18,7 @@ from ssvmjax.named.model_file import NamedModel, describe
 Lam = float | Literal["auto"]
 Score = Callable[[Any, Any], float]
 
-_RECORDED = ("lam", "l1", "surrogate", "tol", "max_passes", "seed")
+_RECORDED = ("l1", "surrogate", "tol", "max_passes", "seed")
 
 
 def train(
@@ -29,8 +30,8 @@ def train(
     validation: tuple[Any, Any] | None,
     score: Score,
     **options: Any,
-) -> tuple[Params, dict[str, Any]]:
-    """The parameters from `fit`, or from `tune` if `lam` is ``"auto"``, and their certificate."""
+) -> NamedModel:
+    """The result of `fit`, or of `tune` if `lam` is ``"auto"``, with no names yet."""
     search = {}
     if lam == "auto":
         tuning = ssvmjax.tune(model, xs, ys, validation=validation, score=score, **options)
@@ -41,31 +42,31 @@ def train(
     if result.interrupted:
         raise KeyboardInterrupt  # an unfinished model must not take an earlier file's place
     fields = ("lam", "primal", "gap", "converged", "passes", "status")
-    certificate = {field: getattr(result, field) for field in fields} | search
-    return jax.tree.map(np.asarray, result.params), certificate
+    params = jax.tree.map(np.asarray, result.params)
+    return NamedModel(
+        description=describe(model, params),
+        params=params,
+        settings={"lam": lam} | {name: options[name] for name in _RECORDED if name in options},
+        certificate={field: getattr(result, field) for field in fields} | search,
+    )
 
 
 def train_chain(
-    sentences: Iterable[Any],
-    labels: Iterable[Iterable[Any]],
+    encoder: Encoder,
+    xs: list[Any],
+    ys: list[list[Any]],
     *,
-    validation: tuple[Iterable[Any], Iterable[Iterable[Any]]] | None,
-    sample_weight: ArrayLike | None = None,
-    templates: str | None,
-    min_freq: int,
+    validation: tuple[list[Any], list[list[Any]]] | None,
     scheme: SchemeChoice,
     class_weight: ClassWeight,
     bias: bool,
+    sample_weight: ArrayLike | None = None,
     **options: Any,
 ) -> NamedModel:
-    """`Tagger.train`. Sentences are read once, and before their labels."""
-    settings = {"templates": templates, "min_freq": min_freq, "class_weight": class_weight}
-    settings |= {"bias": bias, "boundary": bias}
-    settings |= {name: options[name] for name in _RECORDED if name in options}
-    encoder, xs = _learn_matrices(sentences, templates, min_freq)
+    """`Tagger.train`, for sentences that are encoded."""
     problem = pose_chain(
         xs,
-        list_labels(labels, partial=True),
+        ys,
         sample_weight,
         scheme=scheme,
         class_weight=class_weight,
@@ -73,31 +74,40 @@ def train_chain(
         bias=bias,
         boundary=bias,
     )
-    params, certificate = train(
+    named = train(
         problem.model,
         problem.xs,
         problem.ys,
-        validation=validation and _encode_validation(encoder, *validation),
+        validation=validation,
         score=problem.score,
         sample_weight=problem.weights / problem.weights.mean(),
         **options,
     )
-    return NamedModel(
-        description=describe(problem.chain, params),
-        params=params,
+    settings = {"scheme": problem.scheme, "class_weight": class_weight}
+    return dataclasses.replace(
+        named,
+        description=describe(problem.chain, named.params),
         labels=problem.labels,
         encoder=encoder,
-        settings=settings | {"scheme": problem.scheme},
-        certificate=certificate,
+        settings={**named.settings, **settings, "bias": bias, "boundary": bias},
     )
 
 
-def _learn_matrices(
-    sentences: Iterable[Any], templates: str | None, min_freq: int
-) -> tuple[Encoder, list[Any]]:
-    """Apart from the training, so that the joined matrix is freed before that starts."""
+def train_tagger(
+    sentences: Iterable[Any],
+    labels: Iterable[Iterable[Any]],
+    validation: tuple[Any, Any] | None,
+    templates: str | None,
+    min_freq: int,
+    **options: Any,
+) -> NamedModel:
+    """`Tagger.train`."""
     encoder, encoded = learn_encoder(sentences, templates=templates, min_freq=min_freq)
-    return encoder, encoded.split()
+    xs, ys = encoded.split(), list_labels(labels, partial=True)
+    del encoded
+    validation = validation and _encode_validation(encoder, *validation)
+    named = train_chain(encoder, xs, ys, validation=validation, **options)
+    return named.with_settings(templates=templates, min_freq=min_freq)
 
 
 def _encode_validation(

@@ -1,0 +1,6 @@
+"""``python -m ssvmjax``."""
+
+from ssvmjax.cli.main import main
+
+if __name__ == "__main__":
+    main()

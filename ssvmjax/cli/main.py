@@ -1,0 +1,263 @@
+"""The commands and their options."""
+
+import dataclasses
+import importlib
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+import ssvmjax
+from ssvmjax.cli import messages
+from ssvmjax.cli.options import Answers, Source, Training
+
+_SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
+_FILE = click.Path(exists=True, allow_dash=True)
+_MODEL = click.Path(exists=True, dir_okay=False)
+
+_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class _Strength(click.ParamType):  # type: ignore[type-arg]
+    """A finite number that is positive, or else one of some other values."""
+
+    name = "number"
+
+    def __init__(self, *also: Any) -> None:
+        self.also = also
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        number = value if value in self.also else click.FLOAT.convert(value, param, ctx)
+        if number not in self.also and not 0 < number < math.inf:
+            self.fail(f"{value} is not a positive number.", param, ctx)
+        return number
+
+
+def _parse_label_weights(_context: Any, _option: Any, given: tuple[str, ...]) -> Any:
+    if given in ((), ("balanced",)):
+        return given[0] if given else None
+    pairs = [entry.rpartition("=") for entry in given]
+    if not all(label for label, _, _ in pairs):
+        raise click.BadParameter("each must be LABEL=WEIGHT, or else the only one 'balanced'.")
+    return {label: _Strength(0).convert(weight, _option, _context) for label, _, weight in pairs}
+
+
+def _stack(*decorators: _Decorator) -> _Decorator:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+_option = click.option
+_encoding = _option("--encoding", default="utf-8", help="The encoding of the text files.")
+_layout = _stack(
+    _option(
+        "--format",
+        type=click.Choice(["conll", "conllu", "crfsuite", "svmhmm"]),
+        help="The format of a tagger's files. By default their first lines or the model tell.",
+    ),
+    _option("--separator", help=r"What parts CoNLL columns, such as , or \t. By default blanks."),
+    _option("--header", is_flag=True, help="The first line names the CoNLL columns."),
+    _option(
+        "--comments/--no-comments",
+        default=None,
+        help="Whether doubtful lines that start with # are comments in CoNLL columns.",
+    ),
+)
+_label_weight = _option(
+    "--label-weight",
+    "class_weight",
+    multiple=True,
+    callback=_parse_label_weights,
+    metavar="LABEL=WEIGHT",
+    help="The cost of an error at this true label; may be repeated. Or 'balanced'.",
+)
+_bias = _option(
+    "--bias/--no-bias", default=None, help="Learn a score for each label, as is done without -c."
+)
+_json = _option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def _surrogate(*more: str) -> _Decorator:
+    choices = click.Choice(["hinge", "crf", "softmax_margin", *more])
+    return _option("--surrogate", type=choices, default="hinge", help="The objective.")
+
+
+def _training(c_means: str, tol: float) -> _Decorator:
+    """What every task takes."""
+    return _stack(
+        click.argument("file", metavar="TRAIN", type=_FILE),
+        _option(
+            "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model file."
+        ),
+        _option("--dev", type=_FILE, help="Data to choose lam on. By default a part of TRAIN."),
+        _option("--lam", type=_Strength("auto"), help="The L2 strength.  [default: auto]"),
+        _option("-c", type=_Strength(), help=f"In place of --lam: {c_means}."),
+        _option("--l1", type=_Strength(0), help="The L1 strength, which sets weights to zero."),
+        _option("--tol", type=_Strength(), default=tol, help="The relative duality gap to reach."),
+        _option("--max-passes", type=click.IntRange(1), default=1000, help="The most passes."),
+        _option("--seed", type=click.IntRange(0), default=0, help="Seeds the order of examples."),
+        _option("-q", "--quiet", is_flag=True, help="Show no progress on a terminal."),
+        _encoding,
+    )
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(ssvmjax.__version__, prog_name="ssvmjax")
+def command() -> None:
+    """Train structured SVMs on your files, and apply them.
+
+    \b
+    ssvmjax train tag train.txt -o chunker.model
+    ssvmjax evaluate chunker.model test.txt
+    ssvmjax predict chunker.model < new.txt
+
+    Files may be gzipped, and - is standard input.
+    """
+
+
+@command.group(subcommand_metavar="TASK TRAIN -o MODEL [OPTIONS]")
+def train() -> None:
+    """Train a model for a task, and write it to a file."""
+
+
+@train.command()
+@_training("1 / (C n) as in crf_learn, or 1 / C for SVM-hmm's files", tol=0.01)
+@_option("--c2", type=_Strength(), help="In place of --lam: 2 c2 / n, as in CRFsuite.")
+@_option("--c1", type=_Strength(0), help="In place of --l1: c1 / n, as in CRFsuite.")
+@_option("--templates", type=_MODEL, help="A CRF++ template file, for the built-in features.")
+@_option(
+    "--min-freq",
+    type=click.IntRange(1),
+    help="Keep features that occur this often.  [default: 2 for the built-in ones, else 1]",
+)
+@_option(
+    "--scheme",
+    type=click.Choice(_SCHEMES),
+    default="auto",
+    help="Allow only well-formed chunk tags. auto takes a scheme that the training tags obey.",
+)
+@_option("--partial", is_flag=True, help="The label _ is unknown, and A|B is one of A and B.")
+@_option("--field", type=click.Choice(["upos", "xpos", "feats"]), help="What to tag in CoNLL-U.")
+@_stack(_label_weight, _bias, _surrogate("zero_one", "slack_rescaled"), _layout)
+def tag(**options: Any) -> None:
+    """Label each token: CoNLL columns, CoNLL-U, CRFsuite or SVM-hmm."""
+    _train("tag", options)
+
+
+@train.command()
+@_training("100 / C, as in svm_multiclass_learn", tol=0.001)
+@_stack(_label_weight, _bias, _surrogate())
+def classify(**options: Any) -> None:
+    """Give each line a class: SVMlight."""
+    _train("classify", options)
+
+
+@train.command()
+@_training("1 / C, as in svm_rank_learn", tol=0.001)
+@_option("--normalize-loss", is_flag=True, help="Count each query the same, and not each pair.")
+def rank(**options: Any) -> None:
+    """Order the lines of each qid: SVMlight and LETOR."""
+    _train("rank", options)
+
+
+@train.command()
+@_training("1 / (C n), for n sentences", tol=0.01)
+@_option("--projective", is_flag=True, help="Allow no crossing arcs.")
+@_option("--xpos", is_flag=True, help="Read the XPOS column as well as UPOS.")
+def parse(**options: Any) -> None:
+    """Give each word its head and its relation: CoNLL-U."""
+    _train("parse", options)
+
+
+@train.command()
+@_training("1 / (C n), for n documents", tol=0.01)
+@_option(
+    "--wrong-link-cost",
+    type=_Strength(0),
+    default=0.5,
+    help="The cost of a wrong link, where a missing one costs 1.",
+)
+def coref(**options: Any) -> None:
+    """Cluster the given mentions: CoNLL-2012, a file or a folder."""
+    _train("coref", options)
+
+
+@command.command()
+@click.argument("model", type=_MODEL)
+@click.argument("file", type=click.Path(exists=True, allow_dash=True, dir_okay=False), default="-")
+@_option("--confidence", is_flag=True, help="A tagger adds the probability of each label.")
+@_option("--n-best", type=click.IntRange(1), help="A tagger gives this many labellings.")
+@_option("--fixed", is_flag=True, help="A tagger keeps the labels given. _ is free, A|B either.")
+@_stack(_encoding, _layout)
+def predict(model: str, **options: Any) -> None:
+    """Write FILE, or standard input, with the model's answers."""
+    _commands().predict(model, _take(Source, options), _take(Answers, options))
+
+
+@command.command()
+@click.argument("model", type=_MODEL)
+@click.argument("file", type=_FILE)
+@_stack(_json, _encoding, _layout)
+def evaluate(model: str, as_json: bool, **options: Any) -> None:
+    """Score the model's answers against those in FILE."""
+    _commands().evaluate(model, _take(Source, options), as_json)
+
+
+@command.command()
+@click.argument("model", type=_MODEL)
+@_option("--top", type=click.IntRange(0), default=20, help="How many weights to list.")
+@_json
+def inspect(model: str, top: int, as_json: bool) -> None:
+    """Show a model's settings, certificate, labels and top features."""
+    _commands().inspect(model, top, as_json)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command. A user's mistake is one line on standard error."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = messages.show_warning
+            command.main(arguments, prog_name="ssvmjax", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        messages.say(error.format_message())
+        sys.exit(error.exit_code)
+    except click.Abort:
+        messages.say("interrupted")
+        sys.exit(130)
+    except (ValueError, OSError, MemoryError) as error:
+        messages.say(messages.explain(error))
+        sys.exit(1)
+
+
+def _train(task: str, options: dict[str, Any]) -> None:
+    for rivals in (("--lam", "-c", "--c2"), ("--l1", "--c1")):
+        given = [flag for flag in rivals if options.get(flag.lstrip("-")) is not None]
+        if len(given) > 1:
+            raise click.UsageError(f"{' and '.join(given)} set the same thing; give only one.")
+    output = options.pop("output")
+    inputs = filter(None, map(options.get, ("file", "dev", "templates")))
+    if os.path.realpath(output) in map(os.path.realpath, inputs):
+        raise click.UsageError(f"-o {output} would overwrite an input file.")
+    source, training = _take(Source, options), _take(Training, options)
+    _commands().train(task, source, training, output, options)
+
+
+def _take(record: Any, options: dict[str, Any]) -> Any:
+    """Move the options that are fields of a dataclass into one."""
+    names = [field.name for field in dataclasses.fields(record) if field.name in options]
+    return record(**{name: options.pop(name) for name in names})
+
+
+def _commands() -> Any:
+    return importlib.import_module("ssvmjax.cli.commands")

@@ -1,0 +1,92 @@
+"""The options that the tasks share, as records."""
+
+import codecs
+import dataclasses
+import sys
+from typing import Any
+
+import click
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Source:
+    """A file, and how to read it. The last four fields concern a tagger's files."""
+
+    file: str
+    encoding: str
+    format: str | None = None
+    separator: str | None = None
+    header: bool = False
+    comments: bool | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise click.UsageError(f"--encoding {self.encoding} is no known encoding.") from None
+        if self.separator == "":
+            raise click.UsageError("--separator is empty.")
+
+    @property
+    def name(self) -> str:
+        """What a message calls the file."""
+        return "<stdin>" if self.file == "-" else self.file
+
+    @property
+    def readable(self) -> Any:
+        """The file as the readers take it."""
+        return sys.stdin.buffer if self.file == "-" else self.file
+
+    @property
+    def output_encoding(self) -> str:
+        """The same encoding, less a byte-order mark that it can do without."""
+        return codecs.lookup(self.encoding).name.removesuffix("-sig")
+
+    @property
+    def has_layout(self) -> bool:
+        """Whether any option for CoNLL columns is given."""
+        return self.separator is not None or self.header or self.comments is not None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Training:
+    """How to train, whatever the task."""
+
+    dev: str | None
+    lam: float | str | None
+    c: float | None
+    l1: float | None
+    tol: float
+    max_passes: int
+    seed: int
+    quiet: bool
+
+    @property
+    def shows_progress(self) -> bool:
+        """Only a terminal gets it, and never a log."""
+        return not self.quiet and sys.stderr.isatty()
+
+    def report(self, message: str) -> None:
+        """Show a line of progress."""
+        if self.shows_progress:
+            click.echo(message, err=True)
+
+    def fit_options(self, lam_at_unit_c: float) -> dict[str, Any]:
+        """The options of `ssvmjax.named.training.train`, given the `lam` that ``-c 1`` means."""
+        return {
+            "lam": (self.lam or "auto") if self.c is None else lam_at_unit_c / self.c,
+            "l1": self.l1 or 0.0,
+            "tol": self.tol,
+            "max_passes": self.max_passes,
+            "seed": self.seed,
+            "progress": self.shows_progress,
+        }
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Answers:
+    """What a tagger is asked for beside the best labels."""
+
+    confidence: bool = False
+    n_best: int | None = None
+    fixed: bool = False

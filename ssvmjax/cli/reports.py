@@ -1,0 +1,134 @@
+"""What `evaluate` and `inspect` print: a dict of values, of dicts, and of lists of rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import ssvmjax
+from ssvmjax.named.chain import rank_weights
+from ssvmjax.named.model_file import NamedModel
+from ssvmjax.named.tagger import Tagger
+
+Report = dict[str, Any]
+
+
+def write_label(label: Any) -> str:
+    """A label as a file has it."""
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def score_chunks(true: list[list[str]], predicted: list[list[str]]) -> Report:
+    """conlleval's figures."""
+    scores = ssvmjax.metrics.chunk_scores(true, predicted)
+    rows = [{"type": kind} | _list_scores(its) for kind, its in scores.by_type.items()]
+    accuracy = ssvmjax.metrics.token_accuracy(true, predicted)
+    return {"by_type": rows, "accuracy": accuracy} | _list_scores(scores)
+
+
+def score_labels(true: Sequence[str], predicted: Sequence[str]) -> Report:
+    """The accuracy, and the precision and the recall of each label."""
+    # A label counts as a chunk of one token.
+    as_chunks = ([[f"S-{label}" for label in labels]] for labels in (true, predicted))
+    scores = ssvmjax.metrics.chunk_scores(*as_chunks)
+    labels = list(scores.by_type)
+    if all(label.removeprefix("-").isdecimal() for label in labels):
+        labels.sort(key=int)
+    rows = [{"label": label} | _list_scores(scores.by_type[label]) for label in labels]
+    macro_f1 = float(np.mean([row["f1"] for row in rows]))
+    return {"by_label": rows, "accuracy": scores.recall, "macro_f1": macro_f1, "support": len(true)}
+
+
+def describe_model(named: NamedModel, top: int) -> Report:
+    """The settings, the certificate, the labels and the highest weights."""
+    certificate = dict(named.certificate)
+    search = zip(certificate.pop("lams", ()), certificate.pop("scores", ()), strict=True)
+    report = {
+        "model": named.structure,
+        "features": named.description and named.description["fields"].get("n_features"),
+        "labels": named.labels and [write_label(label) for label in named.labels],
+        "settings": {name: value for name, value in named.settings.items() if name != "templates"},
+        "certificate": certificate,
+        "search": [{"lam": lam, "validation_score": score} for lam, score in search],
+    }
+    if named.encoder and named.encoder.templates:
+        report["templates"] = [{"template": line} for line in named.encoder.templates.lines]
+    report["top_features"] = _list_top_features(named, top)
+    if named.structure == "Chain" and named.labels:
+        report["top_transitions"] = [
+            {"previous": write_label(previous), "next": write_label(label), "weight": weight}
+            for previous, label, weight in Tagger(named).top_transitions(top)
+        ]
+    if named.then is not None:
+        report["relations"] = describe_model(named.then, top)
+    return report
+
+
+def format_json(report: Report) -> str:
+    """For a program to read."""
+    return json.dumps(_with_text_keys(report), indent=2, ensure_ascii=False, default=repr) + "\n"
+
+
+def format_text(report: Report) -> str:
+    """For a person to read: tables and sections, between runs of single values."""
+    paragraphs: list[list[str]] = [[]]
+    width = max(map(len, report), default=0)
+    for name, value in report.items():
+        if value is None or value in ([], {}):
+            continue
+        if isinstance(value, dict):
+            section = format_text(_with_text_keys(value)).splitlines()
+        elif isinstance(value, list) and isinstance(value[0], dict):
+            section = _format_table(value)
+        else:
+            paragraphs[-1].append(f"{name.replace('_', ' '):{width}}  {_format_value(name, value)}")
+            continue
+        paragraphs += [[name.replace("_", " "), *(f"  {line}".rstrip() for line in section)], []]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
+
+
+def _list_scores(scores: Any) -> Report:
+    return {name: getattr(scores, name) for name in ("precision", "recall", "f1", "support")}
+
+
+def _list_top_features(named: NamedModel, top: int) -> list[Report]:
+    """A parser's features are hashed, and an estimator's columns may have no names."""
+    if named.structure is None or "weights" not in named.params:
+        return []
+    weights = np.atleast_2d(named.params["weights"].T).reshape(named.params["weights"].shape[-1], -1)
+    if named.encoder is not None:
+        names = list(named.encoder.vocabulary)
+    elif named.structure == "Coreference" and "estimator" not in named.origin:
+        names = ssvmjax.datasets.mention_features.name_pair_features()
+    else:
+        names = named.origin.get("column_names") or [f"column {i}" for i in range(len(weights))]
+    labels = [write_label(label) for label in named.labels or range(weights.shape[1])]
+    return [
+        {"feature": name} | ({"label": label} if len(labels) > 1 else {}) | {"weight": weight}
+        for name, label, weight in rank_weights(weights, names, labels, top)
+    ]
+
+
+def _format_table(rows: list[Report]) -> list[str]:
+    columns = []
+    for name, first in rows[0].items():
+        cells = [name.replace("_", " "), *(_format_value(name, row[name]) for row in rows)]
+        align, width = "<" if isinstance(first, str) else ">", max(map(len, cells))
+        columns.append([f"{cell:{align}{width}}" for cell in cells])
+    return ["  ".join(cells) for cells in zip(*columns, strict=True)]
+
+
+def _format_value(name: str, value: Any) -> str:
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    if isinstance(value, float):
+        return f"{value:.4g}" if name in ("lam", "l1", "tol", "gap") else f"{value:.4f}"
+    return str(value)
+
+
+def _with_text_keys(report: Any) -> Any:
+    """An option such as `class_weight` may have any labels for its keys."""
+    if not isinstance(report, Mapping):
+        return report
+    return {write_label(key): _with_text_keys(value) for key, value in report.items()}

@@ -1,0 +1,99 @@
+"""SVMlight lines, for the three tasks that read them.
+
+An index is a feature's name like any other. So files may count from 0 or from 1, and a model has
+weights only for the indices that occur.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import scipy.sparse
+
+from ssvmjax.io import text
+from ssvmjax.io.svmlight import Row, parse_row
+from ssvmjax.named.encoder import Encoder, number_names
+from ssvmjax.named.model_file import NamedModel
+
+_LABEL = re.compile(r"\s*[^\s:]++(?!:)")
+_MOSTLY_NONZERO = 0.5
+
+
+class Line(NamedTuple):
+    """A line of a file, with its example if it has one."""
+
+    number: int
+    text: str
+    row: Row | None
+
+    @property
+    def features(self) -> dict[str, float]:
+        """The example's features, as a feature dict."""
+        entries = self.row.entries if self.row else []
+        return dict(zip(map(str, map(int, entries[::2])), entries[1::2], strict=True))
+
+    @property
+    def whole_label(self) -> int:
+        """The example's label, which must be a whole number."""
+        assert self.row is not None
+        if not self.row.label.is_integer():
+            raise ValueError(f"line {self.number} has label {self.row.label}, not a whole number")
+        return int(self.row.label)
+
+
+def parse_lines(lines: text.Lines, *, labelled: bool, costs: bool = False) -> Iterator[Line]:
+    """Each line as it comes. Unless they must be `labelled`, a line may start with its features."""
+    for number, line in lines:
+        content = line.strip(" \t")
+        if not labelled and content[:1] not in ("", "#") and not _LABEL.match(content):
+            content = f"0 {content}"
+        row = parse_row(number, content, 0)
+        if labelled and not costs and row and row.cost is not None:
+            raise ValueError(f"line {number} has a cost, which only the task classify can use")
+        yield Line(number, line, row)
+
+
+def group_by_qid(lines: Iterable[Line]) -> Iterator[list[Line]]:
+    """The lines of each sequence or query, once the next has begun."""
+    group: list[Line] = []
+    ended: dict[int, int] = {}
+    qid = None
+    for line in lines:
+        if line.row is not None:
+            if line.row.qid is None:
+                raise ValueError(f"line {line.number} has no qid, which must name its group")
+            if line.row.qid != qid and line.row.qid in ended:
+                raise ValueError(
+                    f"line {line.number} returns to qid {line.row.qid}, which ended on line "
+                    f"{ended[line.row.qid]}. Keep the lines of a qid together"
+                )
+            if qid not in (None, line.row.qid):
+                yield group
+                group = []
+            qid, ended[line.row.qid] = line.row.qid, line.number
+        group.append(line)
+    if group:
+        yield group
+
+
+def replace_label(line: str, answer: str) -> str:
+    """The line with this in its label's place."""
+    label = _LABEL.match(line)
+    return answer + (line[label.end() :] if label else f" {line}")
+
+
+def find_encoder(named: NamedModel) -> Encoder:
+    """The model's own. An estimator that was trained on a matrix has index 1 in column 0."""
+    width = named.params["weights"].shape[-1]
+    return named.encoder or Encoder(number_names(map(str, range(1, width + 1))))
+
+
+def is_dense(table: scipy.sparse.csr_array) -> bool:
+    """Whether training is quicker on the table as a plain array."""
+    return bool(table.nnz >= _MOSTLY_NONZERO * table.shape[0] * table.shape[1])
+
+
+def require_examples(examples: list[Any]) -> None:
+    """Refuse a file that gave none."""
+    if not examples:
+        raise ValueError("it holds no examples")

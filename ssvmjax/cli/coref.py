@@ -47,7 +47,8 @@ def evaluate(path: str, named: NamedModel, source: Source) -> reports.Report:
     measures = {"MUC": metrics.muc, "B3": metrics.b_cubed, "CEAF-e": metrics.ceaf_e}
     return {
         "by_measure": [
-            {"measure": name} | measure(true, predicted)._asdict() for name, measure in measures.items()
+            {"measure": name} | measure(true, predicted)._asdict()
+            for name, measure in measures.items()
         ],
         "conll_f1": metrics.conll_f1(true, predicted),
         "mentions": sum(map(len, true)),

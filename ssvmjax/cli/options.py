@@ -73,9 +73,8 @@ class Training:
 
     def fit_options(self, lam_at_unit_c: float) -> dict[str, Any]:
         """The options of `ssvmjax.named.training.train`, given the `lam` that ``-c 1`` means."""
-        return {
+        return ({"l1": self.l1} if self.l1 else {}) | {
             "lam": (self.lam or "auto") if self.c is None else lam_at_unit_c / self.c,
-            "l1": self.l1 or 0.0,
             "tol": self.tol,
             "max_passes": self.max_passes,
             "seed": self.seed,

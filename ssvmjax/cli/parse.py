@@ -48,7 +48,9 @@ def train(
 
     with naming_lines(treebank.lines, source.name):
         named = named_training.train(
-            ssvmjax.models.dependency_tree(_N_FEATURES, projective=projective, single_root=single_root),
+            ssvmjax.models.dependency_tree(
+                _N_FEATURES, projective=projective, single_root=single_root
+            ),
             describe(treebank),
             ys,
             validation=held_out and (describe(held_out), held_out.list_heads()),
@@ -72,7 +74,7 @@ def predict(path: str, named: NamedModel, lines: text.Lines, source: Source) -> 
 
 
 def evaluate(path: str, named: NamedModel, source: Source) -> reports.Report:
-    """UAS and LAS over all words, with relations cut at their colon as Universal Dependencies does."""
+    """UAS and LAS over all words. A relation counts up to its colon, as in the UD shared tasks."""
     parser = _Parser(path, named)
     true = _read(source, parser.xpos)
     with naming_lines(true.lines, source.name):
@@ -134,8 +136,12 @@ def _require_tags(words: Sequence[Word], numbers: Sequence[int], xpos: bool) -> 
 
 
 def _describe_arcs(words: Sequence[Word], xpos: bool) -> Any:
-    forms, tags, fine_tags = zip(*((word.form, word.upos, word.xpos) for word in words), strict=True)
-    return ssvmjax.datasets.arc_features(forms, tags, fine_tags if xpos else None, n_features=_N_FEATURES)
+    forms, tags, fine_tags = zip(
+        *((word.form, word.upos, word.xpos) for word in words), strict=True
+    )
+    return ssvmjax.datasets.arc_features(
+        forms, tags, fine_tags if xpos else None, n_features=_N_FEATURES
+    )
 
 
 def _train_relations(
@@ -148,8 +154,12 @@ def _train_relations(
         validation = encoded.table, held_out.list_relations()
     # An example is now a word, so a strength that is given shrinks to mean the same C.
     share = len(treebank.sentences) / xs.shape[0]
-    options |= {key: options[key] * share for key in ("lam", "l1") if options[key] != "auto"}
-    return train_classifier(encoder, xs, treebank.list_relations(), validation, bias=True, **options)
+    options |= {
+        key: options[key] * share for key in ("lam", "l1") if options.get(key, "auto") != "auto"
+    }
+    return train_classifier(
+        encoder, xs, treebank.list_relations(), validation, bias=True, **options
+    )
 
 
 def _describe_words(words: Sequence[Word], xpos: bool) -> list[dict[str, Any]]:

@@ -45,7 +45,9 @@ def train(
         encoder, encoded = learn_encoder(queries.read(lines))
         if not any(map(np.ptp, queries.grades)):
             raise ValueError("no query has two different grades, so there is nothing to learn")
-    training.report(f"Read {len(queries.grades):,} queries with {encoded.table.shape[1]:,} features.")
+    training.report(
+        f"Read {len(queries.grades):,} queries with {encoded.table.shape[1]:,} features."
+    )
     is_dense = rows.is_dense(encoded.table)
 
     def split(encoded: Any) -> list[Any]:
@@ -87,7 +89,11 @@ def evaluate(path: str, named: NamedModel, source: Source) -> reports.Report:
     pair = queries.grades, scores
     return {
         "at_depth": [
-            {"k": k, "ndcg": metrics.ndcg(*pair, k=k), "precision": metrics.precision_at_k(*pair, k=k)}
+            {
+                "k": k,
+                "ndcg": metrics.ndcg(*pair, k=k),
+                "precision": metrics.precision_at_k(*pair, k=k),
+            }
             for k in _DEPTHS
         ],
         "map": metrics.mean_average_precision(*pair),
@@ -101,7 +107,9 @@ def _share_swapped(grades: Any, scores: Any) -> float:
     swapped = n_pairs = 0.0
     for grade in np.unique(grades):
         better, worse = scores[grades == grade], np.sort(scores[grades < grade])
-        below = (np.searchsorted(worse, better, "left") + np.searchsorted(worse, better, "right")) / 2
+        below = (
+            np.searchsorted(worse, better, "left") + np.searchsorted(worse, better, "right")
+        ) / 2
         swapped += (len(worse) - below).sum()
         n_pairs += len(better) * len(worse)
     return swapped / max(n_pairs, 1)

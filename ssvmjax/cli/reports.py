@@ -96,7 +96,9 @@ def _list_top_features(named: NamedModel, top: int) -> list[Report]:
     """A parser's features are hashed, and an estimator's columns may have no names."""
     if named.structure is None or "weights" not in named.params:
         return []
-    weights = np.atleast_2d(named.params["weights"].T).reshape(named.params["weights"].shape[-1], -1)
+    weights = np.atleast_2d(named.params["weights"].T).reshape(
+        named.params["weights"].shape[-1], -1
+    )
     if named.encoder is not None:
         names = list(named.encoder.vocabulary)
     elif named.structure == "Coreference" and "estimator" not in named.origin:

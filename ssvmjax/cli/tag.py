@@ -1,8 +1,9 @@
 """The task ``tag``: a label for each token."""
 
+import array
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -30,11 +31,12 @@ class _Corpus:
     partial: bool = False
     may_be_blank: bool = False  # whether _ is a label like any other
     labels: list[list[Any]] = dataclasses.field(default_factory=list)
-    lines: list[list[int]] = dataclasses.field(default_factory=list)
+    lines: list[Sequence[int]] = dataclasses.field(default_factory=list)
 
     def read(self, sentences: Iterable[Sentence]) -> Iterator[list[Any]]:
         """The tokens of each sentence."""
-        shared: dict[Any, Any] = {}  # one copy of each label, so that the file's text can be freed
+        # No object of a line's is kept, so that the memory of the file's text can be freed.
+        shared: dict[Any, Any] = {}
         for tokens, labels, numbers, _ in sentences:
             if UNKNOWN in labels and not (self.partial or self.may_be_blank):
                 raise ValueError(
@@ -43,7 +45,7 @@ class _Corpus:
                 )
             labels = [shared.setdefault(label, label) for label in labels]
             self.labels.append([_read_partial(v) for v in labels] if self.partial else labels)
-            self.lines.append(numbers)
+            self.lines.append(array.array("q", numbers))
             yield tokens
         rows.require_examples(self.labels)
 
@@ -108,7 +110,9 @@ def predict(
     for sentence in form.stream(lines):
         with naming_lines([sentence.numbers]), naming_example(0):
             fixed = [_read_fixed(v, by_text) for v in sentence.labels] if answers.fixed else None
-            marginals = tagger.marginals(sentence.tokens, fixed=fixed) if answers.confidence else None
+            marginals = (
+                tagger.marginals(sentence.tokens, fixed=fixed) if answers.confidence else None
+            )
             labellings: Any
             if answers.n_best and sentence.tokens:
                 labellings = tagger.n_best(sentence.tokens, answers.n_best, fixed=fixed)

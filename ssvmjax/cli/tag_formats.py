@@ -56,7 +56,7 @@ class Format(abc.ABC):
 
 @dataclasses.dataclass
 class Columns(Format):
-    """CoNLL columns, with the label last. `n_columns` counts the others, once a model fixes that."""
+    """CoNLL columns, with the label last. `n_columns` counts the others, once that is known."""
 
     source: Source
     n_columns: int | None = None
@@ -109,7 +109,9 @@ class Columns(Format):
                 f"{self.n_columns} for the token and {label}"
             )
 
-    def _build_sentence(self, tokens: dict[int, tuple[str, ...]], texts: dict[int, str]) -> Sentence:
+    def _build_sentence(
+        self, tokens: dict[int, tuple[str, ...]], texts: dict[int, str]
+    ) -> Sentence:
         size = self.n_columns or 0
         labels = [row[size].strip() if row[size:] else "" for row in tokens.values()]
         columns = [row[:size] for row in tokens.values()]
@@ -126,7 +128,9 @@ class Conllu(Format):
     def stream(self, lines: text.Lines) -> Iterator[Sentence]:
         for texts, numbers, block in number_blocks(lines):
             hidden = (word._replace(**{self.field: UNKNOWN}) for word in block.words)
-            tokens = [tuple(getattr(word, f) for f in _CONLLU_FIELDS[: self.n_columns]) for word in hidden]
+            tokens = [
+                tuple(getattr(word, f) for f in _CONLLU_FIELDS[: self.n_columns]) for word in hidden
+            ]
             labels = [getattr(word, self.field) for word in block.words]
             yield Sentence(tokens, labels, numbers, texts)
 
@@ -134,7 +138,9 @@ class Conllu(Format):
         cells = line.strip().split("\t") if "\t" in line.strip() else text.split_fields(line)
         cells[conllu.Word._fields.index(self.field)] = label
         if confidence is not None:
-            notes = [n for n in cells[-1].split("|") if n != "_" and not n.startswith("Confidence=")]
+            notes = [
+                n for n in cells[-1].split("|") if n != "_" and not n.startswith("Confidence=")
+            ]
             cells[-1] = "|".join([*notes, f"Confidence={confidence}"])
         return "\t".join(cells)
 

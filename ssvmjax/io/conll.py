@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
 from ssvmjax.io import text
 
@@ -61,13 +61,13 @@ def parse_sentences(
     lines: text.Lines, separator: str | None, comments: bool | None
 ) -> list[dict[int, _Token]]:
     """The sentences of `read_conll`, each with its tokens by the numbers of their lines."""
-    texts = dict(lines)
-    rows, plain = _split_rows(texts, separator, comments)
+    rows, plain, texts = _split_rows(lines, separator, comments)
     if not plain:
         raise ValueError("it holds no tokens")
     first, width = plain[0], len(rows[plain[0]])
     seen = [
-        set(column) for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
+        set(column)
+        for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
     ]
     sentences: list[dict[int, _Token]] = [{}]
     for number, row in rows.items():
@@ -100,7 +100,7 @@ def stream_sentences(
     first = width = 0
     for block in text.split_blocks(lines, lambda line: not _split_columns(line, separator)):
         texts = dict(block)
-        rows, plain = _split_rows(texts, separator, comments)
+        rows, plain, _ = _split_rows(block, separator, comments)
         if plain and not width:
             first, width = plain[0], len(rows[plain[0]])
             widths = [width]
@@ -108,23 +108,31 @@ def stream_sentences(
             _require_width(number, rows[number], first, width, separator)
         tokens = {}
         for number, row in rows.items():
-            may_be_token = len(row) in widths and not _reads_as_comment(row, texts[number], comments)
+            may_be_token = len(row) in widths and not _reads_as_comment(
+                row, texts[number], comments
+            )
             if row and (may_be_token or _is_plain(row, comments)):
                 tokens[number] = row
         yield texts, tokens
 
 
 def _split_rows(
-    texts: dict[int, str], separator: str | None, comments: bool | None
-) -> tuple[dict[int, _Token], list[int]]:
-    """The columns of each line, and the numbers of the lines that are surely tokens."""
-    rows = {number: _split_columns(line, separator) for number, line in texts.items()}
+    lines: Iterable[tuple[int, str]], separator: str | None, comments: bool | None
+) -> tuple[dict[int, _Token], list[int], dict[int, str]]:
+    """The columns of each line; the lines that are surely tokens; and those that hold a ``#``."""
+    rows, texts = {}, {}
+    shared: dict[str, str] = {}  # one copy of each word
+    for number, line in lines:
+        cells = _split_columns(line, separator)
+        rows[number] = tuple(map(shared.setdefault, cells, cells))
+        if "#" in line:
+            texts[number] = line
     plain = [number for number, row in rows.items() if row and _is_plain(row, comments)]
     if plain and separator is not None:
         rows = _drop_margins(rows, plain)
     if len(plain) > 1 and len(rows[plain[0]]) == 1:
         _check_separator([rows[number][0] for number in plain])
-    return rows, plain
+    return rows, plain, texts
 
 
 def _is_plain(row: _Token, comments: bool | None) -> bool:

@@ -10,7 +10,9 @@ from ssvmjax.core import features
 from ssvmjax.core.model import Params
 from ssvmjax.named import decoding
 from ssvmjax.named.encoder import Encoder
+from ssvmjax.named.feature_dicts import list_tokens
 from ssvmjax.named.labels import mark_candidates
+from ssvmjax.native.best_path import bind_decoder
 from ssvmjax.utils import validation
 
 Fixed = Sequence[Any] | None
@@ -26,7 +28,7 @@ class NamedChain:
         encoder: Encoder | None,
         forbidden: Mapping[str, Any],
     ) -> None:
-        """`forbidden` has the fields of `Constraints`. With no `encoder`, sentences are matrices."""
+        """`forbidden` has the fields of `Constraints`. With no `encoder`, inputs are matrices."""
         self._labels, self._encoder = tuple(labels), encoder
         self._numbers = {label: number for number, label in enumerate(labels)}
         self._weights = params["weights"].T
@@ -38,6 +40,8 @@ class NamedChain:
         self._first[list(forbidden["first"])] = self._last[list(forbidden["last"])] = -np.inf
         previous, following = np.array(forbidden["transitions"], int).reshape(-1, 2).T
         self._transitions[previous, following] = -np.inf
+        constants = np.vstack([self._bias, self._first, self._last, self._transitions])
+        self._decode_natively = encoder and bind_decoder(self._weights, constants)
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -53,10 +57,17 @@ class NamedChain:
             fixed: for each token the label that it must take, a set of those that it may take,
                 or None.
         """
+        if fixed is None and self._encoder and self._decode_natively:
+            sentence = list_tokens(sentence)
+            if path := self._decode_natively(*self._encoder.look_up(sentence)):
+                return self._name(path)
+            # What follows names the cause.
         unary = self._score(sentence, fixed)
         return self._name(decoding.viterbi(unary, self._transitions)) if len(unary) else []
 
-    def n_best(self, sentence: Any, n: int, *, fixed: Fixed = None) -> list[tuple[list[Any], float]]:
+    def n_best(
+        self, sentence: Any, n: int, *, fixed: Fixed = None
+    ) -> list[tuple[list[Any], float]]:
         """The `n` best labellings, or as many as there are, as ``(labels, probability)``.
 
         The probability is ``exp(score) / Z``. The other arguments are those of `tag`.
@@ -119,4 +130,6 @@ def rank_weights(
     n = None if n is None else validation.integer("n", n, least=0)
     i, j = np.nonzero(np.isfinite(table) & (table != 0))
     order = np.argsort(-table[i, j], kind="stable")[:n]
-    return [(rows[a], columns[b], float(table[a, b])) for a, b in zip(i[order], j[order], strict=True)]
+    return [
+        (rows[a], columns[b], float(table[a, b])) for a, b in zip(i[order], j[order], strict=True)
+    ]

@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax.native import best_path
-
 Scores = NDArray[Any]
 
 NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
@@ -18,11 +16,15 @@ NO_LABELLING = "the fixed labels and the forbidden transitions leave no labellin
 
 def viterbi(unary: Scores, transitions: Scores) -> list[int]:
     """The path with the highest score, from ``(T, K)`` and ``(K, K)`` scores."""
-    decode = best_path.load_decoder() if unary.dtype == np.float32 else None
-    path = (decode or _viterbi_in_numpy)(unary, transitions)
-    if path is None:
+    best, steps = unary.astype(float), transitions.astype(float)
+    for t in range(1, len(best)):
+        best[t] += (best[t - 1, :, None] + steps).max(axis=0)
+    if best[-1].max() == -np.inf:
         raise ValueError(NO_LABELLING)
-    return path
+    path = [int(best[-1].argmax())]
+    for before in best[-2::-1]:
+        path.append(int((before + steps[:, path[-1]]).argmax()))
+    return path[::-1]
 
 
 def n_best(unary: Scores, transitions: Scores, n: int) -> list[tuple[list[int], float]]:
@@ -54,17 +56,6 @@ def marginals(unary: Scores, transitions: Scores) -> NDArray[np.float64]:
     through = forward + backward
     probabilities: NDArray[np.float64] = np.exp(through - _logsumexp(through.T)[:, None])
     return probabilities
-
-
-def _viterbi_in_numpy(unary: Scores, transitions: Scores) -> list[int] | None:
-    best = unary.astype(float)
-    steps = transitions.astype(float)
-    for t in range(1, len(best)):
-        best[t] += (best[t - 1, :, None] + steps).max(axis=0)
-    path = [int(best[-1].argmax())]
-    for before in best[-2::-1]:
-        path.append(int((before + steps[:, path[-1]]).argmax()))
-    return path[::-1] if best[-1].max() > -np.inf else None
 
 
 def _forward(unary: Scores, transitions: Scores) -> NDArray[np.float64]:

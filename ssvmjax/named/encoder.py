@@ -3,9 +3,11 @@
 import array
 import dataclasses
 import itertools
+import json
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -15,6 +17,9 @@ from numpy.typing import NDArray
 from ssvmjax.named.feature_dicts import Entries, list_tokens, read_dicts
 from ssvmjax.named.templates import Templates, choose_templates
 from ssvmjax.utils import validation
+
+# `Entries` with columns for names. An unknown name has the column -1.
+Found: TypeAlias = tuple[list[int], list[int], dict[int, float]]
 
 _UNKNOWN = -1
 
@@ -56,21 +61,14 @@ class Encoder:
             return self.templates.apply(list_tokens(sentence))
         return read_dicts(list_tokens(sentence), decode_keys=self.decode_keys)
 
+    def look_up(self, sentence: Any) -> Found:
+        """A sentence's features by column."""
+        names, starts, values = self.read(sentence)
+        return list(map(self.vocabulary.get, names, itertools.repeat(_UNKNOWN))), starts, values
+
     def score(self, sentence: Any, weights: NDArray[Any]) -> NDArray[Any]:
         """The ``(T, K)`` products of a sentence's features with ``(D, K)`` weights."""
-        names, starts, given = self.read(sentence)
-        # A spare entry at the end gives `reduceat` a place to start from after the last token.
-        found = map(self.vocabulary.get, [*names, None], itertools.repeat(_UNKNOWN))  # type: ignore[arg-type]
-        columns = np.fromiter(found, np.intp, len(names) + 1)
-        rows = weights[columns]
-        rows[columns == _UNKNOWN] = 0
-        if given:
-            values = np.fromiter(given.values(), weights.dtype, len(given))
-            rows[np.fromiter(given, np.intp, len(given))] *= values[:, None]
-        bounds = np.array(starts)
-        scores: NDArray[Any] = np.add.reduceat(rows, bounds)[:-1]
-        scores[bounds[1:] == bounds[:-1]] = 0
-        return scores
+        return sum_rows(weights, *self.look_up(sentence))
 
     def encode(self, sentences: Iterable[Any]) -> Encoded:
         """The sentences as one sparse matrix."""
@@ -78,6 +76,45 @@ class Encoder:
         columns, values, starts, lengths = _collect_entries(self, sentences, numbers)
         is_kept = np.arange(len(numbers)) < len(self.vocabulary)
         return Encoded(_build_table(columns, values, starts, is_kept), lengths)
+
+
+@dataclasses.dataclass(frozen=True)
+class ServingEncoder(Encoder):
+    """An encoder that reads flat dicts in half the time, as it joins and hashes few names."""
+
+    _by_key: dict[str, dict[str, int]] = dataclasses.field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, column in self.vocabulary.items():
+            key, colon, value = name.rpartition(":")
+            if colon:
+                self._by_key.setdefault(key, {})[value] = column
+
+    def look_up(self, sentence: Any) -> Found:
+        if type(sentence) is not list or set(map(type, sentence)) != {dict}:
+            return super().look_up(sentence)
+        by_key, find = self._by_key, self.vocabulary.get
+        columns: list[int] = []
+        starts, values = [0], {}
+        for token in sentence:
+            for key, value in token.items():
+                if value is False:
+                    continue
+                if type(value) is str and key in by_key and (column := by_key[key].get(value)):
+                    columns.append(column)
+                elif type(key) is not str:
+                    return super().look_up(sentence)
+                elif value is True:
+                    columns.append(find(key, _UNKNOWN))
+                elif type(value) is str:
+                    columns.append(find(f"{key}:{value}", _UNKNOWN))
+                elif type(value) in (float, int) and math.isfinite(value):
+                    values[len(columns)] = value
+                    columns.append(find(key, _UNKNOWN))
+                else:
+                    return super().look_up(sentence)
+            starts.append(len(columns))
+        return columns, starts, values
 
 
 def learn_encoder(
@@ -101,18 +138,36 @@ def learn_encoder(
     columns, values, starts, lengths = _collect_entries(reader, sentences, numbers)
     if not numbers:
         raise ValueError("no token has any feature")
-    is_kept = np.bincount(columns, minlength=len(numbers)) >= min_freq
+    is_kept = _count_entries(columns, len(numbers)) >= min_freq
     is_kept[: len(known)] = True
     if not is_kept.any():
         raise ValueError(f"no feature occurs {min_freq} times; lower min_freq")
-    names = itertools.compress(numbers, is_kept.tolist())
-    encoder = Encoder(number_names(names), reader.templates)
+    # The names that are kept lie among the rare ones, whose memory they would hold on to.
+    names = json.dumps(list(itertools.compress(numbers, is_kept.tolist())))
+    del numbers
+    encoder = Encoder(number_names(json.loads(names)), reader.templates)
     return encoder, Encoded(_build_table(columns, values, starts, is_kept), lengths)
 
 
 def number_names(names: Iterable[str]) -> dict[str, int]:
     """The vocabulary that has these names in this order."""
     return dict(zip(names, itertools.count()))
+
+
+def sum_rows(
+    weights: NDArray[Any], columns: list[int], starts: list[int], values: dict[int, float]
+) -> NDArray[Any]:
+    """For each token, the sum of its entries' rows of weights. The rest is a `Found`."""
+    # A spare entry at the end gives `reduceat` a place to start from after the last token.
+    found, bounds = np.array([*columns, _UNKNOWN]), np.array(starts)
+    rows = weights[found]
+    rows[found == _UNKNOWN] = 0
+    if values:
+        factors = np.fromiter(values.values(), weights.dtype, len(values))
+        rows[list(values)] *= factors[:, None]
+    sums: NDArray[Any] = np.add.reduceat(rows, bounds)[:-1]
+    sums[bounds[1:] == bounds[:-1]] = 0
+    return sums
 
 
 def _find_token(sentences: Iterable[Any]) -> tuple[Iterable[Any], Any]:
@@ -140,7 +195,7 @@ def _collect_entries(
         with validation.naming_example(number):
             entries = reader.read(sentence)
         before = len(columns)
-        columns.extend(map(numbers.__getitem__, entries.names))
+        columns.fromlist(list(map(numbers.__getitem__, entries.names)))
         starts.extend(before + start for start in entries.starts[1:])
         places.extend(before + place for place in entries.values)
         given.extend(entries.values.values())
@@ -149,6 +204,13 @@ def _collect_entries(
     with np.errstate(over="ignore"):  # the model refuses what becomes infinite
         values[np.asarray(places)] = given
     return np.asarray(columns), values, np.asarray(starts), lengths
+
+
+def _count_entries(columns: NDArray[np.int32], n_columns: int) -> NDArray[np.int64]:
+    """`numpy.bincount`, without its copy of the columns in 64 bits."""
+    counts = np.zeros(n_columns, np.int64)
+    np.add.at(counts, columns, 1)
+    return counts
 
 
 def _build_table(

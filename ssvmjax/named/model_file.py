@@ -103,7 +103,8 @@ class NamedModel:
             params=saving.from_stored(path, header | {"model": None}, arrays)[1],
             labels=header["labels"] and [from_json(label) for label in header["labels"]],
             encoder=header["features"] and _build_encoder(header["features"]),
-            then=header["then"] and cls._from_stored(path, header["then"], packed, prefix + "then."),
+            then=header["then"]
+            and cls._from_stored(path, header["then"], packed, prefix + "then."),
             **records,
         )
         named._require_a_name_for_each_weight()

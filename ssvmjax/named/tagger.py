@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from ssvmjax.named.chain import NamedChain
+from ssvmjax.named.encoder import ServingEncoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice
 from ssvmjax.named.model_file import NamedModel
 from ssvmjax.utils import archive
@@ -28,12 +29,16 @@ class Tagger(NamedChain):
     """
 
     def __init__(self, _named: NamedModel) -> None:
-        assert _named.description is not None and _named.labels is not None
-        # A feature's weights then lie side by side.
-        _named.params["weights"] = np.asfortranarray(_named.params["weights"])
-        forbidden = _named.description["fields"]["constraints"]
-        super().__init__(_named.params, _named.labels, _named.encoder, forbidden)
         self._named = _named
+        params, encoder = _named.params, _named.encoder
+        params["weights"] = np.asfortranarray(params["weights"])  # a feature's lie side by side
+        if encoder is not None and encoder.templates is None:
+            encoder = ServingEncoder(encoder.vocabulary, None, encoder.decode_keys)
+        forbidden = dict(_named.description or {})["fields"]["constraints"]
+        super().__init__(params, _named.labels or [], encoder, forbidden)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._named,)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

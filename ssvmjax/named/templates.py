@@ -19,7 +19,9 @@ _RUN = re.compile(r"(.)\1+", re.DOTALL)
 @functools.lru_cache(maxsize=1 << 14)
 def _shape(word: str) -> str:
     """The kinds of a word's characters, each run once: ``Aa-0`` for ``Covid-19``."""
-    kinds = ("A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word)
+    kinds = (
+        "A" if c.isupper() else "a" if c.isalpha() else "0" if c.isdigit() else c for c in word
+    )
     return _RUN.sub(r"\1", "".join(kinds))
 
 
@@ -90,18 +92,19 @@ class Templates:
 def built_in_templates(n_columns: int) -> Templates:
     """The words of column 0 with their spelling, and a window of five over each other column."""
 
-    def window(function: str, column: int, start: int, width: int) -> str:
+    def window(name: str, function: str, column: int, start: int, width: int) -> str:
         offsets = range(start, start + width)
-        name = f"{function}{column}[{','.join(map(str, offsets))}]"
-        return f"U{name}=" + "/".join(f"%{function}[{offset},{column}]" for offset in offsets)
+        macros = "/".join(f"%{function}[{offset},{column}]" for offset in offsets)
+        return f"U{name}[{','.join(map(str, offsets))}]={macros}"
 
-    lines = [window("lower", 0, start, 1) for start in range(-2, 3)]
-    lines += [window("lower", 0, start, 2) for start in (-1, 0)]
-    lines += [window("shape", 0, start, 1) for start in (-1, 0, 1)]
-    lines += [window(f"prefix{size}", 0, 0, 1) for size in (1, 2, 3)]
-    lines += [window(f"suffix{size}", 0, 0, 1) for size in (1, 2, 3, 4)]
+    spelling = ("prefix1", "prefix2", "prefix3", "suffix1", "suffix2", "suffix3", "suffix4")
+    lines = [window("word", "lower", 0, start, 1) for start in range(-2, 3)]
+    lines += [window("word", "lower", 0, start, 2) for start in (-1, 0)]
+    lines += [window("shape", "shape", 0, start, 1) for start in (-1, 0, 1)]
+    lines += [window(function, function, 0, 0, 1) for function in spelling]
     for column, width in itertools.product(range(1, n_columns), (1, 2, 3)):
-        lines += [window("x", column, start, width) for start in range(-2, 4 - width)]
+        starts = range(-2, 4 - width)
+        lines += [window(f"col{column}", "x", column, start, width) for start in starts]
     return Templates(lines)
 
 

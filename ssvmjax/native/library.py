@@ -1,10 +1,7 @@
 """Loading the compiled library, and deciding whether it can take a job."""
 
-import ctypes
 import functools
 import logging
-import os
-from pathlib import Path
 
 import jax
 import numpy as np
@@ -17,8 +14,8 @@ from ssvmjax.core.surrogates import SoftmaxMargin
 from ssvmjax.models.binary import Binary
 from ssvmjax.models.chain import Chain
 from ssvmjax.models.multiclass import Multiclass
-from ssvmjax.native import build
 from ssvmjax.native.flat_data import MOST_ENTRIES, count_entries, count_training_bytes
+from ssvmjax.native.shared_object import is_turned_off, open_library
 from ssvmjax.packing.pack import float_dtype
 from ssvmjax.solvers import bcfw
 from ssvmjax.solvers.lbfgs import LBFGS
@@ -37,7 +34,7 @@ def find_obstacle(
     `model` is wrapped in its surrogate. With no `solver`, the job is to decode or to evaluate.
     """
     is_smooth = isinstance(model, SoftmaxMargin)
-    if os.environ.get("SSVMJAX_KERNELS") == "0":
+    if is_turned_off():
         return "SSVMJAX_KERNELS=0 turns it off"
     if type(unwrap(model)) not in (Chain, Multiclass, Binary):
         name = type(unwrap(model)).__name__
@@ -70,14 +67,10 @@ def find_obstacle(
 @functools.cache
 def load_library() -> str | None:
     """Register the handlers with XLA. If that fails, say so once, and return the reason."""
-    # Tests name another build here, such as one with sanitisers.
-    folder = Path(os.environ.get("SSVMJAX_NATIVE_FOLDER", Path(__file__).parent))
     # A handler that XLA refuses while its CPU backend is starting would break that backend.
     jax.devices("cpu")
     try:
-        library = ctypes.CDLL(str(folder / build.BASELINE))
-        if (folder / build.AVX2).exists() and library.ssvmjax_has_avx2():
-            library = ctypes.CDLL(str(folder / build.AVX2))
+        library = open_library()
         for name in (f"ssvmjax_{handler}" for handler in _HANDLERS):
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
     except (OSError, AttributeError) as error:

@@ -35,7 +35,7 @@ class Saveable:
     params_: Any
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the weights, the labels, the vocabulary and the options to one file, with no pickle.
+        """Write the weights, labels, vocabulary and options to one file, with no pickle.
 
         Named features whose weights are all zero are left out. An earlier file is replaced only
         once the new one is whole. Code is never stored: see `load`.

@@ -196,19 +196,28 @@ ffi::Error guarded(ffi::RemainingArgs arguments, ffi::RemainingRets results) {
   }
 }
 
-std::vector<float> read_floats(const char* bytes, size_t n_bytes) {
-  require(n_bytes > 0 && n_bytes % sizeof(float) == 0, "bad size");
-  std::vector<float> values(n_bytes / sizeof(float));
-  std::memcpy(values.data(), bytes, n_bytes);
+// Takes the next n values from a run of bytes.
+template <class T>
+std::vector<T> read_values(const char*& bytes, size_t n) {
+  std::vector<T> values(n);
+  std::copy_n(bytes, n * sizeof(T), reinterpret_cast<char*>(values.data()));
+  bytes += n * sizeof(T);
   return values;
 }
 
-bool handle_best_path(std::vector<float> unary, const std::vector<float>& transitions,
-                      std::span<int32_t> path) {
-  require(!path.empty() && unary.size() % path.size() == 0, "bad number of positions");
-  const size_t n_labels = unary.size() / path.size();
-  require(n_labels <= 1 << 24 && transitions.size() == n_labels * n_labels, "bad transitions");
-  return best_path({unary, n_labels}, {transitions, n_labels}, path);
+bool handle_best_path(const ServedChain& chain, const char* sentence, size_t n_entries,
+                      size_t n_values, std::span<int32_t> path) {
+  const auto starts = read_values<int32_t>(sentence, path.size() + 1);
+  const auto columns = read_values<int32_t>(sentence, n_entries);
+  const auto places = read_values<int32_t>(sentence, n_values);
+  const auto given = read_values<float>(sentence, n_values);
+  require(!path.empty() && chain.n_labels > 0, "nothing to tag");
+  require(are_starts(starts, path.size(), 0, n_entries), "bad starts");
+  require(all_within(columns, -1, chain.n_features), "a feature has no weights");
+  require(all_within(places, 0, n_entries), "a value has no entry");
+  std::vector<float> values(n_entries, 1);
+  for (size_t i = 0; i < n_values; ++i) values[places[i]] = given[i];
+  return tag(chain, starts, columns, values, path);
 }
 
 }  // namespace
@@ -228,15 +237,14 @@ SSVMJAX_HANDLER(primal);
 SSVMJAX_HANDLER(tangent);
 SSVMJAX_HANDLER(decode);
 
-// Called through ctypes, by best_path.py. Returns 1 for a path, 0 for none, and -1 for a failure.
-extern "C" int ssvmjax_best_path(const char* unary, size_t unary_bytes, const char* transitions,
-                                 size_t transition_bytes, int32_t* path, size_t length) {
-  using namespace ssvmjax;
+// Called through ctypes, by best_path.py. Returns whether it has filled `path`.
+extern "C" int ssvmjax_best_path(const ssvmjax::ServedChain* chain, const char* sentence,
+                                 size_t n_tokens, size_t n_entries, size_t n_values,
+                                 int32_t* path) {
   try {
-    return handle_best_path(read_floats(unary, unary_bytes),
-                            read_floats(transitions, transition_bytes), {path, length});
+    return ssvmjax::handle_best_path(*chain, sentence, n_entries, n_values, {path, n_tokens});
   } catch (const std::exception&) {
-    return -1;
+    return 0;
   }
 }
 

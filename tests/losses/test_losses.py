@@ -1,0 +1,316 @@
+"""Each loss against enumeration and finite differences, with masks, and on faulty input."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import connected_components
+from scipy.special import logsumexp
+
+from ssvmjax import losses
+
+T, K, BATCH = 4, 3, (2, 8)
+# All sixteen masks: full, empty, padded on either side, and with holes.
+MASKS = np.array(list(itertools.product([True, False], repeat=T))).reshape(*BATCH, T)
+MISSED, WRONG = 1.5, 0.25
+
+
+def hinge(scores, costs, is_true):
+    return np.max(scores + costs) - np.max(scores[is_true])
+
+
+def crf(scores, costs, is_true):
+    return logsumexp(scores) - logsumexp(scores[is_true])
+
+
+# Each function below lists one example's outputs: the score, the cost, and whether it is true.
+def chain_outputs(unary, transitions, labels, mask):
+    at = np.flatnonzero(mask)
+    steps = np.broadcast_to(transitions, (T - 1, K, K))[at[1:] - 1]  # into the later position
+    for y in itertools.product(range(K), repeat=len(at)):
+        score = sum(unary[t, k] for t, k in zip(at, y, strict=True))
+        score += sum(step[pair] for step, pair in zip(steps, itertools.pairwise(y), strict=True))
+        errors = np.sum(labels[at] != y)
+        yield score, errors, errors == 0
+
+
+def class_outputs(scores, labels, mask):
+    return [(scores[k], k != labels, k == labels) for k in range(K)] if mask else [(0, 0, True)]
+
+
+def matching_outputs(scores, labels, row_mask, column_mask):
+    rows = np.flatnonzero(row_mask)
+    truth = {(i, labels[i]) for i in rows if labels[i] >= 0}
+    for y in itertools.product([-1, *np.flatnonzero(column_mask)], repeat=len(rows)):
+        links = {(i, j) for i, j in zip(rows, y, strict=True) if j >= 0}
+        if len({j for _, j in links}) == len(links):
+            cost = MISSED * len(truth - links) + WRONG * len(links - truth)
+            yield sum(scores[link] for link in links), cost, links == truth
+
+
+@functools.cache
+def forests(mentions):
+    found = []
+    for size in range(max(len(mentions), 1)):
+        for links in itertools.combinations(itertools.combinations(mentions, 2), size):
+            graph = np.zeros((T, T))
+            for link in links:
+                graph[link] = 1
+            if connected_components(graph, directed=False)[0] == T - size:
+                found.append(links)
+    return found
+
+
+def forest_outputs(scores, labels, mask):
+    needed = mask.sum() - len(set(labels[mask]))
+    for links in forests(tuple(np.flatnonzero(mask))):
+        right = sum(labels[i] == labels[j] for i, j in links)
+        cost = needed - right + WRONG * (len(links) - right)
+        yield sum(scores[link] for link in links), cost, needed == right == len(links)
+
+
+def draw(rng, shape, real, forbiddable):
+    """Scores with NaN and both infinities where nothing is real, and some forbidden parts."""
+    scores = np.where(forbiddable & (rng.random(shape) < 0.2), -np.inf, rng.normal(size=shape))
+    return np.where(real, scores, rng.choice([np.nan, np.inf, -np.inf], shape))
+
+
+# Each function below gives a batch: the scores, and the other arguments.
+def chains(rng, by_position):
+    labels = rng.integers(K - 1, size=MASKS.shape)
+    unary = draw(rng, (*BATCH, T, K), MASKS[..., None], labels[..., None] != np.arange(K))
+    steps = draw(rng, (K, K), True, False)
+    if by_position:
+        is_used = MASKS[..., 1:] & (MASKS.cumsum(-1)[..., :-1] > 0)
+        steps = draw(rng, (*BATCH, T - 1, K, K), is_used[..., None, None], False)
+    steps[..., 0, K - 1] = -np.inf
+    others = {"labels": np.where(MASKS, labels, -100), "mask": MASKS}
+    return {"unary": unary, "transitions": steps}, others
+
+
+def classes(rng):
+    labels, mask = rng.integers(K, size=BATCH), MASKS[..., 1]
+    scores = draw(rng, (*BATCH, K), mask[..., None], labels[..., None] != np.arange(K))
+    return {"scores": scores}, {"labels": np.where(mask, labels, -100), "mask": mask}
+
+
+def matchings(rng):
+    columns = rng.random((*BATCH, K)) < 0.8
+    columns[0, 0] = True
+    links = rng.permuted(np.broadcast_to(np.eye(T, K, dtype=bool), (*BATCH, T, K)), axis=-2)
+    links &= columns[..., None, :] & (links.cumsum(-1) == 1)
+    scores = draw(rng, links.shape, MASKS[..., None] & columns[..., None, :], ~links)
+    labels = np.where(MASKS, np.where(links.any(-1), links.argmax(-1), -1), 0)
+    return {"scores": scores}, {"labels": labels, "row_mask": MASKS, "column_mask": columns}
+
+
+def documents(rng):
+    labels = rng.choice([-100, 7], MASKS.shape)
+    labels[0, 0] = [7, 7, -100, 7]
+    real = np.triu(MASKS[..., None] & MASKS[..., None, :], 1)
+    scores = draw(rng, real.shape, real, labels[..., None] != labels[..., None, :])
+    scores[0, 0, 0, 1] = -np.inf  # these two can still be joined through the last mention
+    return {"scores": scores}, {"labels": labels, "mask": MASKS}
+
+
+class Case(NamedTuple):
+    loss: Callable
+    sample: Callable
+    outputs: Callable
+    formula: Callable
+
+
+shared, by_position = (functools.partial(chains, by_position=flag) for flag in (False, True))
+matching = functools.partial(losses.matching_hinge, missed_link_cost=MISSED, wrong_link_cost=WRONG)
+coreference = functools.partial(losses.coreference_hinge, wrong_link_cost=WRONG)
+CASES = {
+    "chain_hinge": Case(losses.chain_hinge, shared, chain_outputs, hinge),
+    "chain_hinge-by_position": Case(losses.chain_hinge, by_position, chain_outputs, hinge),
+    "chain_crf": Case(losses.chain_crf, shared, chain_outputs, crf),
+    "chain_crf-by_position": Case(losses.chain_crf, by_position, chain_outputs, crf),
+    "multiclass_hinge": Case(losses.multiclass_hinge, classes, class_outputs, hinge),
+    "multiclass_crf": Case(losses.multiclass_crf, classes, class_outputs, crf),
+    "matching_hinge": Case(matching, matchings, matching_outputs, hinge),
+    "coreference_hinge": Case(coreference, documents, forest_outputs, hinge),
+}
+each_loss = pytest.mark.parametrize("name", CASES)
+
+
+def enumerate_losses(name, scores, others):
+    """The batch's losses, in float64 and from the definition."""
+    found = np.zeros(BATCH)
+    for index in np.ndindex(BATCH):
+        example = {k: v[index] if v.shape[:2] == BATCH else v for k, v in (scores | others).items()}
+        columns = map(np.array, zip(*CASES[name].outputs(**example), strict=True))
+        found[index] = CASES[name].formula(*columns)
+    return found
+
+
+@functools.cache
+def compiled(name):
+    """A function that gives the losses and the gradient of their sum. The tests share it."""
+
+    def run(scores, others):
+        values, pull_back = jax.vjp(lambda s: CASES[name].loss(**s, **others), scores)
+        return values, pull_back(jnp.ones_like(values))[0]
+
+    jitted = jax.jit(run)
+    return lambda scores, others: jax.device_get(jitted(scores, others))
+
+
+def sample(name, seed=0):
+    return CASES[name].sample(np.random.default_rng(seed))
+
+
+def along(scores, direction, step):
+    return {key: scores[key] + step * direction[key] for key in scores}
+
+
+def random_like(scores):
+    return {key: np.random.default_rng(9).normal(size=v.shape) for key, v in scores.items()}
+
+
+@each_loss
+def test_values_and_gradients_match_enumeration(name):
+    for seed, scale in enumerate([1, 3, 100]):
+        scores, others = sample(name, seed)
+        scores = {key: scale * value for key, value in scores.items()}
+        values, gradient = compiled(name)(scores, others)
+        assert_allclose(values, enumerate_losses(name, scores, others), atol=1e-5 * scale)
+
+        direction = random_like(scores)
+        ends = [enumerate_losses(name, along(scores, direction, h), others) for h in (-1e-6, 1e-6)]
+        slope = sum(np.vdot(gradient[key], direction[key]) for key in scores)
+        assert_allclose(slope, (ends[1] - ends[0]).sum() / 2e-6, atol=1e-3)
+        assert not any(gradient[key][~np.isfinite(scores[key])].any() for key in scores)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "crf" in name])
+def test_second_derivatives_match_finite_differences(name):
+    scores, others = sample(name)
+    direction = random_like(scores)
+
+    def total(step):
+        return CASES[name].loss(**along(scores, direction, step), **others).sum()
+
+    sums = [enumerate_losses(name, along(scores, direction, h), others) for h in (-1e-3, 0, 1e-3)]
+    wanted = (sums[0] - 2 * sums[1] + sums[2]).sum() / 1e-6
+    assert_allclose(jax.jit(jax.grad(jax.grad(total)))(0.0), wanted, rtol=1e-4)
+
+
+def test_the_crf_with_no_forbidden_transition_matches_enumeration():
+    scores, others = sample("chain_crf")
+    scores["transitions"][0, K - 1] = 0.5
+    values, _ = compiled("chain_crf")(scores, others)
+    assert_allclose(values, enumerate_losses("chain_crf", scores, others), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("chain", "multi"))])
+def test_a_large_offset_costs_no_precision(name):
+    scores, others = sample(name)
+    scores = {key: (value + 1e6).astype(np.float32).astype(float) for key, value in scores.items()}
+    values, _ = compiled(name)(scores, others)
+    assert_allclose(values, enumerate_losses(name, scores, others), atol=1e-5)
+
+
+@each_loss
+def test_narrow_scores_give_float32_losses_and_narrow_gradients(name):
+    scores, others = sample(name)
+    scores = {key: value.astype(jnp.bfloat16) for key, value in scores.items()}
+    values, pull_back = jax.eval_shape(
+        lambda s: jax.vjp(lambda s: CASES[name].loss(**s, **others), s), scores
+    )
+    (gradient,) = jax.eval_shape(lambda f, v: f(v), pull_back, values)
+    assert values.dtype == np.float32
+    assert {leaf.dtype for leaf in gradient.values()} == {np.dtype(jnp.bfloat16)}
+
+
+def test_a_long_chain_in_bfloat16_is_summed_in_float32():
+    unary, steps = np.zeros((1001, 2), jnp.bfloat16), np.zeros((2, 2), jnp.bfloat16)
+    assert jax.jit(losses.chain_hinge)(unary, steps, np.zeros(1001, np.uint8)) == 1001
+
+
+@each_loss
+def test_a_fault_shows_in_its_own_example_only(name):
+    """The first example has no masked position."""
+    scores, others = sample(name)
+    key, clean = next(iter(scores)), compiled(name)(scores, others)[0]
+
+    def run(array, index, value):
+        changed = array.copy()
+        changed[index] = value
+        swap = functools.partial(jax.tree.map, lambda leaf: changed if leaf is array else leaf)
+        values, gradient = compiled(name)(swap(scores), swap(others))
+        assert_array_equal(values.ravel()[1:], clean.ravel()[1:])
+        return values[0, 0], gradient[key][0, 0]
+
+    last_of_first_row = (0,) * (scores[key].ndim - 1) + (-1,)
+    assert np.isnan(run(scores[key], last_of_first_row, np.nan)[0])
+    assert np.isnan(run(scores[key], last_of_first_row, np.inf)[0])
+    value, gradient = run(scores[key], (0, 0), -np.inf)
+    assert value == np.inf
+    assert not gradient.any()
+    if name != "coreference_hinge":  # where every integer is a label
+        for label in (-100, K):
+            value, gradient = run(others["labels"], (0,) * others["labels"].ndim, label)
+            assert np.isnan(value)
+            assert np.isnan(gradient).any()
+
+
+def test_batch_axes_broadcast_and_vmap_agrees():
+    scores, others = sample("chain_hinge")
+    unary, labels = np.nan_to_num(scores["unary"], posinf=0, neginf=0), np.array([0, 2, 1, 1])
+    tables = np.random.default_rng(0).normal(size=(8, 1, K, K))
+    found = jax.jit(losses.chain_hinge)(unary, tables, labels)
+    mapped = jax.jit(jax.vmap(losses.chain_hinge, (1, 0, None), 1))(unary, tables[:, 0], labels)
+    scores = {"unary": unary, "transitions": np.broadcast_to(tables, (*BATCH, 1, K, K))}
+    others = {"labels": np.broadcast_to(labels, MASKS.shape), "mask": np.ones_like(MASKS)}
+    wanted = enumerate_losses("chain_hinge", scores, others)
+    assert_allclose([found, mapped], [wanted, wanted], atol=1e-5)
+
+
+def test_one_position_has_no_transitions():
+    unary = np.array([[1.0, 0.0, -1.0]])
+    found = jax.jit(losses.chain_crf)(unary, np.zeros((0, K, K)), np.array([1]))
+    assert_allclose(found, logsumexp(unary), rtol=1e-6)
+
+
+U, S, Y = np.zeros((2, T, K)), np.zeros((K, K)), np.zeros((2, T), int)
+NONE = np.full((2, T), -1)
+
+
+def with_label(labels, value):
+    return np.where(np.arange(2 * T).reshape(2, T) >= T + 2, value, labels)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: losses.chain_crf(U, S, with_label(Y, -100)), r"labels\[1, 2\] is -100, .*masked"),
+        (lambda: losses.chain_hinge(U, S, with_label(Y, K)), r"labels\[1, 2\] is 3, .* 0 to 2"),
+        (lambda: jax.grad(lambda u: losses.chain_crf(u, S, Y + K).sum())(U), r"\[0, 0\] is 3"),
+        (lambda: losses.chain_hinge(U, S, Y, mask=Y), "mask must be boolean"),
+        (lambda: losses.chain_hinge(U, S, Y, mask=Y[:, :1] == 0), r"mask has shape \(2, 1\)"),
+        (lambda: losses.chain_hinge(U, S, Y * 1.0), "labels must hold integers"),
+        (lambda: losses.chain_hinge(U, S, Y.T), r"\(4, 2\), but .* need shape \(2, 4\)"),
+        (lambda: losses.chain_hinge(U[0, 0], S, Y), r"needs shape \(..., positions, labels\)"),
+        (lambda: losses.chain_hinge(U[:, :0], S, Y[:, :0]), "no named axis is empty"),
+        (lambda: losses.chain_crf(U, np.zeros((T, K, K)), Y), r"\(3, 3\) or \(..., 3, 3, 3\)"),
+        (lambda: losses.chain_crf(U, np.zeros((5, T - 1, K, K)), Y), r"need shape \(2, 3, 3, 3\)"),
+        (lambda: losses.multiclass_hinge(U, with_label(Y, -1)), r"labels\[1, 2\] is -1"),
+        (lambda: losses.multiclass_crf(U[0], Y[0, :, None]), r"\(4, 1\), but .* shape \(4,\)"),
+        (lambda: losses.matching_hinge(U, with_label(NONE, 1)), r"\[1, 3\] is 1, .* earlier row"),
+        (lambda: losses.matching_hinge(U, Y, column_mask=S[0] > 0), r"\[0, 0\] is 0, .*real col"),
+        (lambda: losses.matching_hinge(U, NONE, wrong_link_cost=-1), "must be .* non-negative"),
+        (lambda: losses.coreference_hinge(U, Y), "last two axes must be equal"),
+    ],
+)
+def test_misuse_is_named(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()

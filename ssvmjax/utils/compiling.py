@@ -3,6 +3,8 @@
 import contextlib
 import contextvars
 import functools
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -31,6 +33,23 @@ def code_version(digest: bytes) -> Iterator[None]:
         _version.reset(token)
 
 
+@contextlib.contextmanager
+def holding_interrupts() -> Iterator[None]:
+    """Hold Ctrl-C back: a call uses up what is donated to it, so its result must not be lost."""
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    received = []
+    signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    if received:
+        previous(*received[0])
+
+
 class host_jit(Generic[_Result]):  # noqa: N801
     """`jax.jit`, except that a call waits for its result and raises what a callback raised."""
 
@@ -38,7 +57,7 @@ class host_jit(Generic[_Result]):  # noqa: N801
         def versioned(_version: bytes, *args: Any) -> _Result:
             return function(*args)
 
-        versioned.__name__ = function.__name__
+        self.function, versioned.__name__ = function, function.__name__
         jit = functools.partial(jax.jit, static_argnums=0, donate_argnums=[i + 1 for i in donate])
         self._default = jit(versioned)
         self._quick = jit(versioned, compiler_options=_QUICK_TO_COMPILE)
@@ -59,6 +78,11 @@ class host_jit(Generic[_Result]):  # noqa: N801
         with callbacks.guard(lambda: False):
             lowered: jax.stages.Lowered = self._choose().lower(_version.get(), *args)
         return lowered
+
+    def calls_host(self, *args: Any) -> bool:
+        """Whether a call would run Python code, whose exceptions would cost it its result."""
+        with callbacks.guard(lambda: False):
+            return xla.calls_host(self._choose().trace(_version.get(), *args).jaxpr)
 
     def _choose(self) -> Any:
         unoptimized = jax.config.read("jax_disable_most_optimizations")

@@ -28,6 +28,7 @@ FIELDS = {
     "constraints(n_labels transitions first last)",
     "Coreference": "n_features wrong_link_cost algorithm",
     "CorrelationClustering": "n_features",
+    "DependencyTree": "n_features projective single_root",
     "GraphCut": "n_features n_edge_features bias normalize_loss label_weights",
     "MarkovNetwork": "n_labels n_features n_edge_features decoder iterations symmetric bias "
     "normalize_loss label_weights triangular",

@@ -7,6 +7,7 @@ from ssvmjax.models.constraints import bio_constraints
 from ssvmjax.models.coreference import coreference
 from ssvmjax.models.correlation_clustering import correlation_clustering
 from ssvmjax.models.custom import custom
+from ssvmjax.models.dependency_tree import Arcs, dependency_tree
 from ssvmjax.models.graph import graph
 from ssvmjax.models.graph_cut import graph_cut
 from ssvmjax.models.matching import Links, matching
@@ -21,6 +22,7 @@ from ssvmjax.models.second_order import second_order_chain
 from ssvmjax.models.semi_markov import Segments, semi_markov
 
 __all__ = [
+    "Arcs",
     "Graph",
     "Links",
     "Segments",
@@ -33,6 +35,7 @@ __all__ = [
     "coreference",
     "correlation_clustering",
     "custom",
+    "dependency_tree",
     "graph",
     "graph_cut",
     "grid_edges",

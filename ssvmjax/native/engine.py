@@ -1,9 +1,6 @@
 """What the two native solvers share."""
 
 import contextlib
-import signal
-import threading
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -15,7 +12,7 @@ from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import Table, flatten
 from ssvmjax.native.states import NativeState
-from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.compiling import holding_interrupts, host_jit
 
 Key = NDArray[Any]
 Pass = tuple[Any, Key, Any, tuple[Table, ...]]
@@ -59,18 +56,5 @@ class NativeEngine:
     def release(self, state: Any) -> NativeState:
         return NativeState(state, self._layout, self._examples)
 
-    @contextlib.contextmanager
-    def uninterrupted(self) -> Iterator[None]:
-        """Hold Ctrl-C back: a pass uses up the old state, so the new one must not be lost."""
-        previous = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(previous):
-            yield
-            return
-        received = []
-        signal.signal(signal.SIGINT, lambda *arguments: received.append(arguments))
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, previous)
-        if received:
-            previous(*received[0])
+    def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
+        return holding_interrupts()

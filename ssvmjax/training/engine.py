@@ -1,6 +1,7 @@
 """What the training loop asks of an engine, and the engine that runs any solver in JAX."""
 
 import contextlib
+import functools
 from typing import Any, Protocol
 
 import jax
@@ -13,7 +14,7 @@ from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver
 from ssvmjax.training.result import as_jax_state
 from ssvmjax.utils import trees
-from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.compiling import holding_interrupts, host_jit
 from ssvmjax.utils.trees import Tree
 
 
@@ -74,12 +75,12 @@ class JaxEngine:
         return _start(self.solver, self.data, self.dtype.type(lam), guess, as_jax_state(earlier))
 
     def precompile(self, state: Any, key: Array) -> jax.stages.Lowered:
-        return _advance.lower(self.solver, state, self.data, key)
+        return self._advance.lower(self.solver, state, self.data, key)
 
     def advance(
         self, state: Any, key: Array
     ) -> tuple[Any, Array, Array | None, tuple[Params, ...]]:
-        return _advance(self.solver, state, self.data, key)
+        return self._advance(self.solver, state, self.data, key)
 
     def primal(self, w: Params, lam: float) -> float:
         return float(compiled_primal(w, self.data, self.dtype.type(lam)))
@@ -88,7 +89,13 @@ class JaxEngine:
         return state
 
     def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+        return contextlib.nullcontext() if self._advance is _advance else holding_interrupts()
+
+    @functools.cached_property
+    def _advance(self) -> host_jit[tuple[Any, Array, Array | None, tuple[Params, ...]]]:
+        """A pass writes over the old state, unless Ctrl-C may cut it short in NumPy code."""
+        arguments = self.from_params(None), self.data, self.dtype.type(1)
+        return _advance if compiled_primal.calls_host(*arguments) else _advance_in_place
 
 
 @host_jit
@@ -114,3 +121,6 @@ def _advance(
     key, now = jax.random.split(key)
     state = solver.run_pass(state, data, now)
     return state, key, solver.dual(state), solver.candidates(state, data)
+
+
+_advance_in_place = host_jit(_advance.function, donate=(1,))

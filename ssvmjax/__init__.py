@@ -1,60 +1,18 @@
 """Structured support vector machines in JAX, with a duality gap to prove each result."""
 
 import importlib
-import typing
 
-from ssvmjax import datasets, decoders, io, kernels, latent, metrics, models, solvers
-from ssvmjax.checking import check_model
-from ssvmjax.core.hinge import hinge
-from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Model, joint_feature
-from ssvmjax.core.surrogates import surrogate_loss
-from ssvmjax.packing.data import Data
-from ssvmjax.packing.objective import primal
-from ssvmjax.packing.pack import pack
-from ssvmjax.prediction import objective, predict, predict_marginals
-from ssvmjax.saving import load, save
-from ssvmjax.training.fit import fit
-from ssvmjax.training.path import fit_path
-from ssvmjax.training.result import ConvergenceWarning, Record, Result, Round
+import lazy_loader
 
 __version__ = "0.2.0"
 
-__all__ = [
-    "ConvergenceWarning",
-    "Data",
-    "LatentModel",
-    "Model",
-    "Record",
-    "Result",
-    "Round",
-    "check_model",
-    "datasets",
-    "decoders",
-    "fit",
-    "fit_path",
-    "hinge",
-    "io",
-    "joint_feature",
-    "kernels",
-    "latent",
-    "load",
-    "metrics",
-    "models",
-    "objective",
-    "pack",
-    "predict",
-    "predict_marginals",
-    "primal",
-    "save",
-    "solvers",
-    "surrogate_loss",
-]
+# __init__.pyi lists the public names. Each is imported when it is first used, so that the
+# command's --help and a tagger's first answer do not wait for the rest.
+_import_public, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-if not typing.TYPE_CHECKING:
 
-    def __getattr__(name):
-        """Import a module that needs an extra when it is first used."""
-        if name in ("plot", "sklearn"):
-            return importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+def __getattr__(name):
+    """A public name, or a module that needs an extra."""
+    if name in ("plot", "sklearn"):
+        return importlib.import_module(f"{__name__}.{name}")
+    return _import_public(name)

@@ -1,0 +1,31 @@
+from . import datasets as datasets
+from . import decoders as decoders
+from . import io as io
+from . import kernels as kernels
+from . import latent as latent
+from . import metrics as metrics
+from . import models as models
+from . import solvers as solvers
+from .checking import check_model as check_model
+from .core.hinge import hinge as hinge
+from .core.latent import LatentModel as LatentModel
+from .core.model import Model as Model
+from .core.model import joint_feature as joint_feature
+from .core.surrogates import surrogate_loss as surrogate_loss
+from .named.tagger import Tagger as Tagger
+from .packing.data import Data as Data
+from .packing.objective import primal as primal
+from .packing.pack import pack as pack
+from .prediction import objective as objective
+from .prediction import predict as predict
+from .prediction import predict_marginals as predict_marginals
+from .saving import load as load
+from .saving import save as save
+from .training.fit import fit as fit
+from .training.path import fit_path as fit_path
+from .training.result import ConvergenceWarning as ConvergenceWarning
+from .training.result import Record as Record
+from .training.result import Result as Result
+from .training.result import Round as Round
+
+__version__: str

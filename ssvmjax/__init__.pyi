@@ -3,6 +3,7 @@ from . import decoders as decoders
 from . import io as io
 from . import kernels as kernels
 from . import latent as latent
+from . import losses as losses
 from . import metrics as metrics
 from . import models as models
 from . import solvers as solvers

@@ -1,0 +1,142 @@
+"""Which values of `lam` `tune` tries, when it stops, and which one it takes."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import scipy.sparse
+
+from ssvmjax.core.ragged import Column, RaggedExamples, SparseRows
+
+_PATIENCE = 2  # steps without a better score; two steps are a factor of 10
+_MOST_STEPS = 24  # in each direction
+_LAST_STEP = 60  # 1e30, so that every value is a float32
+_OVERFITTED = 0.7  # the objective fell to this share, and the score did not rise
+_SAMPLE_VALUES = 1 << 19
+
+
+class Scale(NamedTuple):
+    """The `lam` at which a typical feature starts to count, and at which a small one does."""
+
+    typical: float
+    small: float
+
+
+class Trial(NamedTuple):
+    """A value of `lam`, with its validation score and its training objective."""
+
+    lam: float
+    score: float
+    primal: float
+
+
+class Choice(NamedTuple):
+    """The end of a search. `found` is false if the scores did not single out any `lam`."""
+
+    lam: float
+    found: bool
+    status: str
+
+
+def measure_scale(examples: list[RaggedExamples], weights: Any) -> Scale:
+    """``|x|^2 / n``, if all the features of a row were as large as the median one, or the least.
+
+    That is an SVM's ``C = 1`` on rows of unit length. The features are taken to be the largest
+    array of floats in the inputs; without one, ``|x|`` is 1.
+    """
+    leaves = jax.tree.leaves([group.x for group in examples])
+    tables = [table for table in map(_as_table, leaves) if table.dtype.kind == "f"]
+    unit = float(np.mean(weights, dtype=np.float64)) / len(weights)
+    if tables and (table := max(tables, key=lambda table: table.size)).size:
+        squares, per_row = _measure_columns(table)
+        if len(squares):
+            typical, small = np.quantile(squares, [0.5, 0.02], method="lower").tolist()
+            return Scale(unit * per_row * typical, unit * per_row * small)
+    return Scale(unit, unit)
+
+
+def search(scale: Scale, attempt: Callable[[float], Trial]) -> list[Trial]:
+    """Walk down the values 1, 0.3, 0.1, ... until the score turns, and then up if need be.
+
+    Returns:
+        The trials, from the largest `lam` to the least.
+    """
+    start = round(2 * math.log10(scale.typical)) + _PATIENCE
+    start = min(max(start, _MOST_STEPS - _LAST_STEP), _LAST_STEP - _MOST_STEPS)
+    trials = [attempt(_lam_at(start))]
+    for step in range(start - 1, start - _MOST_STEPS - 1, -1):
+        trials.append(attempt(_lam_at(step)))
+        if _is_low_enough(trials, scale):
+            break
+    for step in range(start + 1, start + _MOST_STEPS + 1):
+        if _find_best(trials)[-1] >= _PATIENCE:
+            break
+        trials.insert(0, attempt(_lam_at(step)))
+    return trials
+
+
+def choose(trials: list[Trial]) -> Choice:
+    """The `lam` with the best score or, of several, the middle one."""
+    best = _find_best(trials)
+    place = best[(len(best) - 1) // 2]
+    lam, score, _ = trials[place]
+    tried = f"{len(trials)} values from {trials[0].lam:g} to {trials[-1].lam:g}"
+    if len(best) == len(trials):
+        status = (
+            f"The score is {score:.4g} at each of {tried}, so lam={lam:g} is only the middle one. "
+            "Validate on more examples, or with a finer score."
+        )
+        return Choice(lam, False, status)
+    if best in ([0], [len(trials) - 1]):
+        status = (
+            f"The score did not turn: it was still rising at lam={lam:g}, the last of {tried}. "
+            "Check that a higher score is better, and scale the features to about unit size."
+        )
+        return Choice(lam, False, status)
+    return Choice(lam, True, f"Chose lam={lam:g}, with a score of {score:.4g}, among {tried}.")
+
+
+def _is_low_enough(trials: list[Trial], scale: Scale) -> bool:
+    """Whether a smaller `lam` has nothing more to offer.
+
+    A score can also be flat because the small features do not count yet. Then the objective is
+    flat too, and the walk goes on until they do.
+    """
+    best, last = _find_best(trials), trials[-1]
+    if len(trials) - 1 - best[0] < _PATIENCE:
+        return False
+    has_moved = len(best) < len(trials)
+    if has_moved and last.primal < _OVERFITTED * trials[best[0]].primal:
+        return True
+    return last.lam < scale.small / (10 if has_moved else 1000)
+
+
+def _find_best(trials: list[Trial]) -> list[int]:
+    highest = max(trial.score for trial in trials)
+    return [place for place, trial in enumerate(trials) if trial.score == highest]
+
+
+def _lam_at(step: int) -> float:
+    exponent, is_odd = divmod(step, 2)
+    return float(f"{3 if is_odd else 1}e{exponent}")
+
+
+def _as_table(leaf: Any) -> Any:
+    if isinstance(leaf, SparseRows):
+        return leaf.table
+    values = leaf.values if isinstance(leaf, Column) else leaf
+    return values.reshape(-1, values.shape[-1] if values.ndim > 1 and values.size else 1)
+
+
+def _measure_columns(table: Any) -> tuple[Any, float]:
+    """The squared size of each feature in use, and how many of them a row has."""
+    stride = max(1, min(table.size // _SAMPLE_VALUES, table.shape[0] // 100))
+    sample = table[::stride].astype(np.float64)
+    if not scipy.sparse.issparse(sample):
+        variances = sample.var(axis=0)[np.ptp(sample, axis=0) > 0]
+        return variances[variances > 0], len(variances)
+    sample.eliminate_zeros()
+    _, columns, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
+    return np.bincount(columns, sample.data**2) / counts, sample.nnz / sample.shape[0]

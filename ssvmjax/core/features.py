@@ -19,12 +19,21 @@ Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse matrix, on the host
 
 
 class Sparse(NamedTuple):
-    """Sparse rows as padded arrays. Padding has the value 0.
+    """Sparse rows as padded arrays: ``row[j]`` is the sum of the `values` whose index is `j`.
+
+    `Data.from_arrays` takes them in place of dense features, and the joint feature of
+    `models.custom` may return one. Padding has the value 0.
 
     Attributes:
         indices: ``(..., S)`` the column of each value or, with `columns`, its place in that.
         values: ``(..., S)``.
-        columns: ``(U,)`` the distinct columns in use, which lets a solver touch only those.
+        columns: leave it out. Packing puts here the ``(U,)`` distinct columns of an example,
+            which lets a solver touch only those.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> row = ssvmjax.Sparse(indices=jnp.array([3, 0]), values=jnp.array([2.0, 0.0]))
+    >>> float(ssvmjax.models.binary(5, bias=False).scores({"weights": jnp.arange(5.0)}, row))
+    6.0
     """
 
     indices: Any

@@ -3,14 +3,17 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.sharding import AbstractMesh
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from ssvmjax.core.model import Input, Model, Output
-from ssvmjax.packing import sharding
-from ssvmjax.utils.trees import Tree
+from ssvmjax.core import surrogates
+from ssvmjax.core.model import Input, Model, Output, Params, require_model
+from ssvmjax.packing import arrays, sharding
+from ssvmjax.utils.trees import Scalar, Tree
 
 
 class Bucket(NamedTuple):
@@ -36,7 +39,7 @@ class Bucket(NamedTuple):
 
 
 class Data(NamedTuple):
-    """What a solver trains on; a pytree. `ssvmjax.pack` builds it.
+    """What a solver trains on; a pytree. `ssvmjax.pack` or `Data.from_arrays` builds it.
 
     Attributes:
         model: the model or, for a surrogate other than the hinge, a view of it.
@@ -45,6 +48,50 @@ class Data(NamedTuple):
 
     model: Model
     buckets: tuple[Bucket, ...]
+
+    @classmethod
+    def from_arrays(
+        cls,
+        model: Model,
+        x: Any,
+        y: Any,
+        *,
+        weight: ArrayLike | None = None,
+        surrogate: surrogates.Name = "hinge",
+        l1: Scalar = 0.0,
+        prior: Params | None = None,
+    ) -> "Data":
+        """A solver's data from padded arrays, which may be traced, as a network's outputs are.
+
+        A fault in a known value raises an error that names the example. One in a traced value,
+        such as a label or a sparse index that is out of range, makes the objective NaN.
+
+        Args:
+            model: the model, which the result carries.
+            x: the inputs as the model's own methods take one, with the examples on a first axis
+                of every array: for a chain, ``Tokens(features, lengths)``. Features may be a
+                `Sparse`. Padding must be finite.
+            y: the true outputs, likewise.
+            weight: a non-negative weight for each example, as `sample_weight` is in `fit`.
+            surrogate: the objective that solvers and `ssvmjax.primal` will see.
+            l1: the strength of ``|params|_1`` in that objective, as in `fit`.
+            prior: the parameters that `lam` shrinks towards, as in `fit`.
+
+        Returns:
+            A `Data` with one bucket, in float32 at least.
+
+        >>> import jax.numpy as jnp, ssvmjax
+        >>> x = ssvmjax.models.Tokens(jnp.ones((2, 3, 1)), length=jnp.array([2, 3]))
+        >>> model = ssvmjax.models.chain(n_labels=2, n_features=1)
+        >>> ssvmjax.Data.from_arrays(model, x, [[0, 1, 0], [1, 1, 0]]).size
+        2
+        """
+        require_model(model)
+        wrapped = surrogates.wrap(model, surrogate)
+        x, y, weight = arrays.check_examples(model, x, y, weight)
+        regularizer = arrays.convert_regularizer(model, l1, prior, weight.dtype)
+        bucket = Bucket(x, y, weight, jnp.arange(len(weight), dtype=jnp.int32))
+        return cls(regularizer.attach(wrapped), (bucket,))
 
     @property
     def size(self) -> int:

@@ -23,6 +23,7 @@ from ssvmjax.core.model import (
 from ssvmjax.core.ragged import Example, Integers, RaggedExamples
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import bucketing
+from ssvmjax.packing.arrays import first_lost
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Tree
@@ -42,7 +43,9 @@ def pack(
     prior: Params | None = None,
     bucket: bool = False,
 ) -> Data:
-    """Check a data set and put it on the device, for use with a solver's `init` and `step`.
+    """Check a data set and put it on the device, for `solve` or a solver's `init` and `step`.
+
+    It runs on the host. For arrays that are padded already, or traced, see `Data.from_arrays`.
 
     Args:
         model: the model, which the result carries.
@@ -173,15 +176,9 @@ def stack(
     """Some examples in arrays of `size` rows, of the device's types, which must hold each value."""
 
     def convert(path: Any, leaf: NDArray[Any]) -> NDArray[Any]:
-        found = None
-        if jnp.issubdtype(leaf.dtype, jnp.floating):
-            target, found = dtype, validation.first_unusable(leaf, dtype)
-        else:
-            target = np.dtype(jax.dtypes.canonicalize_dtype(leaf.dtype))
-            if target != leaf.dtype and (lost := leaf.astype(target) != leaf).any():
-                index = tuple(np.argwhere(lost)[0].tolist())
-                found = index, f"{leaf[index]}, which is past the range of {target.name}"
-        if found:
+        is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
+        target = dtype if is_float else jax.dtypes.canonicalize_dtype(leaf.dtype)
+        if found := first_lost(leaf, target):
             (row, *place), problem = found
             name = jax.tree_util.keystr(path).lstrip(".") + (str(place) if place else "")
             raise ValueError(f"example {group.ids[rows[row]]}: {name} is {problem}")

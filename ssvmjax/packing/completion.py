@@ -49,9 +49,15 @@ def first_latent(data: Data, key: Array) -> list[Latent]:
 
 def random_latent(data: Data, key: Array) -> list[Latent]:
     """Each bucket's best `h` at random weights."""
-    model: Any = data.model
     passing = (specs(data), sharding.COPIED)
     params = sharding.run(mesh_of(data), _draw_weights, passing, sharding.COPIED, data, key)
+    return best_latent(data, params)
+
+
+@trees.full_precision
+def best_latent(data: Data, params: Params) -> list[Latent]:
+    """Each bucket's best `h` at the given parameters."""
+    model: Any = data.model
 
     def complete(x: Input, y: Output) -> Latent:
         h = model.complete(model.scores(params, x), x, y)

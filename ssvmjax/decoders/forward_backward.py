@@ -1,7 +1,6 @@
 """Sums over all the paths through a chain. Shapes: T positions, K labels."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -52,29 +51,12 @@ def forward_backward(
 
     # The backward pass is the derivative of the forward one.
     fast, stable = (jax.value_and_grad(total, (0, 1)) for total in (_sum_by_matmul, _sum_in_logs))
-    value, (labels, pairs) = _run_either(fast, stable, unary, transitions, real)
+    if transitions.ndim == 3:  # the fast way would save no exponentials
+        value, (labels, pairs) = stable(unary, transitions, real)
+    else:
+        is_narrow = transitions.min() > -_MAX_SPREAD
+        value, (labels, pairs) = jax.lax.cond(is_narrow, fast, stable, unary, transitions, real)
     return value + lost, jnp.where(labels > 1, 1, labels), pairs
-
-
-def log_partition(
-    unary: Float[Array, "T K"], transitions: Transitions, real: Bool[Array, " T"]
-) -> Float[Array, ""]:
-    """``log Z`` alone, of scores that `centre_scores` gave. The real positions come first."""
-    value: Array = _run_either(_sum_by_matmul, _sum_in_logs, unary, transitions, real)
-    return value
-
-
-def _run_either(
-    fast: Callable[..., Any],
-    stable: Callable[..., Any],
-    unary: Array,
-    transitions: Array,
-    real: Array,
-) -> Any:
-    """Run `fast` where it is exact. Transitions by position would gain nothing from it."""
-    if transitions.ndim == 3:
-        return stable(unary, transitions, real)
-    return jax.lax.cond(transitions.min() > -_MAX_SPREAD, fast, stable, unary, transitions, real)
 
 
 def _sum_by_matmul(unary: Array, transitions: Array, real: Array) -> Array:

@@ -6,7 +6,7 @@ a function of one example, which ends with `mark_faults`. The scores set the bat
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +16,12 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.core.hinge import score_parts
+from ssvmjax.core.model import Parts, Scores
 from ssvmjax.decoders.edges import is_known
 from ssvmjax.utils import trees, validation
 
 Shape = tuple[int, ...]
+_Result = TypeVar("_Result")
 
 
 def as_scores(name: str, value: ArrayLike, *axes: str) -> Float[Array, "..."]:
@@ -31,6 +33,25 @@ def as_scores(name: str, value: ArrayLike, *axes: str) -> Float[Array, "..."]:
             "where no named axis is empty"
         )
     return scores.astype(trees.float_dtype(scores))
+
+
+def as_square_scores(value: ArrayLike, axis: str) -> Float[Array, "*batch N N"]:
+    """`as_scores`, for a score of each pair of what `axis` names."""
+    scores = as_scores("scores", value, axis, axis)
+    if scores.shape[-2] != scores.shape[-1]:
+        raise ValueError(f"scores has shape {scores.shape}, but its last two axes must be equal")
+    return scores
+
+
+def as_table(name: str, value: ArrayLike, n_labels: int, n_axes: int) -> Float[Array, "..."]:
+    """`as_scores`, for a table that all examples and positions share."""
+    table, shape = as_scores(name, value), (n_labels,) * n_axes
+    if table.shape != shape:
+        raise ValueError(
+            f"{name} has shape {table.shape}, but {n_labels} labels need shape {shape}. "
+            "For a table that differs by example, use jax.vmap"
+        )
+    return table
 
 
 def as_labels(name: str, value: ArrayLike, batch: Shape, example: Shape) -> Int[Array, "..."]:
@@ -71,40 +92,87 @@ def broadcast(name: str, array: Array, batch: Shape, example: Shape) -> Array:
     raise ValueError(f"{name} has shape {array.shape}, but these scores need shape {wanted}")
 
 
-def check_labels(
-    name: str, labels: Int[Array, "*shape"], is_good: Bool[Array, "*shape"], wanted: str
-) -> None:
-    """Name the first label that is not good. Traced ones pass: give `mark_faults` the verdict."""
+def check_labels(name: str, labels: Array, is_good: Bool[Array, "..."], wanted: str) -> None:
+    """Name the first label that is not good. Traced ones pass: give `mark_faults` the verdict.
+
+    `is_good` may lack the last axes of `labels`, to judge whole rows.
+    """
     if is_known(labels, is_good) and not np.all(is_good):
         index = tuple(np.argwhere(~np.asarray(is_good))[0].tolist())
         place = f"{name}{list(index)}" if index else name
-        raise ValueError(f"{place} is {np.asarray(labels)[index]}, but {wanted}")
+        raise ValueError(f"{place} is {np.asarray(labels)[index].tolist()}, but {wanted}")
+
+
+def check_range(
+    labels: Int[Array, "*shape"], mask: Bool[Array, "*shape"], n_labels: int, *, least: int = 0
+) -> Bool[Array, "*shape"]:
+    """True where a label is masked or in its range. A known one that is neither is an error."""
+    is_good = ~mask | ((labels >= least) & (labels < n_labels))
+    check_labels("labels", labels, is_good, f"must be from {least} to {n_labels - 1}, or be masked")
+    return is_good
+
+
+def order_real_first(mask: Bool[Array, " T"]) -> Int[Array, " T"]:
+    """The real positions in order, and then the others. The decoders want padding at the end."""
+    return jnp.argsort(~mask, stable=True)
+
+
+def map_examples(
+    function: Callable[..., _Result], batch: Shape, /, *arrays: Array, **shared: Any
+) -> _Result:
+    """``function(*arrays, **shared)`` for each example of `arrays`, which start with `batch` axes.
+
+    It is compiled once for each `function`, so that should be no fresh closure.
+    """
+    result: _Result = _map_examples(function, batch, arrays, shared)
+    return result
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def map_examples(
-    loss: Callable[..., Array], batch: Shape, /, *arrays: Array, **shared: Any
-) -> Float[Array, "*batch"]:
-    """``loss(*arrays, **shared)`` for each example of `arrays`, whose shapes start with `batch`.
-
-    It is compiled once for each `loss`, so that should be no fresh closure.
-    """
-    mapped: Callable[..., Array] = functools.partial(loss, **shared)
+def _map_examples(
+    function: Callable[..., Any], batch: Shape, arrays: tuple[Array, ...], shared: dict[str, Any]
+) -> Any:
+    mapped: Callable[..., Any] = functools.partial(function, **shared)
     for _ in batch:
         mapped = jax.vmap(mapped)
     return mapped(*arrays)
 
 
 def hinge_of_parts(
-    scores: Float[Array, "*parts"],
-    truth: Bool[Array, "*parts"],
-    rival: Bool[Array, "*parts"],
-    task_loss: Float[Array, ""],
+    scores: Scores, truth: Parts, rival: Parts, task_loss: Array
 ) -> Float[Array, ""]:
-    """``task_loss + score(rival) - score(truth)``, where each output is true at its parts."""
-    difference = rival.astype(scores.dtype) - truth.astype(scores.dtype)
-    value = task_loss.astype(scores.dtype) + score_parts(scores, difference)
-    return jnp.where(value < 0, 0, value)  # only rounding can make it negative
+    """``task_loss + score(rival) - score(truth)``, where each output counts or marks its parts."""
+    dtype = trees.float_dtype(scores)
+    difference = jax.tree.map(lambda r, t: r.astype(dtype) - t.astype(dtype), rival, truth)
+    return clip_at_zero(task_loss.astype(dtype) + score_parts(scores, difference))
+
+
+def clip_at_zero(hinge: Float[Array, ""]) -> Float[Array, ""]:
+    """Only rounding can make a hinge negative. Unlike `maximum`, this keeps the gradient at 0."""
+    return jnp.where(hinge < 0, 0, hinge)
+
+
+def log_partition(marginals: Callable[..., Any], *scores: Array, length: Array) -> Float[Array, ""]:
+    """``log Z`` from a decoder that returns it and then the marginals of each of the `scores`."""
+    return _log_partition(marginals, scores, length)
+
+
+# The marginals are the gradient. Differentiating the decoder for it would repeat their work.
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log_partition(
+    marginals: Callable[..., Any], scores: tuple[Array, ...], length: Array
+) -> Array:
+    value: Array = marginals(*scores, length=length)[0]
+    return value
+
+
+@_log_partition.defjvp
+def _log_partition_jvp(
+    marginals: Callable[..., Any], primals: tuple[Any, Array], tangents: tuple[Any, Any]
+) -> tuple[Array, Array]:
+    scores, length = primals
+    value, *expected = marginals(*scores, length=length)
+    return value, trees.dot(tuple(expected), tangents[0])
 
 
 def mark_faults(

@@ -41,10 +41,8 @@ def coreference_hinge(
     >>> float(ssvmjax.losses.coreference_hinge(scores, jnp.array([7, 3, 7])))
     0.75
     """
-    scores = common.as_scores("scores", scores, "mentions", "mentions")
+    scores = common.as_square_scores(scores, "mentions")
     batch, size = scores.shape[:-2], scores.shape[-1]
-    if scores.shape[-2] != size:
-        raise ValueError(f"scores has shape {scores.shape}, but its last two axes must be equal")
     labels = common.as_labels("labels", labels, batch, (size,))
     mask = common.as_mask("mask", mask, batch, (size,))
     wrong = common.as_cost("wrong_link_cost", wrong_link_cost)

@@ -65,15 +65,12 @@ def _map_batch(
     batch, n_classes = scores.shape[:-1], scores.shape[-1]
     labels = common.as_labels("labels", labels, batch, ())
     mask = common.as_mask("mask", mask, batch, ())
-    is_good = ~mask | ((labels >= 0) & (labels < n_classes))
-    wanted = f"must be from 0 to {n_classes - 1}, or be masked"
-    common.check_labels("labels", labels, is_good, wanted)
+    is_good = common.check_range(labels, mask, n_classes)
 
     # A masked example has one allowed class, which is its label, and so has no loss.
     only_first = jnp.where(jnp.arange(n_classes) == 0, 0, -jnp.inf)
     scores, labels = jnp.where(mask[..., None], scores, only_first), jnp.where(mask, labels, 0)
-    losses: Array = common.map_examples(loss, batch, scores, labels, is_good)
-    return losses
+    return common.map_examples(loss, batch, scores, labels, is_good)
 
 
 def _hinge(scores: Float[Array, " K"], label: Int[Array, ""], is_valid: Bool[Array, ""]) -> Array:

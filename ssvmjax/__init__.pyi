@@ -8,6 +8,7 @@ from . import metrics as metrics
 from . import models as models
 from . import solvers as solvers
 from .checking import check_model as check_model
+from .core.features import Sparse as Sparse
 from .core.hinge import hinge as hinge
 from .core.latent import LatentModel as LatentModel
 from .core.model import Model as Model
@@ -24,9 +25,13 @@ from .saving import load as load
 from .saving import save as save
 from .training.fit import fit as fit
 from .training.path import fit_path as fit_path
+from .training.pure import Solution as Solution
+from .training.pure import solve as solve
 from .training.result import ConvergenceWarning as ConvergenceWarning
 from .training.result import Record as Record
 from .training.result import Result as Result
 from .training.result import Round as Round
+from .training.tuning import Tuning as Tuning
+from .training.tuning import tune as tune
 
 __version__: str

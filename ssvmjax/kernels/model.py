@@ -121,14 +121,23 @@ def kernelize(model: Model, feature_map: FeatureMap) -> Kernelized:
     require_model(model)
     if not isinstance(feature_map, FeatureMap):
         raise TypeError(f"feature_map must be what kernels.nystrom gives, not {feature_map!r}")
-    if not is_built_in(model) or not hasattr(model, "n_features"):
+    if (n_features := _count_features(model)) is None:
         raise TypeError(
             f"kernelize takes a built-in model of features, not {type(model).__name__}. For your "
             "own model, pass its inputs through feature_map.transform"
         )
-    if model.n_features != feature_map.n_features:
+    if n_features != feature_map.n_features:
         raise ValueError(
-            f"the model has {model.n_features} features, but the map gives "
+            f"the model has {n_features} features, but the map gives "
             f"{feature_map.n_features}. Build the model with feature_map.n_features"
         )
     return Kernelized(model, feature_map)
+
+
+def _count_features(model: Any) -> int | None:
+    """The `n_features` of a built-in model, or of the one that it wraps; None if it has none."""
+    if not is_built_in(model):
+        return None
+    if hasattr(model, "n_features"):
+        return int(model.n_features)
+    return _count_features(getattr(model, dataclasses.fields(model)[0].name))

@@ -131,6 +131,15 @@ def test_a_kernelized_model_trains_on_raw_inputs_and_runs_under_jit_and_vmap():
     assert not hasattr(model, "complete")
 
 
+def test_a_model_that_wraps_another_is_kernelized_and_saved(tmp_path):
+    phi = nystrom(ROWS, rbf(0.3))
+    model = kernelize(models.partial_labels(models.chain(2, phi.n_features)), phi)
+    ssvmjax.save(tmp_path / "model.npz", model, model.init())
+    assert ssvmjax.load(tmp_path / "model.npz")[0].model == model.model
+    with pytest.raises(ValueError, match=f"the model has {D} features"):
+        kernelize(models.partial_labels(models.chain(2, D)), phi)
+
+
 def test_the_map_is_built_and_applied_under_jit():
     @jax.jit
     def products(landmarks, rows):

@@ -57,23 +57,27 @@ def measure_scale(examples: list[RaggedExamples], weights: Any) -> Scale:
     return Scale(unit, unit)
 
 
-def search(scale: Scale, attempt: Callable[[float], Trial]) -> list[Trial]:
+def search(scale: Scale, attempt: Callable[[float, float], Trial]) -> list[Trial]:
     """Walk down the values 1, 0.3, 0.1, ... until the score turns, and then up if need be.
+
+    Args:
+        scale: where to start, and how far a flat score is to be followed.
+        attempt: ``attempt(lam, best_score)`` tries a value, given the best score so far.
 
     Returns:
         The trials, from the largest `lam` to the least.
     """
     start = round(2 * math.log10(scale.typical)) + _PATIENCE
     start = min(max(start, _MOST_STEPS - _LAST_STEP), _LAST_STEP - _MOST_STEPS)
-    trials = [attempt(_lam_at(start))]
+    trials = [attempt(_lam_at(start), -math.inf)]
     for step in range(start - 1, start - _MOST_STEPS - 1, -1):
-        trials.append(attempt(_lam_at(step)))
+        trials.append(attempt(_lam_at(step), _highest(trials)))
         if _is_low_enough(trials, scale):
             break
     for step in range(start + 1, start + _MOST_STEPS + 1):
         if _find_best(trials)[-1] >= _PATIENCE:
             break
-        trials.insert(0, attempt(_lam_at(step)))
+        trials.insert(0, attempt(_lam_at(step), _highest(trials)))
     return trials
 
 
@@ -113,8 +117,12 @@ def _is_low_enough(trials: list[Trial], scale: Scale) -> bool:
     return last.lam < scale.small / (10 if has_moved else 1000)
 
 
+def _highest(trials: list[Trial]) -> float:
+    return max(trial.score for trial in trials)
+
+
 def _find_best(trials: list[Trial]) -> list[int]:
-    highest = max(trial.score for trial in trials)
+    highest = _highest(trials)
     return [place for place, trial in enumerate(trials) if trial.score == highest]
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from ssvmjax.core.latent import is_latent
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Model, Params
 from ssvmjax.packing import pack
 from ssvmjax.packing.mesh import spans_processes, suspend_current_mesh
 from ssvmjax.solvers.bcfw import BCFW
@@ -22,7 +22,7 @@ from ssvmjax.training.result import ConvergenceWarning, Result
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.stopping import Stopping
 
-_SEARCH_TOL = 0.01
+_SEARCH_TOL, _TRUSTED_GAP = 0.01, 0.1
 # On much data, BCFW's predictions settle long before its gap does. So a fit of the search ends
 # once it has made all of: so many passes, so many steps, and steps over so many labels.
 _ENOUGH_PASSES, _ENOUGH_STEPS, _ENOUGH_LABELS = 8, 50_000, 1_500_000
@@ -130,59 +130,69 @@ def _search(
         held_out = HeldOut.split(xs, ys, weights, n_labels, settings.seed)
     else:
         held_out = HeldOut.from_pair(validation, weights)
-    path = _Path(model, xs, ys, held_out, _loosen(settings, len(weights), n_labels))
+    path = _Path(model, xs, ys, held_out, settings)
+    quick = _limit_fits(model, settings, len(weights), n_labels)
+    thorough = Stopping(_TRUSTED_GAP, settings.stopping.max_passes - quick.max_passes)
 
-    def attempt(lam: float) -> Trial:
-        results = path.fit(lam)
+    def evaluate() -> float:
         with suspend_current_mesh(settings.mesh):
-            value = held_out.evaluate(model, [result.params for result in results], score)
+            return held_out.evaluate(model, [result.params for result in path.results], score)
+
+    def attempt(lam: float, best_score: float) -> Trial:
+        path.fit(lam, quick)
+        value = evaluate()
+        # A fit that was cut short predicts like one at a larger lam, so it must not win as it is.
+        if value >= best_score and thorough.max_passes and not all(map(_is_trusted, path.results)):
+            path.fit(lam, thorough)
+            value = evaluate()
         bar.set_postfix_str(f"lam={lam:g}, score={value:.4g}", refresh=False)
         bar.update()
-        return Trial(lam, value, sum(result.primal for result in results))
+        return Trial(lam, value, sum(result.primal for result in path.results))
 
     with tqdm(desc="choosing lam", unit=" values", disable=not settings.progress) as bar:
         return lam_search.search(scale, attempt)
 
 
-def _loosen(settings: Settings, n_examples: int, n_labels: int) -> Settings:
-    """The settings of the search's fits."""
+def _limit_fits(model: Model, settings: Settings, n_examples: int, n_labels: int) -> Stopping:
+    """When a fit of the search is to stop."""
     passes = settings.stopping.max_passes
-    if isinstance(settings.solver, BCFW):
+    if isinstance(settings.solver, BCFW) and not is_latent(model):
         enough = _ENOUGH_PASSES, _ENOUGH_STEPS // n_examples, _ENOUGH_LABELS // max(n_labels, 1)
         passes = min(passes, max(enough))
-    stopping = Stopping(max(_SEARCH_TOL, settings.stopping.tol or 0), passes)
-    return dataclasses.replace(
-        settings, stopping=stopping, progress=False, callback=None, checkpoint=None
-    )
+    return Stopping(_SEARCH_TOL, passes)
+
+
+def _is_trusted(result: Result) -> bool:
+    return result.gap is not None and result.gap <= _TRUSTED_GAP * result.primal
 
 
 class _Path:
-    """Each fold's problem, which is packed once, with its latest fit."""
+    """Each fold's problem, which is packed once, and its latest result."""
 
     def __init__(self, model: Model, xs: Any, ys: Any, held_out: HeldOut, settings: Settings):
+        settings = dataclasses.replace(settings, progress=False, callback=None, checkpoint=None)
         self._settings, self._is_latent = settings, is_latent(model)
         with suspend_current_mesh(settings.mesh):
             self._problems = [
                 pack_problem(model, xs, ys, fold.training_weights, settings)
                 for fold in held_out.folds
             ]
-        self._latest: dict[int, Result] = {}
+        self.results: list[Result] = []
 
-    def fit(self, lam: float) -> list[Result]:
+    def fit(self, lam: float, stopping: Stopping) -> None:
         """Fit each fold, with no warnings."""
-        for number, problem in enumerate(self._problems):
+        earlier, self.results = self.results, []
+        for problem in self._problems:
+            start = self._choose_start(earlier.pop(0) if earlier else None, lam)
             settings = dataclasses.replace(
-                self._settings, lam=lam, warm_start=self._take_start(number, lam)
+                self._settings, lam=lam, stopping=stopping, warm_start=start
             )
-            self._latest[number] = fit_packed(problem, settings, warn=lambda _: None)
-            if self._latest[number].interrupted:
+            self.results.append(fit_packed(problem, settings, warn=lambda _: None))
+            if self.results[-1].interrupted:
                 raise KeyboardInterrupt
-        return [self._latest[number] for number in range(len(self._problems))]
 
-    def _take_start(self, number: int, lam: float) -> Any:
-        """What a fold's next fit starts from."""
-        latest = self._latest.pop(number, None)
+    def _choose_start(self, earlier: Result | None, lam: float) -> Result | Params | None:
         if self._is_latent:  # its start decides its local optimum, so it starts as the last fit
             return self._settings.warm_start
         # The user's start may have seen the held-out examples, so the search does without it.
-        return latest if latest and latest.lam > lam else None
+        return earlier if earlier is not None and earlier.lam >= lam else None

@@ -1,5 +1,7 @@
 """Train a small neural network through the structured hinge, to read handwritten counting."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,16 +10,16 @@ import numpy as np
 import optax
 
 import ssvmjax
-from examples.counting import N_LABELS, PIXELS, make_rows
+from examples.counting import N_LABELS, PIXELS, Rows, make_rows
 
 HIDDEN, BATCH, STEPS = 64, 32, 1000
 
-# The chain supplies the decoder and the loss. Its own linear scores go unused.
-CHAIN = ssvmjax.models.chain(N_LABELS, PIXELS)
-OPTIMIZER = optax.adamw(optax.cosine_decay_schedule(0.01, STEPS), weight_decay=1.0)
+Params = dict[str, jax.Array]
+Scores = tuple[jax.Array, jax.Array]  # one row's unary scores, and the transitions
+Loss = Callable[[jax.Array, Scores, jax.Array], jax.Array]  # of a key, the scores and the digits
 
 
-def init(key: jax.Array) -> dict[str, jax.Array]:
+def init(key: jax.Array) -> Params:
     return {
         "hidden": jax.nn.initializers.he_normal()(key, (PIXELS, HIDDEN)),
         "output": jnp.zeros((HIDDEN, N_LABELS)),
@@ -25,35 +27,53 @@ def init(key: jax.Array) -> dict[str, jax.Array]:
     }
 
 
-def scores(params: dict[str, jax.Array], x: jax.Array) -> dict[str, jax.Array]:
-    unary = jax.nn.relu(x @ params["hidden"]) @ params["output"]
-    return {"unary": unary, "transitions": params["transitions"]}
+def score(params: Params, images: jax.Array) -> Scores:
+    return jax.nn.relu(images @ params["hidden"]) @ params["output"], params["transitions"]
 
 
-def loss(params: dict[str, jax.Array], xs: jax.Array, ys: jax.Array) -> jax.Array:
-    return jax.vmap(lambda x, y: ssvmjax.hinge(CHAIN, scores(params, x), x, y))(xs, ys).mean()
+def hinge(key: jax.Array, scores: Scores, digits: jax.Array) -> jax.Array:
+    return ssvmjax.losses.chain_hinge(*scores, digits)
+
+
+@functools.partial(jax.jit, static_argnames=("loss", "steps"))
+def train(key: jax.Array, loss: Loss, rows: Rows, steps: int = STEPS) -> tuple[Params, jax.Array]:
+    """The trained parameters, and the loss at each step."""
+    optimizer = optax.adamw(optax.cosine_decay_schedule(0.01, steps), weight_decay=1.0)
+
+    def mean_loss(params: Params, key: jax.Array, batch: jax.Array) -> jax.Array:
+        def row_loss(key: jax.Array, images: jax.Array, digits: jax.Array) -> jax.Array:
+            return loss(key, score(params, images), digits)
+
+        keys = jax.random.split(key, BATCH)
+        return jax.vmap(row_loss)(keys, rows.images[batch], rows.digits[batch]).mean()
+
+    def step(carry: Any, draws: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
+        params, state = carry
+        value, grad = jax.value_and_grad(mean_loss)(params, *draws)
+        updates, state = optimizer.update(grad, state, params)
+        return (optax.apply_updates(params, updates), state), value
+
+    init_key, batch_key, loss_key = jax.random.split(key, 3)
+    batches = jax.random.randint(batch_key, (steps, BATCH), 0, len(rows.digits))
+    params, draws = init(init_key), (jax.random.split(loss_key, steps), batches)
+    (params, _), values = jax.lax.scan(step, (params, optimizer.init(params)), draws)
+    return params, values
 
 
 @jax.jit
-def train(key: jax.Array, xs: jax.Array, ys: jax.Array) -> tuple[dict[str, jax.Array], jax.Array]:
-    def step(carry: Any, batch: jax.Array) -> tuple[Any, jax.Array]:
-        params, state = carry
-        value, grad = jax.value_and_grad(loss)(params, xs[batch], ys[batch])
-        updates, state = OPTIMIZER.update(grad, state, params)
-        return (optax.apply_updates(params, updates), state), value
+def predict(params: Params, images: jax.Array) -> jax.Array:
+    return jax.vmap(lambda row: ssvmjax.decoders.viterbi(*score(params, row)))(images)
 
-    init_key, batch_key = jax.random.split(key)
-    params, batches = init(init_key), jax.random.randint(batch_key, (STEPS, BATCH), 0, len(xs))
-    (params, _), values = jax.lax.scan(step, (params, OPTIMIZER.init(params)), batches)
-    return params, values
+
+def measure_error(params: Params, rows: Rows) -> float:
+    return float(np.mean(np.asarray(predict(params, rows.images)) != rows.digits))
 
 
 def main() -> None:
     training, _, test = make_rows()
-    params, values = train(jax.random.key(0), training.images, training.digits)
+    params, values = train(jax.random.key(0), hinge, training)
     print(f"hinge: {values[0]:.2f} at first, {values[-50:].mean():.2f} at the end")
-    predicted = jax.vmap(lambda x: CHAIN.decode(scores(params, x), x))(test.images)
-    print(f"test error: {np.mean(predicted != test.digits):.1%} of digits")
+    print(f"test error: {measure_error(params, test):.1%} of digits")
 
 
 if __name__ == "__main__":

@@ -158,7 +158,12 @@ def infer(model: Model, params: Params, xs: Any, ys: Any = None, task: Task | No
 def example_losses(model: Model, params: Params, xs: Any, ys: Any) -> Any:
     """The model's own loss of each prediction."""
     examples = pack.prepare(model, xs, pack.require_outputs(ys))
-    return _join(_run_checked(model, params, examples, _loss))
+    return measure_each(model, params, examples, _loss)
+
+
+def measure_each(model: Model, params: Params, examples: list[RaggedExamples], task: Task) -> Any:
+    """The number that ``task(model, scores, x, y)`` gives for each example."""
+    return _join(_run_checked(model, params, examples, task))
 
 
 def stack_if_scalar(outputs: list[Any]) -> Any:

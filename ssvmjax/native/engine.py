@@ -24,6 +24,7 @@ class NativeEngine:
     """A `ssvmjax.training.engine.Engine` but for `start` and `advance`. Weights are one table."""
 
     name = "native"
+    calls_host = False
     dtype = np.dtype(np.float32)
 
     def __init__(

@@ -8,6 +8,7 @@ from ssvmjax.solvers.bcfw import bcfw
 from ssvmjax.solvers.cccp import cccp
 from ssvmjax.solvers.cutting_plane import cutting_plane
 from ssvmjax.solvers.frank_wolfe import frank_wolfe
+from ssvmjax.solvers.interior_point import interior_point
 from ssvmjax.solvers.lbfgs import lbfgs
 from ssvmjax.solvers.oeg import oeg
 from ssvmjax.solvers.perceptron import perceptron
@@ -19,6 +20,7 @@ __all__ = [
     "cccp",
     "cutting_plane",
     "frank_wolfe",
+    "interior_point",
     "lbfgs",
     "oeg",
     "perceptron",

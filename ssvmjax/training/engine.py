@@ -12,6 +12,7 @@ from ssvmjax.core.model import Model, Params, zero_params
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver
+from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training.result import as_jax_state
 from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import holding_interrupts, host_jit
@@ -25,6 +26,10 @@ class Engine(Protocol):
     solver: Any
     model: Model
     dtype: np.dtype[Any]
+
+    @property
+    def calls_host(self) -> bool:
+        """Whether the oracle runs Python code."""
 
     def make_key(self, seed: int) -> Any:
         """The key of a run's first pass."""
@@ -74,7 +79,7 @@ class JaxEngine:
     def start(self, lam: float, guess: Params | None, earlier: Any) -> tuple[Any, Array | None]:
         return _start(self.solver, self.data, self.dtype.type(lam), guess, as_jax_state(earlier))
 
-    def precompile(self, state: Any, key: Array) -> jax.stages.Lowered:
+    def precompile(self, state: Any, key: Array) -> jax.stages.Lowered | None:
         return self._advance.lower(self.solver, state, self.data, key)
 
     def advance(
@@ -89,13 +94,41 @@ class JaxEngine:
         return state
 
     def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext() if self._advance is _advance else holding_interrupts()
+        return contextlib.nullcontext() if self.calls_host else holding_interrupts()
 
     @functools.cached_property
+    def calls_host(self) -> bool:
+        return compiled_primal.calls_host(self.from_params(None), self.data, self.dtype.type(1))
+
+    @property
     def _advance(self) -> host_jit[tuple[Any, Array, Array | None, tuple[Params, ...]]]:
         """A pass writes over the old state, unless Ctrl-C may cut it short in NumPy code."""
-        arguments = self.from_params(None), self.data, self.dtype.type(1)
-        return _advance if compiled_primal.calls_host(*arguments) else _advance_in_place
+        return _advance if self.calls_host else _advance_in_place
+
+
+class HostEngine(JaxEngine):
+    """The `Engine` for a `HostSolver`, of whose work only the oracle is compiled."""
+
+    def start(self, lam: float, guess: Params | None, earlier: Any) -> tuple[Any, Array | None]:
+        state = self.solver.resume(as_jax_state(earlier), self.data, lam, guess)
+        return state, self.solver.dual(state)
+
+    def precompile(self, state: Any, key: Array) -> None:
+        return None
+
+    def advance(
+        self, state: Any, key: Array
+    ) -> tuple[Any, Array, Array | None, tuple[Params, ...]]:
+        state = self.solver.run_pass(state, self.data, key)
+        return state, key, self.solver.dual(state), self.solver.candidates(state, self.data)
+
+    def uninterrupted(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+def make_engine(solver: Solver[Any], data: Data) -> JaxEngine:
+    """The engine that runs this solver on packed data."""
+    return (HostEngine if isinstance(solver, HostSolver) else JaxEngine)(solver, data)
 
 
 @host_jit

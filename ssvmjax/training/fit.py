@@ -1,6 +1,7 @@
 """`fit`: from a user's examples to trained parameters and their certificate."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import warnings
@@ -23,16 +24,19 @@ from ssvmjax.packing.mesh import (
 )
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.training import cccp, loop
+from ssvmjax.solvers.interior_point import InteriorPoint
+from ssvmjax.training import cccp, hand_over, loop
 from ssvmjax.training.checkpoint import Checkpoint
+from ssvmjax.training.early_stopping import EarlyStopping
+from ssvmjax.training.held_out import Score
 from ssvmjax.training.problem import Problem, pack_problem
 from ssvmjax.training.result import ConvergenceWarning, Record, Result, amend
 from ssvmjax.training.run_identity import RunIdentity
 from ssvmjax.training.settings import Callback, EngineName, Settings
 from ssvmjax.training.stopping import Stop
 from ssvmjax.training.warm_start import WarmStart, plan_warm_start
-from ssvmjax.utils import validation
 from ssvmjax.utils.compiling import code_version
+from ssvmjax.utils.validation import regularization
 
 
 def fit(
@@ -50,6 +54,9 @@ def fit(
     surrogate: surrogates.Name = "hinge",
     sample_weight: ArrayLike | None = None,
     warm_start: Result | Params | None = None,
+    validation: tuple[Any, Any] | None = None,
+    score: Score | None = None,
+    patience: int = 10,
     progress: bool = False,
     callback: Callback | None = None,
     check_every: int | None = None,
@@ -80,14 +87,20 @@ def fit(
             None runs exactly `max_passes` passes, with no warning.
         max_passes: the most passes over the data.
         seed: seeds the order of the examples. The same seed gives the same result.
-        solver: one of `ssvmjax.solvers`; by default ``bcfw()``, or ``lbfgs()`` if the surrogate
-            is smooth.
+        solver: one of `ssvmjax.solvers`; by default ``lbfgs()`` if the surrogate is smooth, and
+            else ``bcfw()``, which hands over to ``interior_point()`` if that will finish sooner.
+            A solver that is given never hands over.
         surrogate: what takes the hinge's place: ``"nk_slack"``, ``"zero_one"``,
             ``"slack_rescaled"``, or the smooth ``"crf"`` and ``"softmax_margin"``.
         sample_weight: a non-negative weight for each example.
         warm_start: an earlier result, or parameters. A result for the same model and examples
             passes on its solver's state, even if `lam` or the weights differ; any other passes
             on its parameters alone.
+        validation: ``(xs, ys)`` to stop early on. The parameters are scored on them after each
+            pass, and those that scored best are returned, with their own objective.
+        score: ``score(ys_true, ys_predicted)``, where higher is better. By default it is minus
+            the mean of the model's loss.
+        patience: stop once new parameters have failed to raise the score this many times in a row.
         progress: show a progress bar with the objective and the gap.
         callback: ``callback(record, params)``, called after each pass with a `Record` and the
             best parameters so far. If it returns true, training stops with those.
@@ -124,6 +137,9 @@ def fit(
             "solver": solver,
             "surrogate": surrogate,
             "warm_start": warm_start,
+            "validation": validation,
+            "score": score,
+            "patience": patience,
             "progress": progress,
             "callback": callback,
             "check_every": check_every,
@@ -160,23 +176,47 @@ def fit_packed(problem: Problem, settings: Settings, warn: Callable[[str], None]
         code_version(problem.code.digest),
     ):
         with failing_together(mesh):
-            lam = validation.regularization(settings.lam, engine.dtype)
+            lam = regularization(settings.lam, engine.dtype)
             earlier = settings.prior if settings.warm_start is None else settings.warm_start
             warm = plan_warm_start(
                 earlier, unwrap(engine.model), engine.dtype, problem.fingerprint, lam
             )
         checkpoint, key = _open_checkpoint(problem, settings, warm), engine.make_key(settings.seed)
-        solve: Callable[..., tuple[Result, Stop]] = loop.solve
-        if is_latent(engine.model):
-            solve = functools.partial(cccp.solve, settings.solver)
-        result, stop = solve(engine, lam, stopping, key, warm, report, checkpoint)
+        solve = functools.partial(_choose_loop(problem, settings), engine, lam)
+        if settings.validation is None:
+            result, stop = solve(stopping, key, warm, report, checkpoint)
+        else:
+            early = EarlyStopping(unwrap(engine.model), settings, checkpoint, engine.dtype)
+            limits = dataclasses.replace(stopping, max_passes=0) if early.is_over else stopping
+            result, stop = early.conclude(
+                *solve(limits, key, warm, early.after(report), checkpoint)
+            )
         checkpoint.write(now=True)
         params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
-    if stopping.fell_short(stop) or result.status == cccp.COLLAPSED:
+    if stop is Stop.MAX_PASSES and stopping.tol is not None and not settings.hands_over:
+        result = _advise_default(result, problem)
+    if stopping.fell_short(stop) or result.status.startswith(cccp.COLLAPSED):
         warn(result.status)
     # Without a fingerprint, a result passes on its parameters alone, and not a state that is NaN.
     fingerprint = None if stop is Stop.OVERFLOWED else problem.fingerprint
-    return amend(result, params=params, _fingerprint=fingerprint)
+    return amend(result, params=params, _fingerprint=fingerprint, _margins=problem.training_set)
+
+
+def _choose_loop(problem: Problem, settings: Settings) -> Callable[..., tuple[Result, Stop]]:
+    if is_latent(problem.engine.model):
+        return functools.partial(cccp.solve, settings.solver)
+    if settings.hands_over and problem.finisher is not None:
+        return functools.partial(hand_over.solve, problem.finisher)
+    return loop.solve
+
+
+def _advise_default(result: Result, problem: Problem) -> Result:
+    """Point out the finisher to a user whose own solver fell short."""
+    finisher, solver = problem.finisher, problem.engine.solver
+    if finisher is None or not finisher.fits or isinstance(solver, InteriorPoint):
+        return result
+    advice = "Or leave solver out, so that ssvmjax.solvers.interior_point() can finish."
+    return amend(result, status=f"{result.status} {advice}")
 
 
 def _open_checkpoint(problem: Problem, settings: Settings, warm: WarmStart) -> Checkpoint:

@@ -4,20 +4,23 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numpy as np
 
 from ssvmjax.core.model import Params, exactness
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.fingerprint import probe_params
+from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine
 from ssvmjax.training.result import Record, Result
 from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
+from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
 
 # Sees each record and the best parameters so far, and says whether to stop.
@@ -25,6 +28,10 @@ Report = Callable[[Record, Params], bool]
 
 # Below this many epsilons of the objective at zero, a gap is rounding error: 1e-6 in float32.
 _FLOOR = 8
+# But if the objective is far smaller than that at zero, a run goes on for as long as so many passes
+# leave less than this share of the gap, down to so many epsilons of the objective itself.
+_WINDOW, _DECAY, _RESOLUTION = 20, 0.9, 1000
+_NEARLY_SEPARATED = 0.01  # an objective below this share of that at zero
 _ARRAYS = ("state", "key", "params", "unmeasured")
 
 
@@ -54,32 +61,41 @@ class _Run:
             self, state=state, key=key, passes=self.passes + 1, dual=best, unmeasured=candidates
         )
 
-    def measure(self, engine: Engine, lam: float) -> "_Run":
+    def measure(self, engine: Engine, lam: float, at_zero: float) -> "_Run":
         run = dataclasses.replace(self, unmeasured=())
         for w in self.unmeasured:
             value = engine.primal(w, lam)
-            if not math.isfinite(value):
-                run = dataclasses.replace(run, overflowed=True)
-            elif value < run.primal or not engine.solver.minimizes:
-                run = dataclasses.replace(run, params=engine.to_params(w), primal=value)
+            if run.dual and run.dual < value < _NEARLY_SEPARATED * at_zero:
+                # Examples just within their margins then make most of the gap. Larger weights
+                # clear them, for at most a quarter of it.
+                larger = trees.scale(1 + (1 - run.dual / value) / 8, w)
+                run = run.consider(engine, larger, engine.primal(larger, lam))
+            run = run.consider(engine, w, value)
         return run
 
-    def keep(self, checkpoint: Checkpoint, history: list[Record], probe: float) -> None:
-        if checkpoint.is_kept:
-            arrays = {name: getattr(self, name) for name in _ARRAYS}
-            values = {name: v for name, v in vars(self).items() if name not in _ARRAYS}
-            about = {"history": history[:], "probe": probe, "waiting": len(self.unmeasured)}
-            checkpoint.keep("passes", about | {"run": values}, arrays)
+    def consider(self, engine: Engine, w: Tree, value: float) -> "_Run":
+        if not math.isfinite(value):
+            return dataclasses.replace(self, overflowed=True)
+        if value < self.primal or not engine.solver.minimizes:
+            return dataclasses.replace(self, params=engine.to_params(w), primal=value)
+        return self
+
+    def keep(self, checkpoint: Checkpoint, part: str, about: dict[str, Any]) -> None:
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        values = {name: v for name, v in vars(self).items() if name not in _ARRAYS}
+        checkpoint.keep(part, about | {"waiting": len(self.unmeasured), "run": values}, arrays)
 
     def resume(
-        self, checkpoint: Checkpoint, engine: Engine, lam: float, probe: float
-    ) -> tuple["_Run", list[Record]]:
+        self, checkpoint: Checkpoint, part: str, engine: Engine, lam: float, probe: float
+    ) -> tuple["_Run", list[Record]] | None:
         def template(about: Any) -> Tree:
-            waiting = {"unmeasured": (engine.from_params(None),) * about["waiting"]}
-            return {name: getattr(self, name) for name in _ARRAYS} | waiting
+            arrays = {name: getattr(self, name) for name in _ARRAYS}
+            if "shapes" in about:
+                arrays["state"] = _reshape(self.state, about["shapes"])
+            return arrays | {"unmeasured": (engine.from_params(None),) * about["waiting"]}
 
-        if not (found := checkpoint.resume("passes", template)):
-            return self, []
+        if not (found := checkpoint.resume(part, template)):
+            return None
         about, arrays = found
         run = _Run(**about["run"], **arrays)
         checkpoint.require_objective(about["probe"], probe)
@@ -95,15 +111,29 @@ def solve(
     warm: WarmStart,
     report: Report = lambda *_: False,
     checkpoint: Checkpoint | None = None,
+    *,
+    is_too_slow: Callable[[Sequence[Record]], bool] = lambda _: False,
+    after: Result | None = None,
 ) -> tuple[Result, Stop]:
-    """Run passes until `stopping`, the report or Ctrl-C says to stop."""
+    """Run passes until `stopping`, the report, `is_too_slow` or Ctrl-C says to stop.
+
+    `after` is the result of another solver, whose history and count of passes this run continues.
+    """
     began, kind = time.perf_counter(), exactness(engine.model)
-    checkpoint = checkpoint or Checkpoint()
-    run, floor = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
+    checkpoint, part = checkpoint or Checkpoint(), "passes" if after is None else "finish"
+    history = [] if after is None else list(after.history)
+    run, scale = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
+    floor = _FLOOR * float(np.finfo(engine.dtype).eps) * scale
+    run = dataclasses.replace(run, passes=len(history))
+    on_host = isinstance(engine.solver, HostSolver)
 
     def verdict(run: _Run) -> Stop | None:
-        found = stopping.verdict(run.primal, run.dual, floor, exact=kind != "approximate")
-        return found or (Stop.OVERFLOWED if run.overflowed else None)
+        is_stuck = on_host and stopping.tol is not None and engine.solver.is_stuck(run.state)
+        is_going = not is_stuck and 0 < run.passes < stopping.max_passes
+        falling = is_going and _is_falling(run, history, engine.dtype)
+        exact = kind != "approximate"
+        found = stopping.verdict(run.primal, run.dual, floor, exact=exact, falling=falling)
+        return found or (Stop.OVERFLOWED if run.overflowed else Stop.STUCK if is_stuck else None)
 
     def record(run: _Run) -> Record:
         dual = None
@@ -118,24 +148,31 @@ def solve(
     def save_progress(run: _Run) -> _Run:
         """Keep the run as a longer one would have it, and then measure it if it is to end here."""
         remember(run)
-        run.keep(checkpoint, history, probe)
+        if checkpoint.is_kept:
+            about: dict[str, Any] = {"history": history[:], "probe": probe}
+            if on_host:
+                about["shapes"] = [leaf.shape for leaf in jax.tree.leaves(run.state)]
+            run.keep(checkpoint, part, about)
         if run.passes >= stopping.max_passes:
-            run = run.measure(engine, lam)
+            run = run.measure(engine, lam, scale)
             remember(run)
         return run
 
     probe = _probe(engine, run.params) if checkpoint.is_kept else 0.0
-    run, history = run.resume(checkpoint, engine, lam, probe)
+    run, history = run.resume(checkpoint, part, engine, lam, probe) or (run, history)
     began -= history[-1].seconds if history else 0
     run = save_progress(run)
     stop = verdict(run)
     try:
         while stop is None and run.passes < stopping.max_passes:
+            if not run.unmeasured and is_too_slow(history):
+                stop = Stop.TOO_SLOW
+                break
             checkpoint.write()
             with engine.uninterrupted():
                 run = run.advance(engine)
-                if run.passes >= run.next_check or verdict(run):
-                    run = run.measure(engine, lam)
+                if on_host or run.passes >= run.next_check or verdict(run):
+                    run = run.measure(engine, lam, scale)
                     wait = stopping.wait(run.passes, run.primal, run.dual, floor)
                     run = dataclasses.replace(run, next_check=run.passes + wait)
                 run = save_progress(run)
@@ -146,7 +183,7 @@ def solve(
     # What the callback last saw is what it chose to stop at; after Ctrl-C, more may be to hand.
     if stop is Stop.INTERRUPTED:
         with contextlib.suppress(KeyboardInterrupt):
-            run = run.measure(engine, lam)
+            run = run.measure(engine, lam, scale)
         remember(run)
 
     stop, last = stop or Stop.MAX_PASSES, record(run)
@@ -168,7 +205,7 @@ def solve(
 def _start(
     engine: Engine, lam: float, key: Any, warm: WarmStart, *, precompile: bool
 ) -> tuple[_Run, float]:
-    """The run before its first pass, and the gap below which all is rounding error."""
+    """The run before its first pass, and the mean hinge at zero."""
     zeros = engine.from_params(None)
     guess = None if warm.params is None else engine.from_params(warm.params)
     state, dual = engine.start(lam, guess, warm.state)
@@ -188,7 +225,24 @@ def _start(
     )
     # The distance from zero to a prior says nothing about rounding near the optimum.
     scale = at_zero if Regularizer.of(engine.model).prior is None else engine.primal(zeros, 0.0)
-    return run.measure(engine, lam), _FLOOR * float(np.finfo(engine.dtype).eps) * scale
+    return run.measure(engine, lam, scale), scale
+
+
+def _is_falling(run: _Run, history: Sequence[Record], dtype: np.dtype[Any]) -> bool:
+    """Whether the gap is above the objective's own rounding error, and still shrinks."""
+    gap = run.primal - (run.dual or 0)
+    if gap <= _RESOLUTION * float(np.finfo(dtype).eps) * run.primal:
+        return False
+    return run.passes <= _WINDOW or gap < _DECAY * (history[run.passes - _WINDOW - 1].gap or 0)
+
+
+def _reshape(state: Any, shapes: list[list[int]]) -> Any:
+    """A template of a `HostSolver`'s state whose NumPy arrays have these shapes."""
+    leaves, structure = jax.tree.flatten(state)
+    return structure.unflatten(
+        np.broadcast_to(leaf.dtype.type(), shape) if isinstance(leaf, np.ndarray) else leaf
+        for leaf, shape in zip(leaves, shapes, strict=True)
+    )
 
 
 def _probe(engine: Engine, like: Params) -> float:

@@ -73,7 +73,7 @@ def fit_path(
     for lam in sorted(set(values), reverse=True):
         start = _extrapolate(model, done, lam) if done else settings.warm_start
         if done:
-            done[-1] = amend(done[-1], state=None)
+            done[-1] = amend(done[-1], state=None, _finisher_state=None)
         done.append(fit_packed(problem, settings_at(len(done), lam, start)))
         if done[-1].interrupted:
             break

@@ -1,5 +1,6 @@
 """From a user's examples to an engine that holds them. The engine is chosen here, once."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -9,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import checking
 from ssvmjax.core import surrogates
-from ssvmjax.core.model import Model, is_built_in, param_shapes
+from ssvmjax.core.latent import is_latent
+from ssvmjax.core.model import Model, exactness, is_built_in, param_shapes
 from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.native.bcfw import NativeBCFW
@@ -22,7 +24,9 @@ from ssvmjax.packing.mesh import failing_together, place, spans_processes
 from ssvmjax.packing.pack import check_regularizer, example_weights, pad, prepare, require_outputs
 from ssvmjax.solvers import Solver
 from ssvmjax.training.checkpoint import stored_engine
-from ssvmjax.training.engine import Engine, JaxEngine
+from ssvmjax.training.engine import Engine, make_engine
+from ssvmjax.training.hand_over import Finisher
+from ssvmjax.training.margins import TrainingSet
 from ssvmjax.training.settings import Settings
 from ssvmjax.utils import memory, trees
 from ssvmjax.utils.compiling import code_version, host_jit
@@ -41,12 +45,16 @@ class Problem(NamedTuple):
         fingerprint: what a warm start knows them by.
         stored_as: the digests of their padded arrays and of their weights, if there is to be a
             checkpoint.
+        training_set: what a result finds its hinges from.
+        finisher: what BCFW may hand over to, if the objective allows that.
     """
 
     engine: Engine
     code: Code
     fingerprint: Fingerprint
     stored_as: tuple[bytes, bytes]
+    training_set: TrainingSet
+    finisher: Finisher | None
 
 
 def pack_problem(
@@ -66,7 +74,12 @@ def pack_problem(
     with ThreadPoolExecutor(1) as pool:  # each of the two reads all the examples
         hashing = pool.submit(Fingerprint.of, model, Code(), examples, weights, mesh)
         engine = native(solver, model, examples, weights)
-    return Problem(engine, Code(), hashing.result(), _digest_for(settings, *engine.stored_arrays()))
+    stored_as = _digest_for(settings, *engine.stored_arrays())
+    held = TrainingSet(model, examples, weights, is_whole=True)
+    finisher = _plan_finisher(
+        held, settings, lambda: jax.device_put(pad(model, examples, weights, bucket=True))
+    )
+    return Problem(engine, Code(), hashing.result(), stored_as, held, finisher)
 
 
 def _runs_natively(model: Model, examples: list[RaggedExamples], settings: Settings) -> bool:
@@ -130,7 +143,20 @@ def _pack_for_jax(
     if not is_built_in(model):
         with code_version(code.digest):
             checking.screen(data, linear=solver.needs_linear_scores)
-    return Problem(JaxEngine(solver, data), code, fingerprint, stored_as)
+    held = TrainingSet(regularizer.attach(model), examples, weights, not spans_processes(mesh))
+    finisher = _plan_finisher(held, settings, lambda: data)
+    return Problem(make_engine(solver, data), code, fingerprint, stored_as, held, finisher)
+
+
+def _plan_finisher(
+    held: TrainingSet, settings: Settings, pack: Callable[[], Data]
+) -> Finisher | None:
+    """A finisher, where the objective is a convex sum of hinges with a certificate."""
+    is_convex = not is_latent(held.model) and exactness(held.model) != "approximate"
+    if not is_convex or settings.surrogate in surrogates.SMOOTH or settings.mesh is not None:
+        return None
+    arrays = jax.tree.leaves([group.arrays() for group in held.examples])
+    return Finisher(held.model, len(held.weights), sum(v.size for v in arrays), pack)
 
 
 def _digest_for(settings: Settings, examples: Any, weights: Any) -> tuple[bytes, bytes]:

@@ -3,9 +3,12 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any, Literal
 
+from numpy.typing import NDArray
+
 from ssvmjax.core.model import Params
 from ssvmjax.native.states import NativeState
 from ssvmjax.packing.fingerprint import Fingerprint
+from ssvmjax.training.margins import Margins, TrainingSet
 
 
 class ConvergenceWarning(UserWarning):
@@ -50,6 +53,7 @@ class Result(Record):
         history: a `Record` for each pass or, for a latent model, a `Round` for each round.
         state: the solver's last state, which a warm start continues from.
         engine: what ran the passes: ``"native"`` or ``"jax"``.
+        validation_scores: the score at each entry of `history`, if `fit` was given `validation`.
     """
 
     params: Params = dataclasses.field(repr=False)
@@ -61,7 +65,10 @@ class Result(Record):
     history: tuple[Record, ...] = dataclasses.field(repr=False)
     state: Any = dataclasses.field(repr=False)
     engine: Literal["native", "jax"] = "jax"
+    validation_scores: tuple[float, ...] = dataclasses.field(repr=False, default=())
     _fingerprint: Fingerprint | None = dataclasses.field(repr=False, default=None)
+    _finisher_state: Any = dataclasses.field(repr=False, default=None)
+    _margins: TrainingSet | Margins | None = dataclasses.field(repr=False, default=None)
 
     __eq__ = object.__eq__
     __hash__ = object.__hash__
@@ -73,8 +80,37 @@ class Result(Record):
             value = super().__getattribute__(name)
             return as_jax_state(value) if name == "state" else value
 
+    @property
+    def hinges(self) -> NDArray[Any]:
+        """Each training example's hinge at `params`, or its value of another surrogate."""
+        return self._require_margins().hinges
+
+    @property
+    def support(self) -> NDArray[Any]:
+        """The numbers of the support vectors: the examples that lie on or within their margins.
+
+        Weights are no more exact than the square root of the relative gap, so an example counts if
+        its margin is within that share (from 0.1% to 10%) of what the loss asks for.
+        """
+        return self._require_margins().support
+
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"state": self.state}
+        return vars(self) | {"state": self.state, "_margins": self._measure_margins()}
+
+    def _measure_margins(self) -> Margins | None:
+        margins = self._margins
+        if isinstance(margins, TrainingSet):
+            margins = margins.measure(self.params, self.lam, self.primal, self.gap)
+            object.__setattr__(self, "_margins", margins)
+        return margins
+
+    def _require_margins(self) -> Margins:
+        if (margins := self._measure_margins()) is None:
+            raise ValueError(
+                "the hinges are found when they are first read, but the examples or the model "
+                "have changed since the fit, or this result was pickled without them"
+            )
+        return margins
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from ssvmjax.core.model import Model, Params
 from ssvmjax.packing.mesh import check_mesh, spans_processes
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.training.held_out import Score
 from ssvmjax.training.result import Record, Result
 from ssvmjax.training.stopping import Stopping
 from ssvmjax.utils import validation
@@ -23,7 +24,10 @@ EngineName: TypeAlias = Literal["auto", "native", "jax"]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options that `fit` documents, but for the example weights."""
+    """The options that `fit` documents, but for the example weights.
+
+    `hands_over` says that the user named no solver, and asked for a certificate.
+    """
 
     lam: float
     l1: float
@@ -31,6 +35,10 @@ class Settings:
     stopping: Stopping
     seed: int
     solver: Solver[Any] | CCCP
+    hands_over: bool
+    validation: tuple[Any, Any] | None
+    score: Score | None
+    patience: int
     surrogate: surrogates.Name
     warm_start: Result | Params | None
     progress: bool
@@ -45,6 +53,10 @@ class Settings:
         """The settings for a model, from all the keyword arguments of `fit`."""
         options = dict(options)
         tol, check_every = options.pop("tol"), options.pop("check_every")
+        if options["validation"] is not None and check_every is None:
+            check_every = 1
+        options["patience"] = validation.integer("patience", options["patience"])
+        options["hands_over"] = options["solver"] is None and tol is not None
         options["lam"] = validation.number("lam", options["lam"])
         options["stopping"] = Stopping(
             None if tol is None else validation.number("tol", tol, allow_zero=True),
@@ -66,6 +78,12 @@ class Settings:
             )
         if settings.callback is not None and not callable(settings.callback):
             raise TypeError(f"callback must be a function, not {settings.callback!r}")
+        if settings.score is not None and not callable(settings.score):
+            raise TypeError(f"score must be a function, not {settings.score!r}")
+        if settings.score is not None and settings.validation is None:
+            raise TypeError("score needs examples to be measured on: give validation=(xs, ys)")
+        if settings.validation is not None and spans_processes(settings.mesh):
+            raise ValueError("validation cannot be used on a mesh that spans several processes")
         validation.number("checkpoint_seconds", settings.checkpoint_seconds, allow_zero=True)
         if settings.checkpoint is not None and spans_processes(settings.mesh):
             raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")

@@ -21,6 +21,9 @@ class Stop(enum.Enum):
     INTERRUPTED = enum.auto()
     OVERFLOWED = enum.auto()
     CONTRADICTED = enum.auto()
+    STUCK = enum.auto()
+    TOO_SLOW = enum.auto()
+    EARLY = enum.auto()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,14 +35,17 @@ class Stopping:
     check_every: int | None = None
 
     def verdict(
-        self, primal: float, dual: float | None, floor: float, *, exact: bool
+        self, primal: float, dual: float | None, floor: float, *, exact: bool, falling: bool
     ) -> Stop | None:
-        """What the bounds say, if anything. A gap below `floor` is rounding error."""
+        """What the bounds say, if anything. A gap below `floor` is rounding error, unless it is
+        still `falling`."""
         if dual is None:
             return None
         if exact and dual - primal > _BEYOND_ROUNDING * floor:
             return Stop.CONTRADICTED
-        if self.tol is not None and primal - dual <= max(self.tol * primal, floor):
+        if self.tol is not None and primal - dual <= max(
+            self.tol * primal, 0 if falling else floor
+        ):
             return Stop.CONVERGED if exact else Stop.STALLED
         return None
 
@@ -55,7 +61,7 @@ class Stopping:
         """Whether the user should be warned."""
         if stop is Stop.MAX_PASSES:
             return self.tol is not None
-        return stop in (Stop.OVERFLOWED, Stop.CONTRADICTED)
+        return stop in (Stop.OVERFLOWED, Stop.CONTRADICTED, Stop.STUCK)
 
     def explain(self, stop: Stop, last: Record) -> str:
         """Why the run ended, and what to do about it."""
@@ -82,6 +88,9 @@ class Stopping:
             return f"Did not converge to tol={self.tol:g} {after}: {gap}. {advice}"
         return {
             Stop.MAX_PASSES: f"Stopped at max_passes, {after}: {gap}.",
+            Stop.TOO_SLOW: f"Handed over {after}: {gap}.",
+            Stop.STUCK: f"Did not converge {after}: {gap}, and rounding error keeps it from "
+            "falling. Scale the features to about unit size, raise lam or raise tol.",
             Stop.CALLBACK: f"Stopped by the callback {after}: {gap}.",
             Stop.INTERRUPTED: f"Interrupted {after}: {gap}. Continue with warm_start=result.",
             Stop.STALLED: f"Stopped {after}: the decoder finds no further progress. It is "

@@ -17,11 +17,13 @@ class WarmStart(NamedTuple):
         params: a guess at the solution.
         state: a solver's state on the same examples.
         dual: a lower bound that still holds.
+        finisher_state: the state of `interior_point`, if the earlier fit handed over to it.
     """
 
     params: Params | None = None
     state: Any = None
     dual: float = 0.0
+    finisher_state: Any = None
 
 
 def plan_warm_start(
@@ -40,6 +42,5 @@ def plan_warm_start(
     if earlier._fingerprint is None or not fingerprint.same_examples(earlier._fingerprint):
         return WarmStart(params)
     same_objective = earlier._fingerprint == fingerprint and earlier.lam == lam
-    return WarmStart(
-        params, stored_state(earlier), (earlier.dual or 0.0) if same_objective else 0.0
-    )
+    dual = (earlier.dual or 0.0) if same_objective else 0.0
+    return WarmStart(params, stored_state(earlier), dual, earlier._finisher_state)

@@ -1,0 +1,1 @@
+"""The parts of the n-slack cutting-plane method. They run on the host, in float64."""

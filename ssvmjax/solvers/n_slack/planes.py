@@ -1,0 +1,162 @@
+"""The working set: planes ``loss - <psi, w>`` that lie below the examples' hinges.
+
+Shapes: N examples, M planes, P weights. The weights are one flat vector.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from numpy.typing import NDArray
+
+from ssvmjax.core.hinge import violation
+from ssvmjax.core.model import Input, Output, Params, localize, param_shapes, unwrap
+from ssvmjax.core.ragged import offsets
+from ssvmjax.packing.data import Bucket, Data
+from ssvmjax.packing.param_layout import WeightSpace
+from ssvmjax.solvers.n_slack.mehrotra import Vector
+from ssvmjax.utils import trees
+from ssvmjax.utils.compiling import host_jit
+
+_CHUNK_VALUES = 1 << 21
+
+
+class Planes(NamedTuple):
+    """Planes, with their slopes as the arrays of a CSR matrix. They hold for any `lam`.
+
+    Attributes:
+        values: the slopes' entries.
+        columns: the weight of each entry.
+        starts: where each plane's entries start.
+        loss: each plane's height at zero.
+        example: whose hinge it lies below, counted through the buckets.
+        share: its dual variable. Those of an example add up to 1.
+    """
+
+    values: Vector
+    columns: NDArray[Any]
+    starts: NDArray[Any]
+    loss: Vector
+    example: NDArray[Any]
+    share: Vector
+
+    @classmethod
+    def of(cls, psi: Any, loss: Vector, example: NDArray[Any], share: Vector) -> "Planes":
+        """The planes whose slopes are the rows of a CSR matrix."""
+        columns, starts = psi.indices.astype(np.int32), psi.indptr.astype(np.int64)
+        return cls(psi.data, columns, starts, loss, example, share)
+
+    @classmethod
+    def at_truth(cls, size: int) -> "Planes":
+        """The zero plane of each example's true output."""
+        psi = scipy.sparse.csr_array((size, 1))
+        return cls.of(psi, np.zeros(size), np.arange(size), np.ones(size))
+
+    def psi(self, n_weights: int) -> Any:
+        """``(M, P)`` the slopes."""
+        shape = len(self.loss), n_weights
+        return scipy.sparse.csr_array((self.values, self.columns, self.starts), shape)
+
+    def heights(self, w: Vector) -> Vector:
+        """``loss - <psi, w>``."""
+        heights: Vector = self.loss - self.psi(len(w)) @ w
+        return heights
+
+    def take(self, rows: NDArray[Any], n_weights: int) -> "Planes":
+        """Some of the planes."""
+        psi = self.psi(n_weights)[rows]
+        return Planes.of(psi, self.loss[rows], self.example[rows], self.share[rows])
+
+    def leaders(self) -> NDArray[Any]:
+        """The plane of each example that has the largest share."""
+        order = np.lexsort((-self.share, self.example))
+        return order[np.unique(self.example[order], return_index=True)[1]]
+
+
+def join(pieces: Sequence[Planes]) -> Planes:
+    """All the planes of several sets."""
+    joined = Planes(*map(np.concatenate, zip(*pieces, strict=True)))
+    return joined._replace(starts=offsets(np.concatenate([np.diff(p.starts) for p in pieces])))
+
+
+def add_violated(planes: Planes, answers: Planes, w: Vector) -> Planes:
+    """The planes, and those of the oracle's answers that lie above them at `w`."""
+    known = np.full(len(answers.loss), -np.inf)
+    np.maximum.at(known, planes.example, planes.heights(w))
+    return join([planes, answers.take(np.flatnonzero(answers.heights(w) > known), len(w))])
+
+
+def prune(planes: Planes, room: int, n_weights: int) -> Planes:
+    """Each example's leading plane, and the `room` others that have the largest shares."""
+    leaders = planes.leaders()
+    rank = -planes.share
+    rank[leaders] = -np.inf
+    return planes.take(np.sort(np.argsort(rank, kind="stable")[: len(leaders) + room]), n_weights)
+
+
+def ask_oracle(w: Vector, data: Data) -> Planes:
+    """The plane of each example's most violated output at `w`, in the examples' order."""
+    pieces, flat = [], jax.device_put(w.astype(data.dtype))
+    for part, rows, n_new in _plan_chunks(data, flat):
+        values, columns, loss = jax.device_get(_find_planes(flat, part, rows))
+        places = np.nonzero(values[:n_new])
+        columns = places[1] if columns is None else columns[places]
+        entries = values[places].astype(np.float64), (places[0], columns)
+        psi = scipy.sparse.csr_array(entries, (n_new, len(w)))
+        pieces.append(
+            Planes.of(psi, loss[:n_new].astype(np.float64), rows[:n_new], np.zeros(n_new))
+        )
+    return join(pieces)._replace(example=np.arange(data.size))
+
+
+def _plan_chunks(data: Data, flat: Array) -> Iterator[tuple[Data, NDArray[Any], int]]:
+    """Each bucket alone, with chunks of one size of its rows, and how many of those are new."""
+    for bucket in data.buckets:
+        part = data._replace(buckets=(bucket,))
+        width = _find_planes.eval_shape(flat, part, np.zeros(1, np.int32))[0].size
+        n_chunks = -(-bucket.size * max(width, 1) // _CHUNK_VALUES)
+        size = -(-bucket.size // n_chunks)
+        for start in range(0, bucket.size, size):
+            rows = np.minimum(np.arange(start, start + size, dtype=np.int32), bucket.size - 1)
+            yield part, rows, min(size, bucket.size - start)
+
+
+def flatten(params: Params) -> Vector:
+    """Parameters as one vector."""
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)], dtype=np.float64)
+
+
+def unflatten(flat: Any, data: Data) -> Params:
+    """One vector as parameters of the data's model."""
+    shapes, structure = jax.tree.flatten(param_shapes(unwrap(data.model)))
+    spans = itertools.pairwise(offsets(np.array([like.size for like in shapes])))
+    pairs = zip(spans, shapes, strict=True)
+    return structure.unflatten(flat[start:end].reshape(like.shape) for (start, end), like in pairs)
+
+
+@host_jit
+@trees.full_precision
+def _find_planes(flat: Array, data: Data, rows: Array) -> tuple[Array, Array | None, Array]:
+    """For some examples: their slopes' values, the places of those if sparse, and their losses."""
+    space = WeightSpace.of(data)
+    w = space.from_params(unflatten(flat, data))
+    numbers = unflatten(jnp.arange(len(flat)), data)
+    places = dataclasses.replace(space, dtype=jnp.int32).from_params(numbers)
+
+    def find(x: Input, y: Output) -> tuple[Array, Array | None, Array]:
+        columns, x = localize(data.model, x)
+        difference, loss = violation(data.model, space.scores(space.gather(w, columns), x), x, y)
+        psi = space.transpose(columns, x, difference)
+        if not space.sparse:
+            return ravel_pytree(psi)[0], None, loss
+        return ravel_pytree(psi)[0], ravel_pytree(space.gather(places, columns))[0], loss
+
+    bucket: Bucket = data.buckets[0]
+    return jax.vmap(find)(*jax.tree.map(lambda leaf: leaf[rows], (bucket.x, bucket.y)))

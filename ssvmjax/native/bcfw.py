@@ -5,6 +5,8 @@ which examples to visit, how to tune the proximal term, and how far to move the 
 NumPy, so that XLA has nothing to compile but the calls.
 """
 
+import functools
+import math
 from typing import Any
 
 import jax
@@ -24,6 +26,7 @@ from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import host_jit
 
 _QUICK_DECAY = 0.5  # the share of the gap that a pass may leave
+_SEPARATED = 0.01  # a mean hinge below this share of the largest cost
 
 _run_steps = host_jit(handlers.run_steps, donate=(1, 2, 3))
 _rebuild = host_jit(handlers.rebuild, donate=(2,))
@@ -35,8 +38,18 @@ class NativeBCFW(NativeEngine):
     """A classifier's steps solve their blocks exactly.
 
     On nearly separable data that alone converges linearly. So its passes are *plain*, with no
-    average and no proximal term, for as long as the gap falls quickly.
+    average and no proximal term, for as long as the gap falls quickly. With more features than
+    examples they are plain again once the classes are separated, where the term only holds back.
     """
+
+    @functools.cached_property
+    def _separated(self) -> float:
+        """The mean hinge below which passes are plain."""
+        size = len(self._layout.ids)
+        if isinstance(self.model, Chain) or len(self._layout.columns) <= size:
+            return -math.inf
+        costs, weights = np.asarray(self._data.cost_matrix), np.asarray(self._data.example_weights)
+        return float(_SEPARATED * (costs.max() if costs.size else 1) * weights.sum() / size)
 
     def start(self, lam: float, guess: Table | None, earlier: Any) -> tuple[BCFWState, Number]:
         lam32: Any = np.float32(lam)
@@ -86,6 +99,8 @@ class NativeBCFW(NativeEngine):
         term = proximal.tune(state.proximal, squared_move, gap, lam, passes, np)  # type: ignore[arg-type]
         if is_plain and gap < _QUICK_DECAY * state.proximal.least_gap:
             term = term._replace(kappa=state.proximal.kappa)
+        if loss + gap < self._separated:
+            term = term._replace(kappa=np.float32(0))
         step = best_step(loss - state.bound.loss - lam * product, lam * curvature, np)
         return self._mix(state._replace(passes=passes, proximal=term), loss, term.pace, step)
 

@@ -30,7 +30,7 @@ Report = Callable[[Record, Params], bool]
 _FLOOR = 8
 # But if the objective is far smaller than that at zero, a run goes on for as long as so many passes
 # leave less than this share of the gap, down to so many epsilons of the objective itself.
-_WINDOW, _DECAY, _RESOLUTION = 20, 0.9, 1000
+_WINDOW, _DECAY, _RESOLUTION = 100, 0.9, 1000
 _NEARLY_SEPARATED = 0.01  # an objective below this share of that at zero
 _ARRAYS = ("state", "key", "params", "unmeasured")
 

@@ -87,6 +87,13 @@ CHECKPOINTS = {
     },
 }
 
+# Checkpoints that were written after the interior-point solver's second pass.
+UNSCALED = CHAINS | {"xs": [x * [100, 1] for x in XS], "lam": 1e-4}
+FINISHING = {
+    "interior_point": UNSCALED | {"solver": solvers.interior_point()},
+    "handed_over": UNSCALED,
+}
+
 MODELS = {
     "AveragePrecision": models.average_precision(2),
     "Binary": models.binary(2, bias=False),

@@ -15,7 +15,7 @@ from ssvmjax import solvers
 from ssvmjax.utils import archive
 from tests.support.cases import user_models
 from tests.support.reference import flat
-from tests.support.stored import ADAM, CHAINS, CHECKPOINTS, MOTIFS
+from tests.support.stored import ADAM, CHAINS, CHECKPOINTS, FINISHING, MOTIFS
 
 JOBS = {
     "native chain": CHAINS,
@@ -24,6 +24,7 @@ JOBS = {
     "bcfw": CHAINS | {"engine": "jax"},
     "cccp": MOTIFS,
     "adam": ADAM,
+    **FINISHING,
 }
 
 

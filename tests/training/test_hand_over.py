@@ -1,0 +1,76 @@
+"""The default starts with BCFW, and hands over to the interior-point solver."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_wine
+
+import ssvmjax
+from benchmarks.jobs import DOCUMENTS, documents
+from ssvmjax.sklearn import MulticlassSVM
+from ssvmjax.training.hand_over import Finisher, predict_passes
+
+XS, YS = load_wine(return_X_y=True)
+MODEL = ssvmjax.models.multiclass(3, 13)
+
+
+@pytest.mark.parametrize("engine", ["auto", "jax"])
+def test_the_history_is_one_curve_and_the_status_says_what_happened(engine):
+    seen = []
+    result = ssvmjax.fit(MODEL, XS, YS, engine=engine, callback=lambda r, _: seen.append(r))
+    assert result.converged
+    assert "BCFW handed over to interior_point after pass" in result.status
+    assert [r.passes for r in seen] == [r.passes for r in result.history]
+    assert [r.passes for r in seen] == list(range(1, result.passes + 1))
+    primal, dual, seconds = np.array([(r.primal, r.dual, r.seconds) for r in result.history]).T
+    assert (np.diff([-primal, dual, seconds]) >= -1e-6).all()
+    assert ssvmjax.fit(MODEL, XS, YS, engine=engine).history == result.history
+
+
+def test_a_given_solver_never_hands_over_and_its_advice_works():
+    estimator = MulticlassSVM(solver=ssvmjax.solvers.bcfw(), max_passes=200)
+    with pytest.warns(ssvmjax.ConvergenceWarning, match="warm_start=True.*leave solver out"):
+        assert estimator.fit(XS, YS).n_iter_ == 200
+    assert estimator.set_params(solver=None).fit(XS, YS).converged_
+
+
+def test_easy_problems_and_fixed_numbers_of_passes_stay_with_bcfw():
+    assert "handed" not in ssvmjax.fit(MODEL, (XS - XS.mean(0)) / XS.std(0), YS, lam=1).status
+    assert "handed" not in ssvmjax.fit(MODEL, XS, YS, tol=None, max_passes=200).status
+
+
+def test_past_the_finishers_limit_the_advice_does_not_name_it(monkeypatch):
+    monkeypatch.setattr(Finisher, "fits", False)
+    with pytest.warns(ssvmjax.ConvergenceWarning, match="scale the features") as caught:
+        ssvmjax.fit(MODEL, XS, YS, max_passes=200)
+    assert "interior_point" not in str(caught[0].message)
+
+
+def test_a_warm_start_goes_on_with_the_finisher():
+    first, second = ssvmjax.fit_path(MODEL, XS, YS, lams=[1e-2, 1e-3])
+    third = ssvmjax.fit(MODEL, XS, YS, lam=1e-4, warm_start=pickle.loads(pickle.dumps(second)))
+    assert first.passes > 20 > max(second.passes, third.passes)
+    assert (second.converged, third.converged) == (True, True)
+
+
+def test_ctrl_c_at_the_hand_over_keeps_the_passes_so_far(monkeypatch):
+    def press(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Finisher, "engine", property(press))
+    result = ssvmjax.fit(MODEL, XS, YS)
+    assert result.interrupted
+    assert result.passes > 20
+
+
+def test_separable_text_certifies_an_objective_near_rounding_level(native):
+    result = ssvmjax.fit(DOCUMENTS, *documents(), lam=1e-6)
+    assert result.gap <= 1e-3 * result.primal < 1e-6
+
+
+def test_the_trend_of_a_power_law_is_exact():
+    history = [
+        ssvmjax.Record(passes=t, primal=1, dual=1 - t**-1.5, seconds=0) for t in range(1, 11)
+    ]
+    assert predict_passes(history, 1e-3) == pytest.approx(90)

@@ -64,6 +64,8 @@ CASES = {
     "argmax": Case(100_000, "labels", lambda size: (normal(size),)),
     "viterbi": Case(10_000, "positions", chain),
     "forward_backward": Case(10_000, "positions", chain),
+    "chain_entropy": Case(10_000, "positions", chain),
+    "sample_chain": Case(10_000, "positions", lambda size: (jax.random.key(0), *chain(size))),
     "k_best_viterbi": Case(3_000, "positions", chain),
     "tree_max_product": Case(3_000, "nodes", tree),
     "max_product": Case(3_000, "nodes", loopy_graph),

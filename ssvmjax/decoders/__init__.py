@@ -2,6 +2,7 @@
 
 from ssvmjax.decoders.arborescence import arborescence
 from ssvmjax.decoders.argmax import argmax
+from ssvmjax.decoders.chain_distribution import chain_entropy, sample_chain
 from ssvmjax.decoders.eisner import eisner, inside_outside
 from ssvmjax.decoders.forest import spanning_forest
 from ssvmjax.decoders.forward_backward import forward_backward
@@ -20,6 +21,7 @@ from ssvmjax.decoders.viterbi import viterbi
 __all__ = [
     "arborescence",
     "argmax",
+    "chain_entropy",
     "eisner",
     "forward_backward",
     "graph_cut",
@@ -30,6 +32,7 @@ __all__ = [
     "matrix_tree",
     "max_product",
     "most_violated_ranking",
+    "sample_chain",
     "second_order_marginals",
     "second_order_viterbi",
     "semi_markov",

@@ -21,6 +21,15 @@ def chain(size: int) -> tuple:
     return normal(size, LABELS), normal(LABELS, LABELS)
 
 
+def second_order_chain(size: int) -> tuple:
+    return *chain(size), normal(LABELS, LABELS, LABELS)
+
+
+def segments(size: int) -> tuple:
+    """No segment has more than ten positions."""
+    return normal(size, 10, LABELS), normal(LABELS, LABELS)
+
+
 def tree(size: int) -> tuple:
     """Each node hangs from a random earlier one."""
     nodes = np.arange(1, size)
@@ -67,6 +76,10 @@ CASES = {
     "chain_entropy": Case(10_000, "positions", chain),
     "sample_chain": Case(10_000, "positions", lambda size: (jax.random.key(0), *chain(size))),
     "k_best_viterbi": Case(3_000, "positions", chain),
+    "second_order_viterbi": Case(3_000, "positions", second_order_chain),
+    "second_order_marginals": Case(3_000, "positions", second_order_chain),
+    "semi_markov": Case(3_000, "positions", segments),
+    "semi_markov_marginals": Case(3_000, "positions", segments),
     "tree_max_product": Case(3_000, "nodes", tree),
     "max_product": Case(3_000, "nodes", loopy_graph),
     "lp_relaxation": Case(300, "nodes", loopy_graph, "10 or more"),

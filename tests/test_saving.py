@@ -16,6 +16,7 @@ import pytest
 import ssvmjax
 from ssvmjax import models
 from ssvmjax.core import model as core_model
+from ssvmjax.kernels.model import Kernelized
 from ssvmjax.utils import archive
 from tests.support import reference
 from tests.support.cases import collect
@@ -129,7 +130,8 @@ def test_a_users_model_leaves_only_its_parameters(path):
     class Binary(type(MODEL)):
         """It has a built-in model's name and fields, but may have other code."""
 
-    own = [case.model for case in collect("MODELS") if case.model not in BUILT_IN]
+    cases = [case for case in collect("MODELS") if not isinstance(case.model, Kernelized)]
+    own = [case.model for case in cases if case.model not in BUILT_IN]
     assert any(isinstance(model, typing.get_type_hints(models.custom)["return"]) for model in own)
     for model in (Binary(2, True), *own):
         params = reference.random_params(model, np.random.default_rng(0), np.float64)

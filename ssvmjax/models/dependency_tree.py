@@ -82,6 +82,17 @@ class DependencyTree(Model):
         decoder = eisner if self.projective else arborescence
         return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
 
+    def oracle(
+        self, scores: Float[Array, "N N"], x: Input, y_true: Int[Array, " N"]
+    ) -> tuple[Float[Array, "N N"], Loss]:
+        # The decoder gives a tree or all -1, so the costly check of `parts` is spared.
+        costs = self.costs(x, y_true)[0].astype(scores.dtype)
+        y = self.decode(scores + costs, x)
+        is_tree_found = y.max() >= 0
+        arcs = (jnp.arange(len(y))[:, None] == y[None, :]).astype(scores.dtype)
+        arcs = nan_unless(is_tree_found | (count_real(_as_arcs(x).length, len(y)) <= 1), arcs)
+        return arcs, jnp.sum(arcs * costs)
+
     def marginals(self, scores: Float[Array, "N N"], x: Input) -> tuple[Loss, Float[Array, "N N"]]:
         decoder = inside_outside if self.projective else matrix_tree
         return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)

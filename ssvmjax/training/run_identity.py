@@ -72,13 +72,15 @@ def _describe(thing: Any, *, skip_defaults: bool) -> Any:
     """A dataclass's name and those of its fields that are plain values.
 
     A field that a release adds to a built-in model has a default, and is left out while it has
-    that value, so that earlier checkpoints still match.
+    that value, so that earlier checkpoints still match. So is a solver's field that has
+    ``metadata={"added": True}``.
     """
     if dataclasses.is_dataclass(thing):
         fields = {
             field.name: _describe(getattr(thing, field.name), skip_defaults=skip_defaults)
             for field in dataclasses.fields(thing)
-            if not (skip_defaults and getattr(thing, field.name) == field.default)
+            if not (skip_defaults or field.metadata.get("added"))
+            or getattr(thing, field.name) != field.default
         }
         return {type(thing).__name__: fields}
     if type(thing) is tuple:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -55,8 +56,10 @@ def is_tree(
 
 def _is_stranded(heads: Any, is_word: Any, xp: Any) -> Any:
     """``(N,)`` true at the words from which the heads never lead to the root."""
-    ancestors = xp.where(is_word, heads, 0)
-    for _ in range((len(heads) - 1).bit_length()):  # each round looks twice as far up
+    ancestors, n_rounds = xp.where(is_word, heads, 0), (len(heads) - 1).bit_length()
+    if xp is jnp:  # a loop compiles as one step
+        return jax.lax.fori_loop(0, n_rounds, lambda _, above: above[above], ancestors) != 0
+    for _ in range(n_rounds):  # each round looks twice as far up
         ancestors = ancestors[ancestors]
     return ancestors != 0
 

@@ -19,36 +19,25 @@ _Hashes: TypeAlias = NDArray[np.uint64]
 
 # A template joins fields of the head, fields of the word, and fields of the arc between them.
 _TEMPLATES = (
-    ("tag", "", "reach"),
-    ("fine", "", "side"),
     ("form tag", "", "side"),
-    ("", "tag", "reach"),
-    ("", "fine", "reach"),
     ("", "form tag", "side"),
     ("tag", "tag", "side"),
     ("tag", "tag", "reach"),
     ("fine", "fine", "side"),
     ("fine", "fine", "reach"),
-    ("fine", "tag", "side"),
-    ("tag", "fine", "side"),
     ("form", "tag", "side"),
-    ("tag", "form", "side"),
     ("tag", "form", "reach"),
     ("form", "form", "side"),
     ("tag next", "previous tag", "side"),
-    ("previous tag", "previous tag", "side"),
-    ("tag next", "tag next", "side"),
     ("previous tag", "tag next", "side"),
     ("previous tag", "tag", "side"),
     ("tag next", "tag", "side"),
     ("tag", "previous tag", "side"),
     ("tag", "tag next", "side"),
-    ("tag", "tag", "side like_head like_word"),
 )
 _NODE_FIELDS = ("form", "tag", "fine", "previous", "next")
-_ARC_FIELDS = ("side", "reach", "like_head", "like_word")
+_ARC_FIELDS = ("side", "reach")
 _DISTANCES = (1, 2, 3, 4, 5, 6, 8, 11, 16)  # where each bin starts
-_MOST_COUNTED = 2  # words of a kind under an arc; more count as this many
 _MOST_COLUMNS = np.iinfo(np.int32).max
 _ORDINARY_LENGTH = 100  # words; up to here, asking for the free memory is not worth its time
 _BYTES_AT_WORK = 32  # for each feature of each arc
@@ -90,10 +79,8 @@ def arc_features(
         needed, what = _BYTES_AT_WORK * size * size * width, f"A sentence of {size - 1:,} words"
         memory.require(needed, memory.host_bytes(), what, "Split it.")
 
-    between = _count_between(kind_of)
-    arcs = _describe_arcs(between, kind_of)
     of_node = np.stack([nodes[field] for field in _NODE_FIELDS], axis=-1)
-    of_arc = np.stack([arcs[field] for field in _ARC_FIELDS], axis=-1).astype(np.uint64)
+    of_arc = _describe_arcs(size)
     for_head, for_word, for_arc, salts = _template_factors()
     joined = (
         (of_node @ for_head)[:, None] + (of_node @ for_word)[None, :] + of_arc @ for_arc + salts
@@ -102,7 +89,7 @@ def arc_features(
     ends = joined[:, :, _TEMPLATES.index(("tag", "tag", "side"))]
     keys = np.concatenate([joined, ends[:, :, None] + kinds], axis=-1)
 
-    is_present = np.concatenate([np.ones(joined.shape, bool), between > 0], axis=-1)
+    is_present = np.concatenate([np.ones(joined.shape, bool), _find_between(kind_of)], axis=-1)
     is_present[:, 0] = is_present[np.diag_indices(size)] = False  # no arc goes there
     columns = (_mix(keys[is_present]) % np.uint64(n_features)).astype(np.int32)
     starts = np.append(0, np.cumsum(is_present.sum(axis=-1))).astype(np.int32)
@@ -129,27 +116,20 @@ def _describe_nodes(
     }
 
 
-def _count_between(kind_of: NDArray[np.intp]) -> NDArray[np.int32]:
-    """``(N, N, kinds)`` how many words of each kind lie strictly between two nodes."""
+def _find_between(kind_of: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """``(N, N, kinds)`` whether a word of each kind lies strictly between two nodes."""
     is_kind = kind_of[:, None] == np.arange(kind_of.max() + 1)
     up_to = np.cumsum(is_kind, axis=0, dtype=np.int32)
-    rightwards = np.maximum((up_to - is_kind)[None, :] - up_to[:, None], 0)
-    counts: NDArray[np.int32] = rightwards + rightwards.transpose(1, 0, 2)
-    return counts
+    rightwards: NDArray[np.bool_] = (up_to - is_kind)[None, :] > up_to[:, None]
+    return rightwards | rightwards.transpose(1, 0, 2)
 
 
-def _describe_arcs(
-    between: NDArray[np.int32], kind_of: NDArray[np.intp]
-) -> dict[str, NDArray[np.integer]]:
-    """``(N, N)`` a small number for each of the `_ARC_FIELDS`."""
-    heads, words = np.indices(between.shape[:2])
+def _describe_arcs(size: int) -> _Hashes:
+    """``(N, N, fields)`` the `_ARC_FIELDS`: an arc's direction, alone and with its length."""
+    heads, words = np.indices((size, size))
     side = heads < words
-    return {
-        "side": side,
-        "reach": 2 * np.digitize(np.abs(heads - words), _DISTANCES) + side,
-        "like_head": np.minimum(between[heads, words, kind_of[heads]], _MOST_COUNTED),
-        "like_word": np.minimum(between[heads, words, kind_of[words]], _MOST_COUNTED),
-    }
+    reach = 2 * np.digitize(np.abs(heads - words), _DISTANCES) + side
+    return np.stack([side, reach], axis=-1).astype(np.uint64)
 
 
 @functools.cache

@@ -13,6 +13,7 @@ from scipy import sparse, special
 from ssvmjax import latent
 from ssvmjax.models.motif import Motif
 from ssvmjax.training.result import Result, Round
+from ssvmjax.training.tuning import Tuning
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import Tree
 
@@ -24,7 +25,7 @@ except ModuleNotFoundError as error:
         "ssvmjax.plot needs matplotlib: pip install matplotlib", name=error.name
     ) from error
 
-__all__ = ["convergence", "coreference_forest", "motif_logo", "transitions"]
+__all__ = ["convergence", "coreference_forest", "motif_logo", "transitions", "validation_curve"]
 
 _BASES = {"A": "tab:green", "C": "tab:blue", "G": "tab:orange", "T": "tab:red"}
 _COMPLEMENT = str.maketrans("ACGT", "TGCA")
@@ -69,6 +70,37 @@ def convergence(result: Result, *, label: str | None = None, ax: Axes | None = N
     ax.set(xlabel="pass", ylabel="(primal - dual) / primal" if certified else "objective")
     ax.set_yscale("log" if certified else "linear")
     ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
+    if label is not None:
+        ax.legend()
+    return ax
+
+
+def validation_curve(tuning: Tuning, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+    """Draw the validation score against `lam`, with a star at the value that was chosen.
+
+    Args:
+        tuning: what `ssvmjax.tune` returned, or an estimator's ``tuning_``.
+        label: a name for the legend, to tell several curves on one `ax` apart.
+        ax: the axes to draw on.
+
+    Returns:
+        The axes.
+
+    >>> import ssvmjax.plot
+    >>> from matplotlib.figure import Figure
+    >>> ax, rng = Figure().add_subplot(), np.random.default_rng(0)
+    >>> xs = rng.normal(size=(200, 20))
+    >>> tuning = ssvmjax.tune(ssvmjax.models.binary(20), xs, xs[:, 0] + rng.normal(size=200) > 1)
+    >>> ssvmjax.plot.validation_curve(tuning, ax=ax).get_xlabel()
+    'lam'
+    """
+    if not isinstance(tuning, Tuning):
+        raise TypeError(f"tuning must be what ssvmjax.tune returned, not {type(tuning).__name__}")
+    ax = _get_axes(ax, 6, 4)
+    (line,) = ax.plot(tuning.lams, tuning.scores, marker=".", label=label)
+    best = tuning.scores[tuning.lams.index(tuning.lam)]
+    ax.plot(tuning.lam, best, marker="*", markersize=14, color=line.get_color())
+    ax.set(xlabel="lam", ylabel="validation score", xscale="log")
     if label is not None:
         ax.legend()
     return ax

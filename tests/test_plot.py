@@ -68,10 +68,21 @@ def test_a_forest_has_an_arc_for_each_link_and_a_colour_for_each_tree(ax):
     ax.figure.draw_without_rendering()
 
 
+def test_validation_curve_marks_the_chosen_lam(ax):
+    curve = {"lams": (1.0, 0.3, 0.1), "scores": (0.5, 0.9, 0.7)}
+    tuning = ssvmjax.Tuning(lam=0.3, result=None, status="", **curve)
+    line, star = plot.validation_curve(tuning, label="hinge", ax=ax).lines
+    assert_allclose(line.get_xydata(), [[1, 0.5], [0.3, 0.9], [0.1, 0.7]])
+    assert_allclose(star.get_xydata(), [[0.3, 0.9]])
+    assert ax.get_xscale() == "log"
+    assert [text.get_text() for text in ax.get_legend().texts] == ["hinge"]
+
+
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
         (lambda: plot.convergence({}), "what ssvmjax.fit returned"),
+        (lambda: plot.validation_curve(None), "what ssvmjax.tune returned"),
         (lambda: plot.transitions({"weights": 0}), "needs 'transitions'"),
         (lambda: plot.transitions(np.ones((2, 3))), r"shape \(2, 3\)"),
         (lambda: plot.transitions(np.eye(2), label_names=["O"]), "1 entries, but needs 2"),

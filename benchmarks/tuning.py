@@ -83,7 +83,9 @@ def main() -> None:
     if arguments.job == "time":
         time_chunking(arguments.sentences, arguments.target)
         return
-    print("| data | chosen `lam` | its test error | the grid's best `lam` | its error | its worst |")
+    print(
+        "| data | chosen `lam` | its test error | the grid's best `lam` | its error | its worst |"
+    )
     print("|---|---|---|---|---|---|")
     for name in arguments.sets:
         compare_with_grid(name)

@@ -23,6 +23,16 @@ _FOLDS = 5
 _ENOUGH_LABELS, _ENOUGH_EXAMPLES = 5000, 30
 
 
+@dataclasses.dataclass(frozen=True)
+class FoldScore:
+    """A score that predicts for itself, as a scikit-learn scorer does. Folds are averaged."""
+
+    function: Callable[[Params, Any, Any], float]
+
+    def __call__(self, params: Params, xs: Any, ys: Any) -> float:
+        return self.function(params, xs, ys)
+
+
 class Fold(NamedTuple):
     """The weights to train with, and the inputs that this training has not seen."""
 
@@ -71,9 +81,14 @@ class HeldOut:
         ]
         return cls(folds, weights[np.concatenate(parts)])
 
-    def evaluate(self, model: Model, params: list[Params], score: Score | None) -> float:
+    def evaluate(
+        self, model: Model, params: list[Params], score: Score | FoldScore | None
+    ) -> float:
         """One score for all the folds together, each predicted with its own parameters."""
         pairs = list(zip(params, self.folds, strict=True))
+        if isinstance(score, FoldScore):
+            values = [_check_score(score(w, fold.xs, fold.ys)) for w, fold in pairs]
+            return math.fsum(values) / len(values)
         try:
             answers = _join(
                 [
@@ -88,12 +103,7 @@ class HeldOut:
         if score is None:
             # The exact sum does not depend on the order, so equal losses give a tie.
             return 0.0 - math.fsum(answers * self.weights) / math.fsum(self.weights)
-        value = score(_join([fold.ys for fold in self.folds]), answers)
-        if np.shape(value) != () or np.asarray(value).dtype.kind not in "biuf":
-            raise TypeError(f"score must return one number, but returned {value!r}")
-        if not math.isfinite(value):
-            raise ValueError(f"score returned {value}, but must return a finite number")
-        return float(value)
+        return _check_score(score(_join([fold.ys for fold in self.folds]), answers))
 
 
 def count_labels(examples: list[RaggedExamples]) -> int:
@@ -105,6 +115,14 @@ def count_labels(examples: list[RaggedExamples]) -> int:
         return len(leaf.values) if leaf.sizes.shape[1] else leaf.values.size
 
     return sum(max(map(count, jax.tree.leaves(group.y))) for group in examples)
+
+
+def _check_score(value: Any) -> float:
+    if np.shape(value) != () or np.asarray(value).dtype.kind not in "biuf":
+        raise TypeError(f"score must return one number, but returned {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"score returned {value}, but must return a finite number")
+    return float(value)
 
 
 def _shuffle_by_class(rows: Integers, ys: Any, seed: int) -> Integers:

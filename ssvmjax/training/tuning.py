@@ -26,6 +26,7 @@ _SEARCH_TOL, _TRUSTED_GAP = 0.01, 0.1
 # On much data, BCFW's predictions settle long before its gap does. So a fit of the search ends
 # once it has made all of: so many passes, so many steps, and steps over so many labels.
 _ENOUGH_PASSES, _ENOUGH_STEPS, _ENOUGH_LABELS = 8, 50_000, 1_500_000
+_MOST_PASSES = 300
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -95,7 +96,7 @@ def tune(
     if spans_processes(settings.mesh):
         raise ValueError("tune cannot use a mesh that spans several processes; use fit_path")
 
-    trials = _search(model, xs, ys, sample_weight, validation, score, settings)
+    trials = try_lams(model, xs, ys, sample_weight, validation, score, settings)
     choice = lam_search.choose(trials)
     if not choice.found:
         warnings.warn(choice.status, ConvergenceWarning, stacklevel=2)
@@ -111,7 +112,7 @@ def tune(
     )
 
 
-def _search(
+def try_lams(
     model: Model,
     xs: Any,
     ys: Any,
@@ -120,7 +121,7 @@ def _search(
     score: Score | None,
     settings: Settings,
 ) -> list[Trial]:
-    """Try values of `lam`. All that the search holds is freed before the last fit begins."""
+    """The search of `tune`. All that it holds is freed before the last fit begins."""
     with suspend_current_mesh(settings.mesh):
         examples = pack.prepare(model, xs, pack.require_outputs(ys))
     weights = pack.example_weights(examples, sample_weight).astype(np.float64)
@@ -158,7 +159,7 @@ def _limit_fits(model: Model, settings: Settings, n_examples: int, n_labels: int
     passes = settings.stopping.max_passes
     if isinstance(settings.solver, BCFW) and not is_latent(model):
         enough = _ENOUGH_PASSES, _ENOUGH_STEPS // n_examples, _ENOUGH_LABELS // max(n_labels, 1)
-        passes = min(passes, max(enough))
+        passes = min(passes, max(enough), _MOST_PASSES)
     return Stopping(_SEARCH_TOL, passes)
 
 

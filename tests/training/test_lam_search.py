@@ -16,7 +16,9 @@ UNIT = Scale(1.0, 1.0)
 
 def walk(score, primal=math.sqrt, scale=UNIT):
     """`score` takes log10(lam). The default objective falls as it does when a model overfits."""
-    trials = lam_search.search(scale, lambda lam, _: Trial(lam, score(math.log10(lam)), primal(lam)))
+    trials = lam_search.search(
+        scale, lambda lam, _: Trial(lam, score(math.log10(lam)), primal(lam))
+    )
     lams = [trial.lam for trial in trials]
     assert lams == sorted(set(lams), reverse=True)
     return lam_search.choose(trials), lams

@@ -11,7 +11,7 @@ from scipy import stats
 import ssvmjax
 from ssvmjax import models
 from ssvmjax.training import tuning as tuning_module
-from ssvmjax.training.held_out import HeldOut
+from ssvmjax.training.held_out import FoldScore, HeldOut
 
 MODEL = models.binary(20)
 
@@ -114,6 +114,12 @@ def test_the_default_score_weighs_held_out_examples():
     assert score == pytest.approx(-4 * YS.sum() / (100 + 3 * YS.sum()))
 
 
+def test_a_score_that_predicts_for_itself_is_averaged_over_the_folds():
+    held_out = HeldOut.split(XS, YS, np.ones(100), 100, seed=0)
+    score = FoldScore(lambda params, xs, ys: params * len(xs))
+    assert held_out.evaluate(MODEL, [1, 2, 3, 4, 5], score) == 3 * 20
+
+
 def sentences(size, seed):
     xs, ys = draw(4 * size, seed)
     return list(xs.reshape(size, 4, 20)), list(ys.reshape(size, 4))
@@ -138,7 +144,7 @@ def test_a_latent_model():
     assert accuracy(ys, ssvmjax.predict(model, tuning.result.params, xs)) > 0.9
 
 
-def test_no_value_wins_on_a_fit_that_was_cut_short(monkeypatch, tuning):
+def test_no_value_wins_on_a_fit_that_was_cut_short(monkeypatch):
     """After one pass a small `lam` has not overfitted yet, and would look as good as the best."""
     for name in ("_ENOUGH_PASSES", "_ENOUGH_STEPS", "_ENOUGH_LABELS"):
         monkeypatch.setattr(tuning_module, name, 1)
@@ -150,9 +156,10 @@ def test_no_value_wins_on_a_fit_that_was_cut_short(monkeypatch, tuning):
         return result
 
     monkeypatch.setattr(tuning_module, "fit_packed", watch)
-    lam = ssvmjax.tune(MODEL, XS, YS, validation=VALIDATION, solver=ssvmjax.solvers.bcfw()).lam
-    quick, thorough, _ = gaps[lam]
+    tuning = ssvmjax.tune(MODEL, *draw(600), validation=VALIDATION, solver=ssvmjax.solvers.bcfw())
+    quick, thorough, _ = gaps[tuning.lam]
     assert quick > 0.1 >= thorough
+    assert len(gaps[tuning.lams[-1]]) == 1
 
 
 def test_a_score_that_never_changes_is_a_warning():

@@ -59,7 +59,7 @@ def main() -> None:
             for lam in LAMS
         },
         list,
-        solver=ssvmjax.solvers.cccp(restarts=0 if options.quick else RESTARTS),
+        solver=ssvmjax.solvers.cccp(restarts=0 if options.quick else RESTARTS, trials=1),
     )
     paper = [
         ["paper, yeast: Gibbs sampler, width 11", 32.49],

@@ -50,7 +50,7 @@ def search(model: Any, xs: list[str], ys: np.ndarray, lam: float, restarts: int)
         start = result.params | {"motif": motif[WIDTH + columns :][:WIDTH]}
         return ssvmjax.fit(model, xs, ys, lam=lam, tol=TOL, warm_start=start)
 
-    solver = ssvmjax.solvers.cccp(restarts=restarts)
+    solver = ssvmjax.solvers.cccp(restarts=restarts, trials=1)
     best = ssvmjax.fit(model, xs, ys, lam=lam, tol=TOL, solver=solver)
     ends = {record.start: record.objective for record in best.history}
     print(f"lam {lam}: the starts end at", *(f"{value:.3f}" for value in sorted(ends.values())))

@@ -74,7 +74,9 @@ def test_a_checkpoint_resumes_to_convergence(name, job, tmp_path):
     result = ssvmjax.fit(**job, checkpoint=path, callback=lambda record, _: records.append(record))
     assert result.converged
     assert 0 < len(records) < len(result.history)
-    assert result.primal == pytest.approx(ssvmjax.fit(**job).primal, rel=0.02)
+    # The release that wrote the file made one random start, with no race.
+    as_then = {"solver": ssvmjax.solvers.cccp(restarts=1, trials=1)} if name == "cccp" else {}
+    assert result.primal == pytest.approx(ssvmjax.fit(**job | as_then).primal, rel=0.02)
 
 
 @pytest.mark.parametrize("name", ["binary", "lbfgs", "sparse_chain", "tokens"])

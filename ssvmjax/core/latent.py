@@ -33,7 +33,7 @@ class LatentModel(Model):
     is a bare `y`. The loss may depend on the predicted `h`, and is zero at every `h` that
     explains `y_true`. Besides `complete`, define `costs` or `decode_augmented`.
 
-    Training starts from a random `h`, unless the model defines one of these:
+    Training starts from the best of several random `h`, unless the model defines one of these:
 
     - ``initial_latent(x, y_true)``: the first `h` of an example.
     - ``initial_model()``: an ordinary model for the same examples. It is trained first, and

@@ -16,6 +16,7 @@ class CCCP:
     solver: Solver[Any]
     restarts: int
     initial_latent: Sequence[Any] | None = dataclasses.field(repr=False)
+    trials: int = dataclasses.field(repr=False, default=16, metadata={"added": True})
 
 
 def cccp(
@@ -23,6 +24,7 @@ def cccp(
     *,
     restarts: int = 0,
     initial_latent: Sequence[Any] | None = None,
+    trials: int = 16,
 ) -> CCCP:
     """The concave-convex procedure (Yu and Joachims 2009), which trains latent models.
 
@@ -37,6 +39,10 @@ def cccp(
             own `max_passes`. The one with the lowest objective is returned.
         initial_latent: the `h` of each example in the first round of the first start, in the form
             that `ssvmjax.latent.complete` returns.
+        trials: how many random starts race to be the first, if neither you nor the model gives
+            one. Each runs a round of 3 passes, and the better half go on, until one is left. That
+            takes up to ``6 * trials`` passes, which `max_passes` and the history do not count.
+            With 1 there is no race.
 
     Returns:
         The options, for the `solver` of `ssvmjax.fit`.
@@ -50,4 +56,5 @@ def cccp(
     solver = bcfw() if solver is None else solver
     if not isinstance(solver, Solver):
         raise TypeError(f"solver must be a solver, such as ssvmjax.solvers.bcfw(), not {solver!r}")
-    return CCCP(solver, validation.integer("restarts", restarts, least=0), initial_latent)
+    restarts = validation.integer("restarts", restarts, least=0)
+    return CCCP(solver, restarts, initial_latent, validation.integer("trials", trials))

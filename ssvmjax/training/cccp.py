@@ -11,10 +11,10 @@ import numpy as np
 from ssvmjax.core.model import Params
 from ssvmjax.packing.completion import with_latent
 from ssvmjax.packing.data import Data
-from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP, cccp
 from ssvmjax.training import cccp_state, loop
+from ssvmjax.training.cccp_race import race
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import JaxEngine
@@ -86,7 +86,7 @@ def _run_round(
     state, changed = cccp_state.update_latent(
         solver, data, params, CCCPState(last.state.latent, result.state)
     )
-    objective = _objective(data, lam, params, state) if changed else result.primal
+    objective = cccp_state.objective(data, lam, params, state) if changed else result.primal
     settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
 
     solved = stop in (Stop.CONVERGED, Stop.STALLED)
@@ -114,6 +114,11 @@ class _Search:
     endings: dict[int, Stop | None] = dataclasses.field(default_factory=dict)
     improved: bool = False  # whether `best` comes from a round
 
+    def reach(self, point: _Point) -> None:
+        self.last = point
+        if point.objective <= self.best.objective:
+            self.best, self.best_start, self.improved = point, self.start, True
+
     def keep(self, checkpoint: Checkpoint) -> None:
         points = {"last": self.last, "best": self.best if self.improved else None}
         about = {
@@ -127,12 +132,14 @@ class _Search:
         checkpoint.forget("passes")
         checkpoint.keep("rounds", about, {n: (p.params, p.state) for n, p in points.items() if p})
 
-    def resume(self, checkpoint: Checkpoint, state_template: Callable[[], CCCPState]) -> None:
+    def resume(self, checkpoint: Checkpoint, state_template: Callable[[], CCCPState]) -> bool:
+        """Go on from the checkpoint, and say whether it had a search."""
+
         def template(about: Any) -> Tree:
             return dict.fromkeys(about["objectives"], (self.best.params, state_template()))
 
         if not (found := checkpoint.resume("rounds", template)):
-            return
+            return False
         about, arrays = found
         points = {n: _Point(arrays[n][0], v, arrays[n][1]) for n, v in about["objectives"].items()}
         self.last, self.best = points.get("last"), points.get("best", self.best)
@@ -141,12 +148,7 @@ class _Search:
         self.start, self.best_start = about["start"], about["best_start"]
         self.history = [Round(**record) for record in about["history"]]
         self.endings = {start: name and Stop[name] for start, name in about["endings"]}
-
-
-def _objective(data: Data, lam: float, params: Params, state: CCCPState) -> float:
-    """The convex objective, which is the latent one wherever `state` completes `params`."""
-    problem = with_latent(data, state.latent)
-    return float(compiled_primal(params, problem, data.dtype.type(lam)))
+        return True
 
 
 def solve(
@@ -169,34 +171,38 @@ def solve(
     )
     keys = list(jax.random.split(key, 1 + options.restarts))
     guess, state = cccp_state.first_start(options, data, lam, keys[0], warm)
-    at_zero = _objective(data, lam, zeros, state)
+    at_zero = cccp_state.objective(data, lam, zeros, state)
     best = _Point(zeros, at_zero, state)
     if guess is not None:
         explaining = cccp_state.update_latent(solver, data, guess, state)[0]
-        if (objective := _objective(data, lam, guess, explaining)) < at_zero:
+        if (objective := cccp_state.objective(data, lam, guess, explaining)) < at_zero:
             best = _Point(guess, objective, explaining)
 
     tolerance = max(stopping.tol or 0.0, _FIRST_TOLERANCE)
     first_plan = _Schedule(0, tolerance, _FIRST_PASSES, stopping.max_passes, 0.0)
     search, abort = _Search(first_plan, best), None
-    search.resume(checkpoint, lambda: cccp_state.fresh_state(solver, data, lam, state.latent))
+    resumed = search.resume(
+        checkpoint, lambda: cccp_state.fresh_state(solver, data, lam, state.latent)
+    )
     history = search.history
     began -= history[-1].seconds if history else 0
     try:
+        if stopping.max_passes and not resumed and _needs_race(options, data.model, guess):
+            for entrant in race(solver, data, lam, keys[0], zeros, options.trials):
+                search.reach(_Point(*entrant))
         while stopping.max_passes and search.start < len(keys) and not abort:
             start, last = search.start, search.last
             if last is None:
                 if start:
                     guess, state = None, cccp_state.random_start(solver, data, lam, keys[start])
                 params = zeros if guess is None else guess
-                last = _Point(params, _objective(data, lam, params, state), state)
+                last = _Point(params, cccp_state.objective(data, lam, params, state), state)
             search.keep(checkpoint)
             point, search.plan = _run_round(
                 solver, data, lam, stopping, keys[start], last, search.plan, checkpoint
             )
-            if point.objective <= search.best.objective:
-                search.best, search.best_start, search.improved = point, start, True
-            search.last, search.endings[start] = point, point.stop
+            search.reach(point)
+            search.endings[start] = point.stop
             history.append(_record_round(history, start, point, search.best, began))
             if point.stop is Stop.INTERRUPTED:
                 raise KeyboardInterrupt
@@ -230,6 +236,13 @@ def solve(
         state=best.state,
     )
     return result, stop
+
+
+def _needs_race(options: CCCP, model: Any, guess: Params | None) -> bool:
+    """Whether the first start would otherwise be left to one random draw."""
+    is_given = guess is not None or options.initial_latent is not None
+    has_own = hasattr(model, "initial_latent") or hasattr(model, "cluster_latent")
+    return options.trials > 1 and not is_given and not has_own
 
 
 def _record_round(

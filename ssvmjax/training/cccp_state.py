@@ -16,7 +16,8 @@ from ssvmjax.core.ragged import pad_arrays
 from ssvmjax.packing.completion import first_latent, random_latent, with_latent
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.loops import per_example
-from ssvmjax.packing.mesh import failing_together, mesh_holding, own_rows, split_rows
+from ssvmjax.packing.mesh import all_rows, failing_together, mesh_holding, own_rows, split_rows
+from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver, bcfw
 from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.training import loop
@@ -65,7 +66,7 @@ def first_start(
         )
     if isinstance(warm.state, CCCPState):
         return params, update_latent(solver, data, params, warm.state)[0]
-    latent = _first_latent(data, key)
+    latent = (_clustered_latent if hasattr(model, "cluster_latent") else _first_latent)(data, key)
     if params is not None:
         latent = update_latent(solver, data, params, CCCPState(latent, None))[0].latent
     return params, fresh_state(solver, data, lam, latent, params)
@@ -81,6 +82,12 @@ def fresh_state(
 def random_start(solver: Solver[Any], data: Data, lam: float, key: Array) -> CCCPState:
     """The state for a random `h` of each example."""
     return fresh_state(solver, data, lam, _random_latent(data, key))
+
+
+def objective(data: Data, lam: float, params: Params, state: CCCPState) -> float:
+    """The convex objective, which is the latent one wherever `state` completes `params`."""
+    problem = with_latent(data, state.latent)
+    return float(compiled_primal(params, problem, data.dtype.type(lam)))
 
 
 def update_latent(
@@ -138,6 +145,22 @@ def _init_state(
     unchanged = per_example(lambda x, _: trees.zeros_like(data.model.scores(zeros, x)), data)
     inner = solver.shift_truth(inner, unchanged)
     return CCCPState(latent, trees.cast_like(inner, inner))
+
+
+def _clustered_latent(data: Data, key: Array) -> list[Latent]:
+    """Each bucket's `h`, which the model chooses on the host with all the examples in view."""
+    model: Any = data.model
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    latent = model.cluster_latent(jax.tree.map(all_rows, _describe_latent(data)), rng)
+    ids = data.buckets[0].ids
+    placed: list[Latent] = jax.device_put(latent, ids.sharding if mesh_holding(ids) else None)
+    return placed
+
+
+@host_jit
+def _describe_latent(data: Data) -> list[Tree]:
+    model: Any = data.model
+    return per_example(model.describe_latent, data)
 
 
 def _pad_initial_latent(given: Sequence[Any], data: Data, key: Array) -> list[Latent]:

@@ -1,6 +1,7 @@
 """The concave-convex procedure, on a small latent model of a user's own."""
 
 import dataclasses
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ import optax
 import pytest
 
 import ssvmjax
+from benchmarks.latent_starts import make_bags
 from examples.own_latent_model import Bags
 from ssvmjax.solvers import bcfw, cccp, cutting_plane, subgradient
 from ssvmjax.training import loop
@@ -81,6 +83,51 @@ def test_restarts_are_chosen_by_objective_and_seeded():
     assert result.history == fit(solver=cccp(restarts=3), seed=1).history
     assert result.history != fit(solver=cccp(restarts=3), seed=2).history
     assert result.passes == result.history[-1].passes
+
+
+def test_no_seed_ends_in_a_poor_optimum_that_one_random_start_falls_into():
+    xs, ys, planted = make_bags(60, 20, 40, 8.0)
+
+    def end(solver, seed=0):
+        return ssvmjax.fit(Bags(40), xs, ys, tol=0.1, solver=solver, seed=seed).primal
+
+    best = end(cccp(initial_latent=planted))
+    assert max(end(None, seed) for seed in range(3)) < 1.2 * best
+    assert end(cccp(trials=1)) > 3 * best
+
+
+def test_only_a_fit_with_no_start_runs_the_race(monkeypatch):
+    solve, passes = loop.solve, []
+
+    def spy(*arguments, **options):
+        result, stop = solve(*arguments, **options)
+        passes.append(result.passes)
+        return result, stop
+
+    def uncounted(**options):
+        passes.clear()
+        return -fit(**options).passes + sum(passes)
+
+    monkeypatch.setattr(loop, "solve", spy)
+    assert 0 < uncounted(solver=cccp(trials=3)) <= 6 * 3 < uncounted() <= 6 * 16
+    assert uncounted(solver=cccp(trials=1)) == uncounted(tol=None, max_passes=0) == 0
+    assert uncounted(solver=cccp(initial_latent=[0] * 20)) == uncounted(warm_start=np.ones(D)) == 0
+
+
+def test_ctrl_c_in_the_race_keeps_its_leader(monkeypatch, tmp_path):
+    solve, calls = loop.solve, itertools.count()
+
+    def interrupt(*arguments, **options):
+        if next(calls) == 5:
+            raise KeyboardInterrupt
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(loop, "solve", interrupt)
+    result = fit(checkpoint=tmp_path / "run")
+    assert result.interrupted
+    assert result.primal == pytest.approx(objective(result.params), rel=1e-5)
+    assert result.primal < 0.9
+    assert fit(checkpoint=tmp_path / "run").history == fit().history
 
 
 def test_initial_latent_values_decide_the_first_round():
@@ -178,6 +225,8 @@ def test_misuse_is_named():
         ssvmjax.latent.predict(binary, binary.init(), XS[:, 0])
     with pytest.raises(TypeError, match="solver must be a solver"):
         fit(solver="bcfw")
+    with pytest.raises(ValueError, match="trials must be at least 1"):
+        cccp(trials=0)
     with pytest.raises(ValueError, match="20 examples but 1 initial latent"):
         fit(solver=cccp(initial_latent=[0]))
     with pytest.raises(ValueError, match=r"example 19: initial_latent has shape \(2,\)"):

@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+
+_UNROLLED = 8
 
 
 def default_device() -> jax.Device:
@@ -15,6 +18,34 @@ def default_device() -> jax.Device:
 def platform() -> str:
     """The kind of that device, such as ``"cpu"``."""
     return str(default_device().platform)
+
+
+def kind() -> str:
+    """``"cpu"`` or ``"accelerator"``, for choosing sizes."""
+    return "cpu" if platform() == "cpu" else "accelerator"
+
+
+def unroll() -> int:
+    """How many turns of a small scan to write out.
+
+    On an accelerator, each turn's bookkeeping takes launches of its own. On a CPU, it costs less
+    than the longer compiling would.
+    """
+    return 1 if platform() == "cpu" else _UNROLLED
+
+
+@jax.custom_batching.custom_vmap
+def max_over_vmap(value: jax.Array) -> jax.Array:
+    """`value` or, under `jax.vmap`, its maximum over the batch, which is not batched.
+
+    A loop with a batched bound, or a batched conditional, selects over its whole carry each time.
+    """
+    return value
+
+
+@max_over_vmap.def_vmap
+def _max_over_batch(_size: int, batched: list[bool], value: jax.Array) -> tuple[jax.Array, bool]:
+    return max_over_vmap(jnp.max(value, axis=0) if batched[0] else value), False
 
 
 def row(table: Any, index: Any) -> Any:

@@ -126,8 +126,9 @@ class Batch:
         shapes = jax.eval_shape(read)
         if not jax.tree.leaves(shapes):
             return shapes
+        always = xla.max_over_vmap(self.indices[0]) >= 0
         return jax.lax.platform_dependent(
-            cpu=lambda: jax.lax.cond(self.indices[0] >= 0, read, lambda: trees.zeros_like(shapes)),
+            cpu=lambda: jax.lax.cond(always, read, lambda: trees.zeros_like(shapes)),
             default=read,
         )
 

@@ -67,7 +67,7 @@ def batch_size(solver: object, data: Data) -> int:
     """
     if size := getattr(solver, "batch_size", None):
         return int(size)
-    kind = "cpu" if xla.platform() == "cpu" else "accelerator"
+    kind = xla.kind()
     if kind == "cpu" and not sharding.is_inside():
         return 1
     space = WeightSpace.of(data)
@@ -92,19 +92,24 @@ def _visit(solver: Any, state: _State, data: Data, visits: Visits) -> _State:
     counts = [jnp.sum(mask) for mask in masks]
     longest = [sharding.pmax(count) for count in counts]  # all devices take the same steps
     turns = _TURNS if len(sizes) > 1 else 1
+    if largest_batch > 1:  # a turn that takes no step still costs launches
+        turns = min(turns, -(-max(sizes) // largest_batch))
 
     def visit_bucket(state: _State, number: int, turn: Array) -> _State:
         batch = min(largest_batch, sizes[number])
-
-        def one_step(i: Array, state: _State) -> Any:
-            place = i // repeats * batch + jnp.arange(batch)
-            indices = jnp.where(place < counts[number], orders[number][place], -1)
-            return solver.step(state, data, indices, bucket=number)[0]
-
         # In two terms, because ``turn * batches`` could overflow.
         whole, rest = divmod(-(-longest[number] // batch), turns)
         first, last = (t * whole + t * rest // turns for t in (turn, turn + 1))
-        result: _State = jax.lax.fori_loop(first * repeats, last * repeats, one_step, state)
+        end = jnp.minimum(last * batch, counts[number])
+
+        def one_step(i: Array, state: _State) -> Any:
+            place = (first + i // repeats) * batch + jnp.arange(batch)
+            indices = jnp.where(place < end, orders[number][place], -1)
+            return solver.step(state, data, indices, bucket=number)[0]
+
+        # Under `vmap` too, all take the same steps; a run that has fewer due skips the rest.
+        steps = xla.max_over_vmap(last - first) * repeats
+        result: _State = jax.lax.fori_loop(0, steps, one_step, state)
         return result
 
     def take_turn(turn: Array, state: _State) -> _State:

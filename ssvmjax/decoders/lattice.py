@@ -4,6 +4,7 @@ Transitions are ``(K, K)`` if all positions share them, or else ``(T-1, K, K)``,
 ``transitions[t]`` joins position t to position t + 1.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -11,6 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
+
+from ssvmjax.utils import xla
 
 Transitions: TypeAlias = Float[Array, "K K"] | Float[Array, "T-1 K K"]
 
@@ -66,15 +69,12 @@ def scan_positions(
 
     No transitions leave the last position, so a step there must not rely on those that it gets.
     """
+    scan = functools.partial(jax.lax.scan, reverse=reverse, unroll=xla.unroll())
     if transitions.ndim == 2:
-        return jax.lax.scan(
-            lambda carry, value: step(carry, value, transitions), start, values, reverse=reverse
-        )
+        return scan(lambda carry, value: step(carry, value, transitions), start, values)
     missing = len(jax.tree.leaves(values)[0]) - len(transitions)
     padded = jnp.pad(transitions, ((0, missing), (0, 0), (0, 0)))
-    return jax.lax.scan(
-        lambda carry, at: step(carry, *at), start, (values, padded), reverse=reverse
-    )
+    return scan(lambda carry, at: step(carry, *at), start, (values, padded))
 
 
 def safe_max(scores: Array, axis: int | tuple[int, ...]) -> Array:

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from ssvmjax.decoders.argmax import argmax
 from ssvmjax.decoders.lattice import Transitions, mask_scores, safe_max, scan_positions
 from ssvmjax.decoders.padding import checked_length
+from ssvmjax.utils import xla
 
 MOST_UNROLLED = 32
 
@@ -53,20 +54,41 @@ def viterbi(
 
     # Keeping the maxima, and taking one argmax a position on the way back, is several times
     # faster in XLA than keeping back-pointers.
-    def forward(arriving: Array, here: Array, onward: Array) -> tuple[Array, Array]:
-        best = _subtract_max(arriving + here)
-        return max_plus(best, onward), best
+    forward = _forward if xla.platform() == "cpu" else _forward_in_few_launches
+    best = forward(_subtract_max(unary), transitions)
 
     def backward(label: Array, at: tuple[Array, Array], onward: Array) -> tuple[Array, Array]:
         position, best = at
         label = argmax(best + jnp.where(position < last, onward.T[label], 0))
         return label, label
 
-    _, best = scan_positions(forward, jnp.zeros_like(unary[0]), _subtract_max(unary), transitions)
     start = jnp.zeros_like(unary[0, 0], jnp.int32)
     _, path = scan_positions(backward, start, (positions, best), transitions, reverse=True)
     path = jnp.where(jnp.max(best[last]) > -jnp.inf, path, -1)
     return jnp.where(positions <= last, path, 0)
+
+
+def _forward(unary: Float[Array, "T K"], transitions: Transitions) -> Float[Array, "T K"]:
+    """The best score of a path up to each position and label, less a constant for each position."""
+
+    def step(arriving: Array, here: Array, onward: Array) -> tuple[Array, Array]:
+        best = _subtract_max(arriving + here)
+        return max_plus(best, onward), best
+
+    return scan_positions(step, jnp.zeros_like(unary[0]), unary, transitions)[1]
+
+
+def _forward_in_few_launches(
+    unary: Float[Array, "T K"], transitions: Transitions
+) -> Float[Array, "T K"]:
+    """`_forward`, with each maximum subtracted a step later, so that a position is one launch."""
+
+    def step(arriving: Array, here: Array, onward: Array) -> tuple[Array, Array]:
+        best = arriving + here
+        top = max_plus(best, jnp.zeros_like(onward[:, :1]))
+        return max_plus(best, onward) - jnp.where(top > -jnp.inf, top, 0), arriving
+
+    return unary + scan_positions(step, jnp.zeros_like(unary[0]), unary, transitions)[1]
 
 
 def _subtract_max(scores: Array) -> Array:

@@ -9,10 +9,11 @@ from jax import Array
 from ssvmjax.core.model import Input, Model, Output, Scores, zero_params
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Bucket, Data, mesh_of, specs
-from ssvmjax.utils import trees
+from ssvmjax.utils import trees, xla
 from ssvmjax.utils.trees import Tree
 
-_CHUNK_BYTES = 1 << 20
+# A CPU wants a chunk to fit its cache, and an accelerator wants few launches.
+_CHUNK_BYTES = {"cpu": 1 << 20, "accelerator": 1 << 25}
 
 
 def map_examples(function: Callable[..., Tree], *args: Tree) -> Tree:
@@ -83,5 +84,5 @@ def fold(
 
 
 def _chunk_size(data: Data, bucket: Bucket) -> int:
-    n_chunks = -(-trees.n_bytes((bucket.x, score_shapes(data, bucket))) // _CHUNK_BYTES)
+    n_chunks = -(-trees.n_bytes((bucket.x, score_shapes(data, bucket))) // _CHUNK_BYTES[xla.kind()])
     return -(-bucket.size // max(1, n_chunks))

@@ -14,9 +14,11 @@ from ssvmjax.packing.loops import map_examples
 from ssvmjax.packing.param_layout import Weights
 from ssvmjax.solvers.common.minibatch import Batch, PerExample
 from ssvmjax.solvers.common.weights import Update, combine, compact
-from ssvmjax.utils import trees
+from ssvmjax.utils import trees, xla
 
-_ITERATIONS = 12
+_GRAM_ITERATIONS, _MOMENTUM = 10, 0.8
+_PRODUCT_ITERATIONS = 12
+_LARGEST_GRAM = 512  # directions; up to here an accelerator's arithmetic costs less than launches
 
 _Number = Float[Array, ""]
 
@@ -60,13 +62,49 @@ def best_step(slope: _Number, curvature: _Number, xp: Any = jnp) -> Any:
 def _step_sizes(batch: Batch, slopes: PerExample, directions: Weights) -> PerExample:
     """Steps in [0, 1] that raise ``steps.slopes - |sum_i steps_i directions_i|^2 / 2``.
 
-    One direction is solved exactly. Several are solved roughly, by scaled projected gradient
-    steps of Barzilai-Borwein length, each with an exact line search, so the value never falls.
+    One direction is solved exactly. Several are solved roughly, and the value never falls. A CPU
+    gets the method with less arithmetic, and an accelerator the one with fewer launches.
     """
+    size = len(slopes)
+    if 1 < size <= _LARGEST_GRAM and not batch.columns and xla.platform() != "cpu":
+        rows = jnp.hstack([leaf.reshape(size, -1) for leaf in jax.tree.leaves(directions)])
+        return _climb_by_gram(slopes, rows @ rows.T)
     norms = map_examples(trees.dot, directions, directions)
-    if len(slopes) == 1:
+    if size == 1:
         return line_search(slopes[0], norms[0])[None]
-    gram_times = _gram(batch, directions)
+    return _climb_by_products(slopes, norms, _gram_times(batch, directions))
+
+
+def _climb_by_gram(slopes: PerExample, gram: Float[Array, "B B"]) -> PerExample:
+    """Projected gradient steps with momentum (Nesterov 1983), each one product and one update.
+
+    By Gershgorin's theorem ``diag(1 / rates) - gram`` is positive semidefinite. With such rates
+    and a momentum below 1, no iterate is worse than the first, so there is no line search.
+    """
+    tiny = jnp.finfo(gram.dtype).tiny
+    lengths = jnp.sqrt(jnp.maximum(jnp.diagonal(gram), tiny))
+    # Where a direction is next to nothing, this floor keeps ``rates * slopes`` finite.
+    floor = tiny + jnp.finfo(gram.dtype).eps * abs(slopes)
+    rates = 1 / jnp.maximum(lengths * (abs(gram) @ (1 / lengths)), floor)
+    # A gradient step takes `steps` to ``steps @ descent + pull``. It is linear, so the step from
+    # the point that the momentum reaches is a mix of the last two products.
+    descent, pull = jnp.eye(len(gram), dtype=gram.dtype) - gram * rates[None], rates * slopes
+
+    def improve(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        steps, last_product = carry
+        product = steps @ descent
+        return jnp.clip(product + _MOMENTUM * (product - last_product) + pull, 0, 1), product
+
+    # Half unrolled, the steps are still the result of a loop, for the reason in `line_search`.
+    start = jnp.clip(pull, 0, 1), jnp.zeros_like(slopes)
+    end = jax.lax.fori_loop(0, _GRAM_ITERATIONS, improve, start, unroll=_GRAM_ITERATIONS // 2)
+    return jnp.asarray(end[0])
+
+
+def _climb_by_products(
+    slopes: PerExample, norms: PerExample, gram_times: Callable[[PerExample], PerExample]
+) -> PerExample:
+    """Scaled projected gradient steps of Barzilai-Borwein length, each with a line search."""
     norms = jnp.maximum(norms, jnp.finfo(norms.dtype).tiny)
 
     def improve(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -79,15 +117,15 @@ def _step_sizes(batch: Batch, slopes: PerExample, directions: Weights) -> PerExa
         return steps + t * move, gradient - t * change, length
 
     start = (jnp.zeros_like(slopes), slopes, jnp.ones_like(slopes[0]))
-    return jnp.clip(jax.lax.fori_loop(0, _ITERATIONS, improve, start)[0], 0, 1)
+    return jnp.clip(jax.lax.fori_loop(0, _PRODUCT_ITERATIONS, improve, start)[0], 0, 1)
 
 
-def _gram(batch: Batch, directions: Weights) -> Callable[[PerExample], PerExample]:
+def _gram_times(batch: Batch, directions: Weights) -> Callable[[PerExample], PerExample]:
     """Multiplication by the matrix of the directions' inner products."""
     size, space = len(batch.indices), batch.space
     if not batch.columns:
         flat = [leaf.reshape(size, -1) for leaf in jax.tree.leaves(directions)]
-        if size > 2 * _ITERATIONS:  # the matrix would cost more than all its uses do
+        if size > 2 * _PRODUCT_ITERATIONS:  # the matrix would cost more than all its uses do
             return lambda vector: jnp.asarray(sum(leaf @ (vector @ leaf) for leaf in flat))
         gram = sum(leaf @ leaf.T for leaf in flat)
         return lambda vector: gram @ vector

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from ssvmjax.core.model import (
     Columns,
@@ -13,9 +14,11 @@ from ssvmjax.core.model import (
     Output,
     Params,
     Parts,
+    Ragged,
     Scores,
     is_built_in,
     localize,
+    offers,
     require_model,
 )
 from ssvmjax.core.ragged import RaggedExamples
@@ -70,7 +73,11 @@ class Kernelized(Model):
         return columns, Mapped(local)
 
     def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
-        groups = pack.prepare(self.model, self.feature_map.transform(xs), ys)
+        mapped = self.feature_map.transform(xs)
+        if isinstance(mapped, list) and not offers(self.model, Ragged):
+            # The model takes a table, whose rows have shape (1, n_inputs) if they are sparse.
+            mapped = [row[0] if len(row) == 1 and np.ndim(row) == 2 else row for row in mapped]
+        groups = pack.prepare(self.model, mapped, ys)
         return [dataclasses.replace(group, x=Mapped(group.x)) for group in groups]
 
     def __getattr__(self, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Which values of `lam` `tune` tries, when it stops, and which one it takes."""
 
 import math
+import statistics
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ import scipy.sparse
 from ssvmjax.core.ragged import Column, RaggedExamples, SparseRows
 
 _PATIENCE = 2  # steps without a better score; two steps are a factor of 10
-_MOST_STEPS = 24  # in each direction
+_MOST_STEPS = 24  # beyond the scale of the data, in each direction
 _LAST_STEP = 60  # 1e30, so that every value is a float32
 _OVERFITTED = 0.7  # the objective fell to this share, and the score did not rise
 _SAMPLE_VALUES = 1 << 19
@@ -67,15 +68,17 @@ def search(scale: Scale, attempt: Callable[[float, float], Trial]) -> list[Trial
     Returns:
         The trials, from the largest `lam` to the least.
     """
-    start = round(2 * math.log10(scale.typical)) + _PATIENCE
+    start = _step_near(scale.typical) + _PATIENCE
     start = min(max(start, _MOST_STEPS - _LAST_STEP), _LAST_STEP - _MOST_STEPS)
+    end = max(min(start, _step_near(scale.small)) - _MOST_STEPS, -_LAST_STEP)
     trials = [attempt(_lam_at(start), -math.inf)]
-    for step in range(start - 1, start - _MOST_STEPS - 1, -1):
+    for step in range(start - 1, end - 1, -1):
         trials.append(attempt(_lam_at(step), _highest(trials)))
         if _is_low_enough(trials, scale):
             break
     for step in range(start + 1, start + _MOST_STEPS + 1):
-        if _find_best(trials)[-1] >= _PATIENCE:
+        best = _find_best(trials)
+        if best[-1] >= _PATIENCE and statistics.median_low(best) > 0:
             break
         trials.insert(0, attempt(_lam_at(step), _highest(trials)))
     return trials
@@ -84,7 +87,7 @@ def search(scale: Scale, attempt: Callable[[float, float], Trial]) -> list[Trial
 def choose(trials: list[Trial]) -> Choice:
     """The `lam` with the best score or, of several, the middle one."""
     best = _find_best(trials)
-    place = best[(len(best) - 1) // 2]
+    place = statistics.median_low(best)
     lam, score, _ = trials[place]
     tried = f"{len(trials)} values from {trials[0].lam:g} to {trials[-1].lam:g}"
     if len(best) == len(trials):
@@ -124,6 +127,10 @@ def _highest(trials: list[Trial]) -> float:
 def _find_best(trials: list[Trial]) -> list[int]:
     highest = _highest(trials)
     return [place for place, trial in enumerate(trials) if trial.score == highest]
+
+
+def _step_near(lam: float) -> int:
+    return round(2 * math.log10(lam))
 
 
 def _lam_at(step: int) -> float:

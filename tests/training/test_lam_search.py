@@ -40,10 +40,10 @@ def test_one_dip_is_no_turn():
 
 def test_a_flat_score_is_followed_until_the_small_features_count():
     def score(power):
-        return 1.0 if power == -6 else 0.5 if power < 1 else 0.0
+        return 1.0 if power == -16 else 0.5 if power < 1 else 0.0
 
-    flat = lambda lam: 1.0 if lam > 1e-6 else lam  # noqa: E731
-    assert walk(score, flat, Scale(1.0, 1e-6))[0].lam == 1e-6
+    flat = lambda lam: 1.0 if lam > 1e-16 else lam  # noqa: E731
+    assert walk(score, flat, Scale(1.0, 1e-16))[0].lam == 1e-16
     assert walk(score, flat, UNIT)[1][-1] > 1e-2
 
 
@@ -53,6 +53,11 @@ def test_a_constant_prediction_at_the_top_is_no_turn():
 
 def test_of_tied_values_the_middle_one_is_taken():
     assert walk(lambda power: min(-abs(power + 2), -0.6))[0].lam == 1e-2
+
+
+def test_a_tie_with_the_first_value_widens_the_path():
+    choice, lams = walk(lambda power: power in (0, 1))
+    assert (choice.lam, lams[0]) == (10, 30)
 
 
 @pytest.mark.parametrize(

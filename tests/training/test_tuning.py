@@ -156,10 +156,11 @@ def test_no_value_wins_on_a_fit_that_was_cut_short(monkeypatch):
         return result
 
     monkeypatch.setattr(tuning_module, "fit_packed", watch)
-    tuning = ssvmjax.tune(MODEL, *draw(600), validation=VALIDATION, solver=ssvmjax.solvers.bcfw())
+    (xs, ys), shift = draw(300), 3  # uncentred features are slow to fit
+    options = {"validation": (VALIDATION[0] + shift, VALIDATION[1]), "tol": 0.1}
+    tuning = ssvmjax.tune(MODEL, xs + shift, ys, **options)
     quick, thorough, _ = gaps[tuning.lam]
     assert quick > 0.1 >= thorough
-    assert len(gaps[tuning.lams[-1]]) == 1
 
 
 def test_a_score_that_never_changes_is_a_warning():

@@ -1,4 +1,4 @@
-"""A trained model with its names, in one file. docs/guides/tagger.md has the format."""
+"""A trained model with its names, in one file. docs/reference/model-files.md has the format."""
 
 import dataclasses
 import math
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from ssvmjax import saving
 from ssvmjax.core.model import Model, Params
+from ssvmjax.kernels import storing
+from ssvmjax.kernels.functions import Kernel
 from ssvmjax.named.encoder import Encoder, number_names
 from ssvmjax.named.plain_values import from_json, to_json
 from ssvmjax.named.templates import Templates
@@ -24,8 +26,9 @@ class NamedModel:
     """All that a model file holds.
 
     Attributes:
-        description: a built-in model as `describe` gives it; None for a user's own.
+        description: a built-in model as JSON values; None for a user's own.
         params: the parameters, as NumPy arrays.
+        kernel_arrays: the landmarks and the rest of its feature map, if the model has a kernel.
         labels: the name of each label, if the model has labels.
         encoder: what makes the columns of ``params["weights"]``, if features have names.
         settings: the options that it was trained with.
@@ -36,6 +39,7 @@ class NamedModel:
 
     description: Mapping[str, Any] | None
     params: Params
+    kernel_arrays: Mapping[str, NDArray[Any]] = dataclasses.field(default_factory=dict)
     labels: list[Any] | None = None
     encoder: Encoder | None = None
     settings: Mapping[str, Any]
@@ -52,10 +56,13 @@ class NamedModel:
         """The same, with more settings on record."""
         return dataclasses.replace(self, settings={**self.settings, **settings})
 
-    def build_model(self, path: archive.PathLike) -> Any:
+    def build_model(self, path: archive.PathLike, kernel: Kernel | None = None) -> Any:
         """The model itself; None for a user's own. Errors name `path`."""
         header, arrays = saving.to_stored(None, self.params)
-        return saving.from_stored(path, header | {"model": self.description}, arrays)[0]
+        header["model"] = self.description
+        if self.description and "feature_map" in self.description:
+            header["feature_map"] = self.description["feature_map"]
+        return saving.from_stored(path, header, {**arrays, **self.kernel_arrays}, kernel=kernel)[0]
 
     def build_params(self, path: archive.PathLike, like: Params) -> Params:
         """The parameters in the containers of `like`, whose shapes they must have."""
@@ -76,6 +83,7 @@ class NamedModel:
         """The header, and the arrays with `prefix` before their names."""
         named = self._drop_unused_features()
         header, arrays = saving.to_stored(None, named.params)
+        arrays |= named.kernel_arrays
         _require_finite(arrays)
         header["model"] = named.description
         header["shapes"] = {name: array.shape for name, array in arrays.items()}
@@ -101,6 +109,7 @@ class NamedModel:
         named = cls(
             description=header["model"],
             params=saving.from_stored(path, header | {"model": None}, arrays)[1],
+            kernel_arrays=_keep_kernel_arrays(arrays),
             labels=header["labels"] and [from_json(label) for label in header["labels"]],
             encoder=header["features"] and _build_encoder(header["features"]),
             then=header["then"]
@@ -134,10 +143,18 @@ class NamedModel:
                 raise ValueError("its weights do not fit its labels")
 
 
-def describe(model: Model, params: Params) -> Mapping[str, Any] | None:
-    """A built-in model as JSON values, if these are its parameters; None for a user's own."""
-    description: Mapping[str, Any] | None = saving.to_stored(model, params)[0]["model"]
-    return description
+def describe(model: Model, params: Params) -> dict[str, Any]:
+    """The fields of a `NamedModel` that stand for a model with these parameters."""
+    header, arrays = saving.to_stored(model, params)
+    fields = {"description": header["model"], "params": params}
+    if header["model"] is not None and "feature_map" in header:
+        header["model"]["feature_map"] = header["feature_map"]
+        fields["kernel_arrays"] = _keep_kernel_arrays(arrays)
+    return fields
+
+
+def _keep_kernel_arrays(arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name: array for name, array in arrays.items() if name.startswith(storing.PREFIX)}
 
 
 def _describe_encoder(encoder: Encoder) -> dict[str, Any]:

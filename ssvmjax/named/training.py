@@ -44,8 +44,7 @@ def train(
     fields = ("lam", "primal", "gap", "converged", "passes", "status")
     params = jax.tree.map(np.asarray, result.params)
     return NamedModel(
-        description=describe(model, params),
-        params=params,
+        **describe(model, params),
         settings={"lam": lam} | {name: options[name] for name in _RECORDED if name in options},
         certificate={field: getattr(result, field) for field in fields} | search,
     )
@@ -86,7 +85,7 @@ def train_chain(
     settings = {"scheme": problem.scheme, "class_weight": class_weight}
     return dataclasses.replace(
         named,
-        description=describe(problem.chain, named.params),
+        **describe(problem.chain, named.params),
         labels=problem.labels,
         encoder=encoder,
         settings={**named.settings, **settings, "bias": bias, "boundary": bias},

@@ -52,8 +52,7 @@ class Saveable:
         if "feature_names_in_" in fitted:
             origin["column_names"] = fitted["feature_names_in_"].tolist()
         named = NamedModel(
-            description=describe(self.model_, self.params_),
-            params=self.params_,
+            **describe(self.model_, self.params_),
             labels=fitted["classes_"].tolist() if "classes_" in fitted else None,
             encoder=getattr(self, "_encoder", None),
             settings={name: value for name, value in settings.items() if name not in unsaved},
@@ -69,8 +68,9 @@ class Saveable:
         Args:
             path: the file.
             **options: arguments of the estimator, to replace the saved ones. Give here what a file
-                cannot hold. A `model` of your own is needed to predict. An optax optimiser or a
-                ``RandomState`` matters only to another `fit`, so its absence is just a warning.
+                cannot hold. A `model` or a `kernel` of your own is needed to predict. An optax
+                optimiser, a scorer or a ``RandomState`` matters only to another `fit`, so its
+                absence is just a warning.
 
         Raises:
             ValueError: the file is damaged, needs a newer ssvmjax, or is another estimator's.
@@ -86,10 +86,12 @@ class Saveable:
                 f"default. Pass {lost[0]}= to load",
                 stacklevel=2,
             )
-        model, takes = named.build_model(path), inspect.signature(cls).parameters
+        model, takes = options.get("model"), inspect.signature(cls).parameters
+        if not hasattr(model, "decode"):  # a function that sizes a model is for the next fit
+            model = named.build_model(path, options.pop("kernel", None))
         if "model" in takes:
-            model = options.setdefault("model", model)
-            if not hasattr(model, "decode"):
+            options.setdefault("model", model)
+            if model is None:
                 raise ValueError(f"{path} holds no code, so pass your model: load(path, model=...)")
         with archive.reporting_damage(path):
             saved = {name: _build_option(v) for name, v in named.settings.items() if name in takes}

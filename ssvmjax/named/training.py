@@ -8,12 +8,13 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-import ssvmjax
 from ssvmjax.core.model import Model
 from ssvmjax.named.chain_problem import pose_chain
 from ssvmjax.named.encoder import Encoder, learn_encoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
 from ssvmjax.named.model_file import NamedModel, describe
+from ssvmjax.training.fit import fit
+from ssvmjax.training.tuning import tune
 
 Lam = float | Literal["auto"]
 Score = Callable[[Any, Any], float]
@@ -34,11 +35,11 @@ def train(
     """The result of `fit`, or of `tune` if `lam` is ``"auto"``, with no names yet."""
     search = {}
     if lam == "auto":
-        tuning = ssvmjax.tune(model, xs, ys, validation=validation, score=score, **options)
+        tuning = tune(model, xs, ys, validation=validation, score=score, **options)
         result = tuning.result
         search = {"lams": list(map(float, tuning.lams)), "scores": list(map(float, tuning.scores))}
     else:
-        result = ssvmjax.fit(model, xs, ys, lam=lam, **options)
+        result = fit(model, xs, ys, lam=lam, **options)
     if result.interrupted:
         raise KeyboardInterrupt  # an unfinished model must not take an earlier file's place
     fields = ("lam", "primal", "gap", "converged", "passes", "status")

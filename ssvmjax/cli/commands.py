@@ -1,9 +1,11 @@
 """What each command does, for any task."""
 
+import ctypes
 import dataclasses
 import importlib
 import io
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -16,6 +18,8 @@ from ssvmjax.cli import reports
 from ssvmjax.cli.options import Answers, Source, Training
 from ssvmjax.io import text
 from ssvmjax.named.model_file import NamedModel
+
+_M_MMAP_THRESHOLD = -3  # as in malloc.h
 
 # The task that applies each class of model.
 _TASKS = {
@@ -32,6 +36,7 @@ def train(
 ) -> None:
     """Train, and only then replace the model file."""
     _require_writable(output)
+    _return_freed_memory()
     dev = None if training.dev is None else dataclasses.replace(source, file=training.dev)
     named = _import_task(task).train(source, dev, training, **options)
     named.save(output)
@@ -86,6 +91,12 @@ def _require_writable(output: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise OSError(error.errno, error.strerror, output) from error
+
+
+def _return_freed_memory() -> None:
+    """Left alone, glibc keeps freed arrays of up to 32 MB, which adds a third to the peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
 
 
 def _print(report: dict[str, Any], as_json: bool) -> None:

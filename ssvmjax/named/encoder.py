@@ -200,7 +200,9 @@ def _collect_entries(
         places.extend(before + place for place in entries.values)
         given.extend(entries.values.values())
         lengths.append(len(entries.starts) - 1)
-    values = np.ones(len(columns), jax.dtypes.canonicalize_dtype(float))
+    # Indicators take a byte each, if that can hold a token's count of a feature that is repeated.
+    are_bytes = not places and np.diff(starts).max(initial=0) <= np.iinfo(np.uint8).max
+    values = np.ones(len(columns), np.uint8 if are_bytes else jax.dtypes.canonicalize_dtype(float))
     with np.errstate(over="ignore"):  # the model refuses what becomes infinite
         values[np.asarray(places)] = given
     return np.asarray(columns), values, np.asarray(starts), lengths

@@ -58,8 +58,8 @@ class NativeBCFW(NativeEngine):
         blocks, earlier = flat_blocks(earlier, self._examples, self._data, self._layout)
         centre = zeros if guess is None else guess
         # The handlers write in place, so these must be copies that XLA owns.
-        arrays = zeros, zeros, centre, zeros, zeros, blocks
-        w, lag, centre, bound, self._point, blocks = jax.device_put(arrays, may_alias=False)
+        arrays = zeros, zeros, centre, zeros, zeros
+        w, lag, centre, bound, self._point = jax.device_put(arrays, may_alias=False)
         term = proximal.start(centre, lam32, is_guess=guess is not None, earlier=earlier, xp=np)
         count: Any = np.int32(0)
         state = BCFWState(

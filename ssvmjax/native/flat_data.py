@@ -231,6 +231,8 @@ def flatten(
         example_weights=pad(example_weights, 0 if weights is None else example_room, np.float32),
         cost_matrix=_pad_cost_matrix(model),
     )
+    if for_training and isinstance(model, Chain) and len(matrices) == 1:
+        _share_entries(matrices[0], data, len(entries.columns))
     feature_room = room(len(entries.columns), width)
     if not for_training:
         feature_room = min(feature_room, model.n_features)
@@ -273,6 +275,14 @@ def _join_features(matrices: list[Any], drop_zeros: bool) -> _Entries:
         indices = places - np.repeat(starts[:-1], counts)
         return _Entries(offsets(counts), indices, values[places], columns, is_dense=False)
     return _Entries(starts, columns, values, columns, is_dense=True)
+
+
+def _share_entries(table: Any, data: FlatData, n_columns: int) -> None:
+    """Let the sequences' joined matrix use the flat arrays if they are equal, to free its own."""
+    if not scipy.sparse.issparse(table) or table.shape[1] != n_columns:
+        return
+    if (table.indices.dtype, table.data.dtype) == (data.indices.dtype, data.values.dtype):
+        table.indices, table.data = data.indices[: table.nnz], data.values[: table.nnz]
 
 
 def _sum_duplicates(matrix: Any) -> Any:

@@ -29,6 +29,14 @@ class NativeState:
     state: Any
     layout: Layout
     examples: list[RaggedExamples]
+    is_given_up: bool = False
+
+    def give_up(self) -> "NativeState":
+        """Only what one warm start needs, which will write over it. That saves a second state."""
+        if not isinstance(self.state, BCFWState):
+            return self
+        state = _scalars(self.state)._replace(blocks=self.state.blocks)
+        return dataclasses.replace(self, state=state, is_given_up=True)
 
     def to_jax(self) -> Any:
         """The state that the same solver would have on ``pack(..., bucket=True)``."""
@@ -67,15 +75,16 @@ class NativeState:
 def flat_blocks(
     earlier: Any, examples: list[RaggedExamples], data: FlatData, layout: Layout
 ) -> tuple[Blocks, BCFWState | None]:
-    """The blocks to start from, an earlier fit's if it has any, and that fit's scalars."""
+    """Blocks that may be written over, an earlier fit's if it has any, and that fit's scalars."""
     if isinstance(earlier, NativeState) and isinstance(earlier.state, BCFWState):
-        return earlier.state.blocks[0], _scalars(earlier.state)
+        own = earlier.state.blocks[0]
+        return own if earlier.is_given_up else _copy(own), _scalars(earlier.state)
     room, width = len(data.example_weights), row_width(layout.model)
     n_rows = len(data.labels), room * count_transition_rows(layout.model)
     difference = Difference(*(np.zeros((size, width), np.float32) for size in n_rows))
     blocks: Any = Blocks(difference, *np.zeros((2, room), np.float32))
     if not isinstance(earlier, BCFWState):
-        return blocks, None
+        return _copy(blocks), None
     model, starts = layout.model, offsets(layout.lengths)
     (unary, transitions), places = blocks.difference, label_places(model)
     for rows, bucket in zip(_flat_places(examples), jax.device_get(earlier.blocks), strict=True):
@@ -90,7 +99,13 @@ def flat_blocks(
         ]
         by_example = transitions.reshape(len(blocks.loss), model.n_labels, -1)
         by_example[rows, :, places] = bucket.difference["transitions"]
-    return blocks, _scalars(earlier)
+    return _copy(blocks), _scalars(earlier)
+
+
+def _copy(blocks: Blocks) -> Blocks:
+    """A copy that XLA owns."""
+    copied: Blocks = jax.device_put(blocks, may_alias=False)
+    return copied
 
 
 def _scalars(state: BCFWState) -> BCFWState:

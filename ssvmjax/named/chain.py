@@ -98,7 +98,7 @@ class NamedChain:
     def _score(self, sentence: Any, fixed: Fixed) -> NDArray[Any]:
         """The ``(T, K)`` scores, with minus infinity at what is ruled out."""
         with np.errstate(over="ignore", invalid="ignore"):
-            unary = self._apply_weights(sentence) + self._bias
+            unary: NDArray[Any] = self._apply_weights(sentence) + self._bias
         if not np.isfinite(unary).all():
             raise ValueError(f"the scores overflow {unary.dtype.name}")
         if fixed is not None:

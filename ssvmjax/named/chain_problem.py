@@ -39,19 +39,16 @@ class ChainProblem:
     @property
     def model(self) -> Model:
         """The model to train."""
-        return models.partial_labels(self.chain) if self._is_partial else self.chain
+        return models.partial_labels(self.chain) if self.ys[0].ndim == 2 else self.chain
 
-    @property
-    def score_name(self) -> str:
-        """What `score` measures."""
-        is_chunking = naming.are_chunk_tags(self.labels) and not self._is_partial
-        return "chunk F1" if is_chunking else "accuracy"
+    def name_labels(self, ys: Sequence[Any]) -> list[list[Any]]:
+        """Numbered labels by name. A sequence that is a list has names already."""
+        return [y if isinstance(y, list) else self._name(y) for y in ys]
 
     def score(self, ys_true: Sequence[Any], ys_predicted: Sequence[Any]) -> float:
-        """How good some predictions are. The truth is numbered, or else a list of names."""
-        predicted = [self._name(y) for y in ys_predicted]
-        true = [y if isinstance(y, list) else self._name(y) for y in ys_true]
-        if self.score_name == "chunk F1" and not any(map(naming.has_sets, true)):
+        """Chunk F1 if the labels are chunk tags and all are known, and else token accuracy."""
+        true, predicted = self.name_labels(ys_true), self.name_labels(ys_predicted)
+        if naming.are_chunk_tags(self.labels) and not any(map(naming.has_sets, true)):
             return metrics.chunk_f1(true, predicted)
         hits = [
             guess in label if type(label) is set else guess == label
@@ -61,14 +58,14 @@ class ChainProblem:
         ]
         return sum(hits) / max(len(hits), 1)
 
-    @property
-    def _is_partial(self) -> bool:
-        return self.ys[0].ndim == 2
-
     def _name(self, y: NDArray[Any]) -> list[Any]:
         if y.ndim == 1:
             return [self.labels[number] for number in y.tolist()]
-        return [set() if row.all() else set(self._name(np.flatnonzero(row))) for row in y]
+        rows = (self._name(np.flatnonzero(row)) for row in y)
+        return [
+            names[0] if len(names) == 1 else set(names if len(names) < len(self.labels) else ())
+            for names in rows
+        ]
 
 
 def pose_chain(
@@ -79,7 +76,7 @@ def pose_chain(
     scheme: SchemeChoice,
     class_weight: ClassWeight,
     surrogate: str,
-    **chain_options: bool,
+    **chain_options: Any,
 ) -> ChainProblem:
     """Number the labels, and size a chain for them. The options are those of `ChainSVM`."""
     labels = naming.find_labels(ys)
@@ -119,9 +116,12 @@ def _fill_empty(
         if size := len(ys[number]):
             raise ValueError(f"example {number}: the sequence is empty, but has {size} labels")
     first = int(are_empty.argmin())
-    _count_features(xs[first], first)
-    xs = [xs[first] if empty else x for x, empty in zip(xs, are_empty, strict=True)]
-    ys = [ys[first] if empty else y for y, empty in zip(ys, are_empty, strict=True)]
+    labels = next(y for y in ys if len(y))  # which obey any scheme, as a made-up one might not
+    zeros = scipy.sparse.csr_array if scipy.sparse.issparse(xs[first]) else np.zeros
+    shape = len(labels), _count_features(xs[first], first)
+    blank = zeros(shape, dtype=getattr(xs[first], "dtype", float))
+    xs = [blank if empty else x for x, empty in zip(xs, are_empty, strict=True)]
+    ys = [labels if empty else y for y, empty in zip(ys, are_empty, strict=True)]
     return xs, ys, validation.example_weights(np.where(are_empty, 0, weights), len(xs))
 
 

@@ -123,7 +123,7 @@ class NamedModel:
         if self.encoder is None or self.description is None:
             return self
         weights = self.params["weights"]
-        is_used = np.atleast_2d(weights).any(axis=0)
+        is_used: Any = np.atleast_2d(weights).any(axis=0)
         is_used[0] |= not is_used.any()  # a model needs a feature
         names = (name for name, column in self.encoder.vocabulary.items() if is_used[column])
         fields = self.description["fields"] | {"n_features": int(is_used.sum())}

@@ -72,6 +72,9 @@ class Templates:
         self._before = [f"_B-{distance}" for distance in range(self._reach, 0, -1)]
         self._after = [f"_B+{distance}" for distance in range(1, self._reach + 1)]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.lines,)
+
     def apply(self, sentence: Any) -> Entries:
         """The features of a sentence, whose tokens are tuples of columns, or else bare words."""
         tokens = _list_columns(sentence, self.n_columns)

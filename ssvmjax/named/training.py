@@ -1,7 +1,7 @@
 """Training for `Tagger` and the command line, which ends in what a model file holds."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import jax
@@ -14,10 +14,10 @@ from ssvmjax.named.encoder import Encoder, learn_encoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
 from ssvmjax.named.model_file import NamedModel, describe
 from ssvmjax.training.fit import fit
-from ssvmjax.training.tuning import tune
+from ssvmjax.training.held_out import Score
+from ssvmjax.training.tuning import Tuning, tune
 
 Lam = float | Literal["auto"]
-Score = Callable[[Any, Any], float]
 
 _RECORDED = ("l1", "surrogate", "tol", "max_passes", "seed")
 
@@ -37,7 +37,7 @@ def train(
     if lam == "auto":
         tuning = tune(model, xs, ys, validation=validation, score=score, **options)
         result = tuning.result
-        search = {"lams": list(map(float, tuning.lams)), "scores": list(map(float, tuning.scores))}
+        search = describe_search(tuning)
     else:
         result = fit(model, xs, ys, lam=lam, **options)
     if result.interrupted:
@@ -49,6 +49,11 @@ def train(
         settings={"lam": lam} | {name: options[name] for name in _RECORDED if name in options},
         certificate={field: getattr(result, field) for field in fields} | search,
     )
+
+
+def describe_search(tuning: Tuning) -> dict[str, Any]:
+    """What a certificate says of how `lam` was chosen."""
+    return {"lams": list(tuning.lams), "scores": list(tuning.scores), "choice": tuning.status}
 
 
 def train_chain(
@@ -105,19 +110,20 @@ def train_tagger(
     encoder, encoded = learn_encoder(sentences, templates=templates, min_freq=min_freq)
     xs, ys = encoded.split(), list_labels(labels, partial=True)
     del encoded
-    validation = validation and _encode_validation(encoder, *validation)
+    validation = validation and encode_validation(encoder, *validation)
     named = train_chain(encoder, xs, ys, validation=validation, **options)
     return named.with_settings(templates=templates, min_freq=min_freq)
 
 
-def _encode_validation(
-    encoder: Encoder, sentences: Iterable[Any], labels: Iterable[Iterable[Any]]
+def encode_validation(
+    encoder: Encoder | None, sentences: Iterable[Any], labels: Iterable[Iterable[Any]]
 ) -> tuple[list[Any], list[list[Any]]]:
-    """The labels stay names, since training may not have seen them all."""
+    """Matrices, and labels that stay names, since training may not have seen them all."""
     try:
-        xs, ys = encoder.encode(sentences).split(), list_labels(labels, partial=True)
-        if [x.shape[0] for x in xs] != [len(y) for y in ys]:
+        xs = list(sentences) if encoder is None else encoder.encode(sentences).split()
+        ys = list_labels(labels, partial=True)
+        if [np.shape(x)[:1] for x in xs] != [(len(y),) for y in ys]:
             raise ValueError("the sentences and their labels differ in number or in length")
     except (TypeError, ValueError) as error:
         raise ValueError(f"validation: {error}") from error
-    return [x for x in xs if x.shape[0]], [y for y in ys if y]
+    return [x for x, y in zip(xs, ys, strict=True) if y], [y for y in ys if y]

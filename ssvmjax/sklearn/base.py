@@ -14,13 +14,17 @@ from sklearn.utils import check_random_state
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, Params
 from ssvmjax.named.labels import Weights
+from ssvmjax.named.training import Lam
 from ssvmjax.sklearn import solver_options
-from ssvmjax.sklearn.files import Saveable
+from ssvmjax.sklearn.files import Saveable, build_tuning
+from ssvmjax.sklearn.scoring import Scoring, Validation, choose_score, hold_out
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.training import lam_search
 from ssvmjax.training.fit import fit_packed, make_settings
 from ssvmjax.training.problem import pack_problem
 from ssvmjax.training.result import ConvergenceWarning, Result
+from ssvmjax.training.tuning import Tuning, try_lams
 from ssvmjax.utils import validation
 
 AnySolver: TypeAlias = Solver[Any] | CCCP
@@ -43,7 +47,7 @@ class EarlierFit(NamedTuple):
 class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles as NumPy parameters and a few numbers, with no solver's state."""
 
-    lam: float
+    lam: Lam
     tol: float | None
     max_passes: int
     solver: AnySolver | None
@@ -53,6 +57,10 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
     # Pickles of earlier releases lack these, and so get them from the class.
     warm_start: bool = False
+    scoring: Scoring = None
+    early_stopping: bool = False
+    validation_fraction: float = 0.1
+    n_iter_no_change: int = 10
     _result: Result | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -83,10 +91,9 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
     def _drop_fit(self) -> EarlierFit | None:
         """Drop the last fit, so that a failure leaves no mixture. Return it for a warm start."""
-        if not isinstance(self.warm_start, bool | np.bool_):
-            raise TypeError(
-                f"warm_start must be True or False, not {type(self.warm_start).__name__}"
-            )
+        for name in ("warm_start", "early_stopping"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise TypeError(f"{name} must be True or False, not {type(flag).__name__}")
         names = [name for name in vars(self) if name.endswith("_") and name[0] != "_"]
         fitted = {name: self.__dict__.pop(name) for name in names}
         result = self.__dict__.pop("_result", None)
@@ -96,6 +103,18 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             fitted["params_"], result, fitted.get("classes_"), fitted.get("vocabulary_")
         )
 
+    @property
+    def _holds_out(self) -> bool:
+        return self.early_stopping or self.lam == "auto"
+
+    def _has_validation(self, xs: Any, ys: Any) -> bool:
+        """Whether `fit` was given examples to validate on."""
+        if (xs is None) != (ys is None):
+            raise ValueError("X_val and y_val must be given together")
+        if xs is not None and not self._holds_out:
+            raise ValueError("X_val is only for lam='auto' and for early_stopping=True")
+        return xs is not None
+
     def _train(
         self,
         model: Model,
@@ -103,35 +122,57 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         ys: Any,
         weights: Weights | None,
         earlier: EarlierFit | None,
+        held_out: Validation,
         **options: Any,
     ) -> None:
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        start = None
+        options |= {
+            "tol": self.tol,
+            "max_passes": self.max_passes,
+            "seed": validation.integer("random_state", seed, least=0),
+            "solver": self.solver,
+            "surrogate": self.surrogate,
+            "progress": self.progress,
+        }
         if earlier is not None:
-            start = earlier.params if earlier.result is None else earlier.result
-        settings = make_settings(
-            model,
-            lam=self.lam,
-            tol=self.tol,
-            max_passes=self.max_passes,
-            seed=validation.integer("random_state", seed, least=0),
-            solver=self.solver,
-            surrogate=self.surrogate,
-            warm_start=start,
-            progress=self.progress,
-        )
+            options["warm_start"] = earlier.params if earlier.result is None else earlier.result
+        pair, score = held_out.pair, choose_score(self, held_out)
+        if self.early_stopping and pair is None and weights is not None:
+            pair, weights = hold_out(self, xs, ys, weights, options["seed"])
         weights = None if weights is None else weights / weights.mean()
+
+        tuning = None
+        if self.lam == "auto":
+            tuning = _choose_lam(
+                model, xs, ys, weights, pair, score, make_settings(model, **options)
+            )
+        if self.early_stopping:
+            patience = validation.integer("n_iter_no_change", self.n_iter_no_change)
+            options |= {"validation": pair, "score": score, "patience": patience}
+        settings = make_settings(model, lam=tuning.lam if tuning else self.lam, **options)
         result = fit_packed(pack_problem(model, xs, ys, weights, settings), settings, _warn)
         if result.interrupted:
             # A search would otherwise score the unfinished model and go on to the next.
             raise KeyboardInterrupt
         self.params_ = jax.tree.map(np.array, result.params)
+        self.lam_, self.tuning_ = settings.lam, tuning
+        self.validation_scores_ = result.validation_scores if self.early_stopping else None
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
         if self.warm_start:
             self._result = result
+
+
+def _choose_lam(*arguments: Any) -> Tuning:
+    """The search of `ssvmjax.tune`, without its last fit."""
+    trials = try_lams(*arguments)
+    choice = lam_search.choose(trials)
+    if not choice.found:
+        warnings.warn(choice.status, EstimatorConvergenceWarning, stacklevel=4)
+    lams, scores = zip(*((trial.lam, trial.score) for trial in trials), strict=True)
+    return build_tuning(choice.lam, lams, scores, choice.status)
 
 
 def _warn(status: str) -> None:

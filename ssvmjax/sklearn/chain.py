@@ -21,8 +21,10 @@ from ssvmjax.named.encoder import Encoder, learn_encoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
 from ssvmjax.named.model_file import NamedModel
 from ssvmjax.named.templates import Templates
+from ssvmjax.named.training import Lam, encode_validation
 from ssvmjax.sklearn.base import AnySolver, EarlierFit, Estimator, Seed, require_same_classes
 from ssvmjax.sklearn.files import as_classes
+from ssvmjax.sklearn.scoring import Scoring, Validation
 from ssvmjax.utils import validation
 
 _FixedLabels = Sequence[Fixed] | None
@@ -41,7 +43,7 @@ class ChainSVM(Estimator):
     It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Altun, Tsochantaridis and Hofmann 2003).
 
     Args:
-        lam: the regularisation strength.
+        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
         bias: learn a score for each label.
         boundary: learn scores for the first and the last label.
         normalize_loss: divide the loss by the length of the sequence.
@@ -60,6 +62,11 @@ class ChainSVM(Estimator):
         l1: the strength of a term ``l1 |w|_1``, which sets weights to zero.
         templates: the text of a CRF++ template file, or ``"auto"`` for the built-in templates. A
             token is then a tuple of its columns.
+        scoring: a scikit-learn scorer or its name, for ``lam="auto"`` and `early_stopping`. By
+            default chunk F1 if the labels are chunk tags, and else token accuracy.
+        early_stopping: score the parameters after each pass, and keep those that score best.
+        validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
+        n_iter_no_change: it stops once the score has failed to rise this many times in a row.
 
     Attributes:
         classes_: the labels, sorted if they can be.
@@ -69,6 +76,9 @@ class ChainSVM(Estimator):
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
+        lam_: the strength that was used.
+        tuning_: after ``lam="auto"``, the curve as a `ssvmjax.Tuning` with no `result`; else None.
+        validation_scores_: with `early_stopping`, the score after each pass; else None.
 
     >>> from ssvmjax.sklearn import ChainSVM
     >>> tagger = ChainSVM().fit([[{"word": "the"}, {"word": "cat"}]], [["DET", "NOUN"]])
@@ -91,7 +101,7 @@ class ChainSVM(Estimator):
     def __init__(
         self,
         *,
-        lam: float = 0.01,
+        lam: Lam = 0.01,
         bias: bool = True,
         boundary: bool = True,
         normalize_loss: bool = False,
@@ -107,6 +117,10 @@ class ChainSVM(Estimator):
         min_freq: int = 1,
         l1: float = 0.0,
         templates: str | None = None,
+        scoring: Scoring = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
     ) -> None:
         self.lam, self.bias = lam, bias
         self.boundary, self.normalize_loss = boundary, normalize_loss
@@ -116,9 +130,22 @@ class ChainSVM(Estimator):
         self.class_weight, self.warm_start = class_weight, warm_start
         self.scheme, self.min_freq = scheme, min_freq
         self.l1, self.templates = l1, templates
+        self.scoring, self.early_stopping = scoring, early_stopping
+        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on sequences and their labels. A weight of 2 is a sequence given twice."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Train on sequences and their labels. A weight of 2 is a sequence given twice.
+
+        ``lam="auto"`` and `early_stopping` validate on `X_val` and `y_val`, or else on part of `X`.
+        """
         earlier = self._drop_fit()
         xs, ys = _list_sequences(X), list_labels(y, partial=True)
         encoder, xs = self._learn_features(xs, earlier)
@@ -137,7 +164,13 @@ class ChainSVM(Estimator):
         require_same_classes(earlier, self.classes_)
         self._keep(problem.chain, encoder)
         earlier = _extend_features(earlier, self.vocabulary_)
-        self._train(problem.model, problem.xs, problem.ys, problem.weights, earlier, l1=self.l1)
+        pair = None
+        if self._has_validation(X_val, y_val):
+            pair = encode_validation(encoder, _list_sequences(X_val), y_val)
+        held_out = Validation(pair, problem.score, problem.name_labels)
+        self._train(
+            problem.model, problem.xs, problem.ys, problem.weights, earlier, held_out, l1=self.l1
+        )
         return self
 
     def predict(self, X: Any, *, fixed: _FixedLabels = None) -> list[list[Any]]:

@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax.named.model_file import NamedModel, describe
 from ssvmjax.named.plain_values import to_json
+from ssvmjax.named.training import describe_search
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.training.tuning import Tuning
 from ssvmjax.utils import archive
 
 # The attribute that keeps each entry of a certificate.
@@ -24,6 +26,7 @@ _CERTIFICATE = {
     "gap": "gap_",
     "converged": "converged_",
     "passes": "n_iter_",
+    "validation_scores": "validation_scores_",
 }
 
 
@@ -51,12 +54,15 @@ class Saveable:
             origin["label_type"] = fitted["classes_"].dtype.str
         if "feature_names_in_" in fitted:
             origin["column_names"] = fitted["feature_names_in_"].tolist()
+        certificate = {key: fitted[name] for key, name in _CERTIFICATE.items() if name in fitted}
+        if fitted.get("tuning_"):
+            certificate |= describe_search(fitted["tuning_"])
         named = NamedModel(
             **describe(self.model_, self.params_),
             labels=fitted["classes_"].tolist() if "classes_" in fitted else None,
             encoder=getattr(self, "_encoder", None),
             settings={name: value for name, value in settings.items() if name not in unsaved},
-            certificate={key: fitted[name] for key, name in _CERTIFICATE.items() if name in fitted},
+            certificate=certificate,
             origin=origin,
         )
         named.save(path)
@@ -103,8 +109,9 @@ class Saveable:
         """Set what `fit` would have."""
         fitted = vars(self)
         fitted["params_"] = named.build_params(path, like=model.init())
-        for key in _CERTIFICATE.keys() & named.certificate.keys():
-            fitted[_CERTIFICATE[key]] = named.certificate[key]
+        fitted |= {name: named.certificate.get(key) for key, name in _CERTIFICATE.items()}
+        search = [named.certificate.get(key) for key in ("lam", "lams", "scores", "choice")]
+        fitted["tuning_"] = None if None in search else build_tuning(*search)
         if named.labels is not None:
             fitted["classes_"] = as_classes(named.labels, named.origin.get("label_type"))
         if "column_names" in named.origin:
@@ -113,6 +120,12 @@ class Saveable:
             fitted["model_"] = model
         elif named.structure == "Multiclass":
             fitted["n_features_in_"] = model.n_features
+
+
+def build_tuning(lam: Any, lams: Any, scores: Any, status: Any) -> Tuning:
+    """An estimator's `tuning_`. It has no result, which would hold a solver's state."""
+    result: Any = None
+    return Tuning(lam=lam, result=result, lams=tuple(lams), scores=tuple(scores), status=status)
 
 
 def as_classes(labels: list[Any], dtype: str | None = None) -> NDArray[Any]:
@@ -143,7 +156,7 @@ def _build_option(stored: Any) -> Any:
     return classes[fields.pop("solver class")](**fields)
 
 
-def _list_solvers(base: type) -> Iterator[type]:
+def _list_solvers(base: Any) -> Iterator[type]:
     """The library's own solvers. Their names and fields are in the file, as in a checkpoint."""
     yield CCCP
     for cls in base.__subclasses__():

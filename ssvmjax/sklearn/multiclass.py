@@ -15,7 +15,9 @@ from ssvmjax import models
 from ssvmjax.core import features, surrogates
 from ssvmjax.core.model import Model
 from ssvmjax.named.labels import ClassWeight, weigh_classes
+from ssvmjax.named.training import Lam
 from ssvmjax.sklearn.base import AnySolver, Estimator, Seed, require_same_classes
+from ssvmjax.sklearn.scoring import Scoring, Validation
 from ssvmjax.utils import validation
 
 
@@ -25,7 +27,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Crammer and Singer 2001).
 
     Args:
-        lam: the regularisation strength. ``LinearSVC``'s ``C`` is ``1 / (lam n)``.
+        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
+            ``LinearSVC``'s ``C`` is ``1 / (lam n)``.
         bias: learn a score for each class. It is regularised like every other weight.
         tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
         max_passes: the most passes over the data.
@@ -36,6 +39,11 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         class_weight: a factor on the sample weight of each class: a dict, in which a missing
             class has 1, or ``"balanced"`` to give every class the same total.
         warm_start: start each fit from the last one.
+        scoring: a scikit-learn scorer or its name, for ``lam="auto"`` and `early_stopping`. By
+            default minus the error rate, with the examples' weights.
+        early_stopping: score the parameters after each pass, and keep those that score best.
+        validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
+        n_iter_no_change: it stops once the score has failed to rise this many times in a row.
 
     Attributes:
         classes_: the sorted labels.
@@ -45,6 +53,9 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
+        lam_: the strength that was used.
+        tuning_: after ``lam="auto"``, the curve as a `ssvmjax.Tuning` with no `result`; else None.
+        validation_scores_: with `early_stopping`, the score after each pass; else None.
 
     >>> from ssvmjax.sklearn import MulticlassSVM
     >>> MulticlassSVM().fit([[-1.0], [1.0]], ["no", "yes"]).predict([[2.0]]).tolist()
@@ -56,7 +67,7 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        lam: float = 0.01,
+        lam: Lam = 0.01,
         bias: bool = True,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
@@ -66,15 +77,32 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         progress: bool = False,
         class_weight: ClassWeight = None,
         warm_start: bool = False,
+        scoring: Scoring = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
     ) -> None:
         self.lam, self.bias = lam, bias
         self.tol, self.max_passes = tol, max_passes
         self.solver, self.surrogate = solver, surrogate
         self.random_state, self.progress = random_state, progress
         self.class_weight, self.warm_start = class_weight, warm_start
+        self.scoring, self.early_stopping = scoring, early_stopping
+        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
 
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice."""
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice.
+
+        ``lam="auto"`` and `early_stopping` validate on `X_val` and `y_val`, or else on part of `X`.
+        """
         earlier = self._drop_fit()
         table, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
         check_classification_targets(y)
@@ -86,9 +114,12 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
             totals = np.bincount(labels, weights).astype(np.float64)
             by_class = weigh_classes(self.class_weight, self.classes_.tolist(), totals)
             weights = weights * by_class[labels]
-        rows, weights = _merge_duplicates(table, labels, weights)
+        held_out = self._prepare_validation(X_val, y_val)
+        if not self._holds_out:  # a merged row would be held out, and scored, as one example
+            rows, weights = _merge_duplicates(table, labels, weights)
+            table, labels = table[rows], labels[rows]
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
-        self._train(model, table[rows], labels[rows], weights, earlier)
+        self._train(model, table, labels, weights, earlier, held_out)
         return self
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
@@ -122,6 +153,16 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The bias of each row of `coef_`."""
         check_is_fitted(self)
         return _subtract_if_binary(self.params_.get("bias", np.zeros(len(self.classes_))))
+
+    def _prepare_validation(self, X: Any, y: Any) -> Validation:
+        """A row of a class that training has not seen is wrong whatever we do, and is left out."""
+        pair = None
+        if self._has_validation(X, y):
+            table, y = validate_data(self, X, y, accept_sparse="csr", reset=False)
+            if not (is_known := np.isin(y, self.classes_)).any():
+                raise ValueError(f"y_val has none of the labels of y, {self.classes_.tolist()}")
+            pair = table[is_known], np.searchsorted(self.classes_, y[is_known])
+        return Validation(pair, name_outputs=self.classes_.take)
 
 
 def _subtract_if_binary(values: NDArray[Any]) -> NDArray[Any]:

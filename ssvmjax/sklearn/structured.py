@@ -11,12 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from ssvmjax import prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
+from ssvmjax.named.training import Lam
 from ssvmjax.packing.pack import count, require_outputs
-from ssvmjax.sklearn.base import (
-    AnySolver,
-    Estimator,
-    Seed,
-)
+from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
+from ssvmjax.sklearn.scoring import Scoring, Validation
 from ssvmjax.utils import validation
 
 
@@ -27,7 +25,7 @@ class StructuredSVM(Estimator):
 
     Args:
         model: the model, or a function ``(X, y) -> model`` that sizes one for the training data.
-        lam: the regularisation strength.
+        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
         tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
         max_passes: the most passes over the data.
         solver: one of `ssvmjax.solvers`, or None for the default.
@@ -35,6 +33,11 @@ class StructuredSVM(Estimator):
         random_state: seeds the order of the examples: an integer, a ``RandomState`` or None.
         progress: show a progress bar.
         warm_start: start each fit from the last one.
+        scoring: a scikit-learn scorer or its name, for ``lam="auto"`` and `early_stopping`. By
+            default minus the mean of the model's loss.
+        early_stopping: score the parameters after each pass, and keep those that score best.
+        validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
+        n_iter_no_change: it stops once the score has failed to rise this many times in a row.
 
     Attributes:
         model_: the model that was trained.
@@ -43,6 +46,9 @@ class StructuredSVM(Estimator):
         gap_: the most by which that can exceed the optimum; None if there is no certificate.
         converged_: as in `ssvmjax.Result`.
         n_iter_: how many passes were done.
+        lam_: the strength that was used.
+        tuning_: after ``lam="auto"``, the curve as a `ssvmjax.Tuning` with no `result`; else None.
+        validation_scores_: with `early_stopping`, the score after each pass; else None.
 
     >>> import ssvmjax.sklearn
     >>> svm = ssvmjax.sklearn.StructuredSVM(ssvmjax.models.binary(n_features=1))
@@ -54,7 +60,7 @@ class StructuredSVM(Estimator):
         self,
         model: Model | Callable[[Any, Any], Model],
         *,
-        lam: float = 0.01,
+        lam: Lam = 0.01,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
         solver: AnySolver | None = None,
@@ -62,21 +68,39 @@ class StructuredSVM(Estimator):
         random_state: Seed = 0,
         progress: bool = False,
         warm_start: bool = False,
+        scoring: Scoring = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
     ) -> None:
         self.model, self.lam = model, lam
         self.tol, self.max_passes = tol, max_passes
         self.solver, self.surrogate = solver, surrogate
         self.random_state, self.progress = random_state, progress
         self.warm_start = warm_start
+        self.scoring, self.early_stopping = scoring, early_stopping
+        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
 
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Train on inputs and their outputs. A weight of 2 is an example given twice."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Train on inputs and their outputs. A weight of 2 is an example given twice.
+
+        ``lam="auto"`` and `early_stopping` validate on `X_val` and `y_val`, or else on part of `X`.
+        """
         earlier = self._drop_fit()
         model: Any = self.model
         self.model_ = model(X, y) if callable(model) and not hasattr(model, "decode") else model
         size = count("y", require_outputs(y))
         weights = validation.example_weights(sample_weight, size) if size else None
-        self._train(self.model_, X, y, weights, earlier)
+        pair = (X_val, y_val) if self._has_validation(X_val, y_val) else None
+        self._train(self.model_, X, y, weights, earlier, Validation(pair))
         return self
 
     def predict(self, X: Any) -> Any:

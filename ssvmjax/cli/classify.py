@@ -11,7 +11,7 @@ from ssvmjax.cli import reports, rows
 from ssvmjax.cli.messages import naming_lines
 from ssvmjax.cli.options import Source, Training
 from ssvmjax.io import text
-from ssvmjax.named.encoder import Encoded, Encoder, learn_encoder
+from ssvmjax.named.encoder import Encoder, learn_encoder
 from ssvmjax.named.labels import weigh_classes
 from ssvmjax.named.model_file import NamedModel
 
@@ -49,13 +49,13 @@ def train(
     with text.open_lines(source.readable, source.encoding) as lines:
         encoder, (xs, _) = learn_encoder(table.read(lines))
     training.report(f"Read {xs.shape[0]:,} examples with {xs.shape[1]:,} features.")
-    validation = dev and _encode(dev, encoder)
+    validation = None if dev is None else _encode(dev, encoder)
     with naming_lines(table.lines, source.name):
         named = train_classifier(
             encoder,
             xs.toarray() if rows.is_dense(xs) else xs,
             table.labels,
-            validation and (validation[0].table, validation[1]),
+            validation,
             sample_weight=_weigh_examples(table, class_weight),
             bias=bias,
             surrogate=surrogate,
@@ -127,10 +127,10 @@ def evaluate(path: str, named: NamedModel, source: Source) -> reports.Report:
     return reports.score_labels(list(map(str, table.labels)), predicted)
 
 
-def _encode(source: Source, encoder: Encoder) -> tuple[Encoded, list[int]]:
+def _encode(source: Source, encoder: Encoder) -> tuple[Any, list[int]]:
     table = _Table()
     with text.open_lines(source.readable, source.encoding) as lines:
-        return encoder.encode(table.read(lines)), table.labels
+        return encoder.encode(table.read(lines)).table, table.labels
 
 
 def _weigh_examples(table: _Table, class_weight: Any) -> Any:

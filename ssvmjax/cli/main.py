@@ -123,7 +123,7 @@ def command() -> None:
     """
 
 
-@command.group(subcommand_metavar="TASK TRAIN -o MODEL [OPTIONS]")
+@command.group(options_metavar="", subcommand_metavar="TASK TRAIN -o MODEL [OPTIONS]")
 def train() -> None:
     """Train a model for a task, and write it to a file."""
 

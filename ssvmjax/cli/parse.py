@@ -37,7 +37,7 @@ def train(
     source: Source, dev: Source | None, training: Training, *, projective: bool, xpos: bool
 ) -> NamedModel:
     """A first-order parser with `lam` chosen by UAS, and a classifier of relations."""
-    treebank, held_out = _read(source, xpos), dev and _read(dev, xpos)
+    treebank, held_out = _read(source, xpos), _read(dev, xpos) if dev else None
     n_sentences = len(treebank.sentences)
     training.report(f"Read {n_sentences:,} sentences.")
     options, ys = training.fit_options(1 / n_sentences), treebank.list_heads()
@@ -96,7 +96,7 @@ class _Parser:
     def __init__(self, path: str, named: NamedModel) -> None:
         self.xpos = named.settings["xpos"]
         self._model, self._params = named.build_model(path), named.params
-        self._classifier = named.then and Classifier(named.then)
+        self._classifier = Classifier(named.then) if named.then else None
 
     def parse(self, sentences: list[list[Word]]) -> list[list[Word]]:
         xs = [_describe_arcs(words, self.xpos) for words in sentences]

@@ -1,6 +1,7 @@
 """What `evaluate` and `inspect` print: a dict of values, of dicts, and of lists of rows."""
 
 import json
+import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def score_labels(true: Sequence[str], predicted: Sequence[str]) -> Report:
     if all(label.removeprefix("-").isdecimal() for label in labels):
         labels.sort(key=int)
     rows = [{"label": label} | _list_scores(scores.by_type[label]) for label in labels]
-    macro_f1 = float(np.mean([row["f1"] for row in rows]))
+    macro_f1 = statistics.fmean(its.f1 for its in scores.by_type.values())
     return {"by_label": rows, "accuracy": scores.recall, "macro_f1": macro_f1, "support": len(true)}
 
 

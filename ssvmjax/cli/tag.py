@@ -40,8 +40,8 @@ class _Corpus:
         for tokens, labels, numbers, _ in sentences:
             if UNKNOWN in labels and not (self.partial or self.may_be_blank):
                 raise ValueError(
-                    f"line {numbers[labels.index(UNKNOWN)]} has no label. To train on such a file, "
-                    "pass --partial"
+                    f"line {numbers[labels.index(UNKNOWN)]} has no label, which only train "
+                    "--partial allows"
                 )
             labels = [shared.setdefault(label, label) for label in labels]
             self.labels.append([_read_partial(v) for v in labels] if self.partial else labels)
@@ -212,7 +212,7 @@ def _write_sentence(
     form: Format, sentence: Sentence, labels: list[Any], marginals: Any, probability: float | None
 ) -> str:
     """With its `probability`, a labelling is one of several, and so needs a heading and an end."""
-    texts = {number: form.echo(number, line) for number, line in sentence.texts.items()}
+    texts = {n: form.echo(n, line, marginals is not None) for n, line in sentence.texts.items()}
     for position, (number, label) in enumerate(zip(sentence.numbers, labels, strict=True)):
         confidence = marginals and f"{marginals[position][label]:.4f}"
         texts[number] = form.answer(sentence.texts[number], reports.write_label(label), confidence)

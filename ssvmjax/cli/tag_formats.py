@@ -49,7 +49,7 @@ class Format(abc.ABC):
     def answer(self, line: str, label: str, confidence: str | None) -> str:
         """A token's line with its answer."""
 
-    def echo(self, number: int, line: str) -> str:
+    def echo(self, number: int, line: str, with_confidence: bool) -> str:
         """What becomes of a line that is no token."""
         return line
 
@@ -90,12 +90,13 @@ class Columns(Format):
         cells = [line if self._separator else line.rstrip(" \t"), label, confidence]
         return separator.join(cell for cell in cells if cell is not None)
 
-    def echo(self, number: int, line: str) -> str:
+    def echo(self, number: int, line: str, with_confidence: bool) -> str:
         if self.source.header and number == 1:
-            return self.answer(line, "predicted", None)
+            return self.answer(line, "predicted", "confidence" if with_confidence else None)
         # conlleval wants as many columns here as on any other line.
-        is_boundary = line.startswith("-DOCSTART-") and len(line.split()) > 1
-        return self.answer(line, line.split()[-1], None) if is_boundary else line
+        if line.startswith("-DOCSTART-") and len(line.split()) > 1:
+            return self.answer(line, line.split()[-1], "1.0000" if with_confidence else None)
+        return line
 
     @property
     def _separator(self) -> str | None:
@@ -126,10 +127,11 @@ class Conllu(Format):
     n_columns: int
 
     def stream(self, lines: text.Lines) -> Iterator[Sentence]:
+        fields = _CONLLU_FIELDS[: self.n_columns]
         for texts, numbers, block in number_blocks(lines):
-            hidden = (word._replace(**{self.field: UNKNOWN}) for word in block.words)
             tokens = [
-                tuple(getattr(word, f) for f in _CONLLU_FIELDS[: self.n_columns]) for word in hidden
+                tuple(UNKNOWN if field == self.field else getattr(word, field) for field in fields)
+                for word in block.words
             ]
             labels = [getattr(word, self.field) for word in block.words]
             yield Sentence(tokens, labels, numbers, texts)

@@ -99,9 +99,12 @@ class NumpyCustom(Custom):
 
     def parts(self, x: Input, y: Output) -> Parts:
         declared = self._parts_type(x)
-        return callbacks.call(
-            lambda *a: self._host_parts(*_strip_padding(*a), declared), declared, x, y
-        )
+
+        def on_host(x: Input, y: Output) -> Tree:
+            x, y = _strip_padding(x, y)
+            return self._host_parts(x, y, declared)
+
+        return callbacks.call(on_host, declared, x, y)
 
     def loss(self, x: Input, y_true: Output, y: Output) -> Loss:
         value: Loss = callbacks.call(

@@ -26,7 +26,7 @@ class Located(NamedTuple):
     """A user's input with its columns, in rising order. Only the first of equal ones is used."""
 
     x: Input
-    columns: Int[Array, " U"]
+    columns: Any  # (U,) integers, in JAX or NumPy
 
 
 class _LocalPadded(Padded):
@@ -131,7 +131,8 @@ class NumpySparseCustom(SparseCustom, NumpyCustom):
         return Located(x, np.unique(self._list_columns(x, np)))
 
     def _columns(self, x: Input) -> Int[Array, " U"]:
-        return self._locate(x.x if isinstance(x, Padded) else x).columns
+        columns: Array = self._locate(x.x if isinstance(x, Padded) else x).columns
+        return columns
 
     def _prepare_input(self, x: Input) -> Located:
         return self._locate(x)

@@ -5,6 +5,7 @@ makes the example's weight NaN, and with it every objective.
 """
 
 import functools
+import re
 from typing import Any
 
 import jax
@@ -25,7 +26,7 @@ from ssvmjax.core.model import (
     Output,
     Params,
     is_built_in,
-    param_shapes,
+    localize,
     zero_params,
 )
 from ssvmjax.core.regularizer import Regularizer
@@ -51,7 +52,7 @@ def check_examples(
 def convert_params(model: Model, params: Any, dtype: trees.DType, name: str) -> Params:
     """Parameters that may be traced, as JAX arrays, if they have the model's shapes."""
     params = _as_arrays(name, params)
-    found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (params, param_shapes(model)))
+    found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (params, _trace_params(model)))
     if found != wanted:
         raise ValueError(f"{name} has shape {found}, but the model needs {wanted}")
     for path, leaf in jax.tree.leaves_with_path(params):
@@ -91,6 +92,11 @@ def first_lost(array: NDArray[Any], dtype: trees.DType) -> tuple[tuple[int, ...]
         return None
     index = tuple(np.argwhere(lost)[0].tolist())
     return index, f"{array[index]}, which is past the range of {np.dtype(dtype).name}"
+
+
+def _trace_params(model: Model) -> Tree:
+    """The parameters' shapes. `param_shapes` hashes the model, whose fields may be traced here."""
+    return jax.eval_shape(lambda: model.init())
 
 
 def _as_arrays(name: str, tree: Any) -> Tree:
@@ -161,11 +167,25 @@ def _list_columns(model: Model, x: Input) -> tuple[Input, Bool[Array, " N"] | bo
     for number, rows in enumerate(leaves):
         if not isinstance(rows, Sparse) or rows.columns is not None:
             continue
-        width = param_shapes(model)["weights"].shape[-1]
+        width = _find_width(model, x, rows)
         _check_rows(rows, width)
         leaves[number], in_range = _renumber(rows, width)
         is_valid &= in_range
-    return structure.unflatten(leaves), is_valid
+    return jax.tree.unflatten(structure, leaves), is_valid
+
+
+def _find_width(model: Model, x: Input, rows: Sparse) -> int:
+    """How many features these rows of `x` have, by the parameter that the model applies to them."""
+
+    def mark(leaf: Any) -> Any:
+        if not isinstance(leaf, Sparse):
+            return leaf
+        return leaf._replace(columns=np.zeros(1, int) if leaf is rows else None)
+
+    marked = jax.tree.map(mark, x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
+    for name in localize(model, marked)[0]:
+        return int(_trace_params(model)[name].shape[-1])
+    raise TypeError(f"{type(model).__name__} needs a dense array where x has sparse rows")
 
 
 def _check_rows(rows: Sparse, width: int) -> None:
@@ -221,8 +241,12 @@ def _check_against_model(model: Model, x: Input, y: Output) -> None:
 
     def check_alone(number: int) -> None:
         """Given known values, the model names a fault itself."""
-        with validation.naming_example(number):
+        try:
             _is_usable(model, *jax.tree.map(lambda leaf: np.asarray(leaf)[number], (x, y)))
+        except ValueError as error:
+            # A classifier takes the one label that it is shown for that of example 0.
+            fault = re.sub("^example 0 ", "it ", str(error))
+            raise ValueError(f"example {number}: {fault}") from error
 
     if not np.all(usable):
         number = int(np.argmin(usable))

@@ -59,7 +59,8 @@ _NO_PLANES = (
 )
 _OUTSIDE_SCORES = (
     "solve is differentiable in features that enter through the model's `scores`, but this value "
-    "enters its parts or its loss, as loss weights and the inputs of models.custom do"
+    "enters its parts or its loss, as loss weights, the edge features of models.graph and the "
+    "inputs of models.custom do"
 )
 
 
@@ -144,7 +145,8 @@ def _backward(saved: Tree, cotangent: Optimum) -> tuple[None, Data, Array | None
             total -= trees.dot(adjoint, jax.grad(primal)(optimum.params, data, lam))
         return total
 
-    return None, *jax.tree.unflatten(structure, jax.grad(stand_in)(varied))
+    in_data, in_lam = jax.tree.unflatten(structure, jax.grad(stand_in)(varied))
+    return None, in_data, in_lam
 
 
 _attach.defvjp(_forward, _backward, symbolic_zeros=True)

@@ -18,6 +18,7 @@ from ssvmjax.packing.loops import per_example
 from ssvmjax.packing.objective import primal
 from ssvmjax.solvers.base import Solver, check_problem
 from ssvmjax.solvers.bcfw import bcfw
+from ssvmjax.solvers.host import HostSolver
 from ssvmjax.solvers.lbfgs import lbfgs
 from ssvmjax.training.derivatives import Optimum, differentiable, read_planes
 from ssvmjax.utils import trees, validation
@@ -92,6 +93,8 @@ def solve(
         tol = validation.number("tol", tol, allow_zero=True)
     if not is_traced(max_passes):
         max_passes = validation.integer("max_passes", max_passes, least=0)
+    if isinstance(key, int):
+        raise TypeError(f"key must be a JAX key, such as jax.random.key({key})")
     key = jax.random.key(0) if key is None else key
     if params is not None:
         params = convert_params(data.model, params, data.dtype, "params")
@@ -121,6 +124,11 @@ def _check_solver(solver: Any, data: Data) -> Solver[Any]:
         return lbfgs() if isinstance(data.model, SoftmaxMargin) else bcfw()
     if not isinstance(solver, Solver):
         raise TypeError(f"solver must be convex, such as ssvmjax.solvers.bcfw(), not {solver!r}")
+    if isinstance(solver, HostSolver):
+        raise TypeError(
+            f"{type(solver).__name__} works on the host, and solve compiles its whole loop. Pass "
+            "it to ssvmjax.fit, or use ssvmjax.solvers.bcfw()"
+        )
     if not solver.takes_l1_and_prior:
         Regularizer.of(data.model).refuse(type(solver).__name__)
     return solver
@@ -141,7 +149,7 @@ def _run(
     lam: Array,
     guess: Params | None,
     tol: Scalar | None,
-    max_passes: Array,
+    max_passes: Array | int,
 ) -> tuple[Optimum, Int[Array, ""], Bool[Array, ""]]:
     """Run passes until the gap closes. Returns the best point, the passes, and whether it did."""
     lam = jnp.where(lam > 0, lam, jnp.nan)
@@ -164,7 +172,7 @@ def _run(
         state, passes, last = carry
         state = solver.run_pass(state, data, jax.random.fold_in(key, passes))
         best = _keep_best(solver, last.best, solver.candidates(state, data), data, lam)
-        dual = None if best.dual is None else jnp.maximum(best.dual, solver.dual(state))
+        dual = jax.tree.map(jnp.maximum, best.dual, solver.dual(state))  # both may be None
         now = report(best._replace(dual=dual, planes=read_planes(state)), passes + 1)
         # Under `vmap` all the problems run until the last is done, but each keeps its own result.
         return state, passes + 1, trees.where(last.is_done, last, now)

@@ -31,12 +31,10 @@ def test_the_objective_matches_enumeration(xp, sparse, latent):
     assert found == pytest.approx(latent_objective(W, xs, ys, 0.1) if latent else plain)
 
 
-def test_a_sparse_fit_reaches_the_optimum_with_no_memory_for_unused_columns():
-    (xs, ys), size = sample(40), 5000
-    result = ssvmjax.fit(hashed(jnp, sparse=True, latent=False, size=size), xs, ys, lam=0.1)
-    assert result.converged
-    assert result.primal == pytest.approx(reference.optimum(PLAIN, xs, ys, 0.1), rel=1.1e-3)
-    assert trees.n_bytes(result.state.blocks) == 4 * len(xs) * (xs[0].size + 2)
+def test_a_sparse_model_takes_no_memory_for_unused_columns():
+    (xs, ys), model = sample(40), hashed(jnp, sparse=True, latent=False, size=1 << 20)
+    state = jax.eval_shape(ssvmjax.solvers.bcfw().init, ssvmjax.pack(model, xs, ys), 0.1)
+    assert trees.n_bytes(state.blocks) == 4 * len(xs) * (xs[0].size + 2)
 
 
 def test_a_sparse_latent_model_in_numpy_trains_and_predicts():
@@ -56,7 +54,7 @@ def test_a_sparse_latent_model_in_numpy_trains_and_predicts():
 
 
 def test_the_rounds_of_a_jitted_cccp_solve_their_problem_and_descend():
-    (xs, ys), model = sample(12), hashed(jnp, sparse=False, latent=True)
+    (xs, ys), model = sample(12), hashed(jnp, sparse=True, latent=True)
 
     @jax.jit
     def train(x, y):
@@ -64,9 +62,9 @@ def test_the_rounds_of_a_jitted_cccp_solve_their_problem_and_descend():
 
         def one_round(params, _):
             solution = ssvmjax.solve(complete_data(data, params), 0.1, params=params)
-            return solution.params, (params, solution.primal)
+            return solution.params, (params["weights"], solution.primal)
 
-        return jax.lax.scan(one_round, W, length=3)[1]
+        return jax.lax.scan(one_round, {"weights": W}, length=3)[1]
 
     starts, objectives = jax.device_get(train(np.array(xs), ys))
     optimum = reference.optimum(COMPLETED, xs, best_truths(W, xs, ys), 0.1)

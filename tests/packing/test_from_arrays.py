@@ -49,6 +49,19 @@ def test_sparse_rows_take_the_steps_of_dense_ones_on_their_own_columns():
     assert set(rows.columns[1].tolist()) == {0, *INDICES[1, :, :3].ravel()}
 
 
+def test_a_classifiers_faulty_label_has_its_own_number():
+    with pytest.raises(ValueError, match=r"^example 1: it has label 2,"):
+        Data.from_arrays(ssvmjax.models.binary(1), [[1.0], [2.0]], [0, 2])
+
+
+def test_each_sparse_field_has_its_own_number_of_features():
+    model = ssvmjax.models.semi_markov(2, 7, max_length=1, n_segment_features=3)
+    rows, y = Sparse(INDICES, VALUES), np.zeros((4, 4, 3), int)
+    x = ssvmjax.models.Segments(rows, Sparse(np.full((4, 4, 1), 5), np.ones((4, 4, 1))))
+    with pytest.raises(ValueError, match=r"index 5, but .* from 0 to 2"):
+        Data.from_arrays(model, x, y)
+
+
 def test_a_narrow_float_type_is_widened():
     data = jax.eval_shape(Data.from_arrays, MODEL, DENSE.astype(jnp.bfloat16), LABELS)
     assert data.dtype == data.buckets[0].x.dtype == np.float32
@@ -84,6 +97,8 @@ def test_a_traced_fault_gives_nan():
         ({"x": Sparse(VALUES, INDICES)}, TypeError, "must be integers"),
         ({"x": scipy.sparse.eye_array(4)}, TypeError, "SciPy matrix"),
         ({"weight": changed(WEIGHT, -1)}, ValueError, r"weight\[1\] is -1"),
+        ({"l1": -1}, ValueError, "l1 must be finite and non-negative"),
+        ({"prior": jax.tree.map(lambda w: w * np.nan, PARAMS)}, ValueError, "prior.* is NaN"),
     ],
 )
 def test_a_known_fault_is_named(changes, error, message):

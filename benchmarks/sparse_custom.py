@@ -66,7 +66,8 @@ def main() -> None:
     sparse, dense = (build_parser(1 << args.bits, sparse=flag) for flag in (True, False))
     rng = np.random.default_rng(0)
     xs = rng.integers(VOCABULARY, size=(args.sentences, args.words + 1))
-    ys = ssvmjax.predict(dense, rng.standard_normal(1 << args.bits, np.float32), xs)
+    hidden = {"weights": rng.standard_normal(1 << args.bits, np.float32)}
+    ys = ssvmjax.predict(sparse, hidden, xs)
 
     result = ssvmjax.fit(sparse, xs, ys, lam=LAM, tol=None, max_passes=2)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

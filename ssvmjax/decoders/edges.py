@@ -102,6 +102,11 @@ def checked_scores(**scores: ArrayLike) -> list[Array]:
 def checked_graph(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike) -> PairwiseGraph:
     """The arguments of a decoder of pairwise graphs, checked."""
     unary, pairwise = checked_scores(unary=unary, pairwise=pairwise)
+    return assemble_graph(unary, edges, pairwise)
+
+
+def assemble_graph(unary: Array, edges: ArrayLike, pairwise: Array) -> PairwiseGraph:
+    """`checked_graph` for scores that are taken on trust, and that keep their gradient."""
     if unary.ndim != 2 or unary.shape[1] == 0:
         raise ValueError(f"unary has shape {unary.shape}, but needs shape (nodes, labels)")
     edges = checked_edges(edges, len(unary))

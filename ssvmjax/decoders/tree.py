@@ -1,4 +1,4 @@
-"""The best labels of a tree or a forest. Shapes: N nodes, E edges, K labels.
+"""The best labels of a forest, and the sum over all labels. Shapes: N nodes, E edges, K labels.
 
 Each loop writes to its arrays first, and then reads what the next step needs into its carry. If a
 step read an array before writing to it, XLA would copy the whole array at every step.
@@ -10,7 +10,16 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from ssvmjax.decoders.argmax import argmax
-from ssvmjax.decoders.edges import argmax_nodes, checked_graph, is_known, node_pairs, require_forest
+from ssvmjax.decoders.edges import (
+    PairwiseGraph,
+    argmax_nodes,
+    assemble_graph,
+    checked_graph,
+    is_known,
+    node_pairs,
+    require_forest,
+)
+from ssvmjax.decoders.lattice import safe_logsumexp, safe_max
 
 _Arrays = tuple[Array, ...]
 
@@ -45,10 +54,7 @@ def tree_max_product(
         require_forest(node_pairs(edges, size), size, "Use max_product or lp_relaxation")
     if len(graph.edges) == 0:
         return argmax_nodes(graph)
-    nodes, parents, links, is_forest = _order_leaves_first(graph.edges, size)
-    tables = jnp.where((nodes != parents)[:, None, None], graph.pairwise[links], 0)
-    forward = (graph.edges[links, 0] == nodes)[:, None, None]
-    tables = jnp.where(forward, tables, tables.mT)
+    nodes, parents, tables, is_forest = _root_forest(graph)
 
     def up(carry: _Arrays, step: _Arrays) -> tuple[_Arrays, Array]:
         (best, own), (parent, table, next_node) = carry, step
@@ -70,6 +76,43 @@ def tree_max_product(
     steps_down: _Arrays = nodes, tables, below, jnp.roll(parents, 1)
     end, _ = jax.lax.scan(down, end, steps_down, reverse=True)
     return jnp.where(graph.valid & is_forest, end[0], -1)
+
+
+def tree_log_partition(
+    unary: Float[Array, "N K"], edges: Int[Array, "E 2"], pairwise: Float[Array, "E K K"]
+) -> Float[Array, ""]:
+    """``log sum_y exp(score(y))``, by sum-product. Its gradient is the marginals.
+
+    The arguments are those of `tree_max_product`, but a score may be minus infinity. Where that
+    gives -1, this and its gradient are NaN.
+    """
+    graph = assemble_graph(unary, edges, pairwise)
+    if is_known(edges):
+        require_forest(node_pairs(edges, len(unary)), len(unary), "Others have no exact marginals")
+    if len(graph.edges) == 0:
+        return safe_logsumexp(graph.unary.T).sum()
+    nodes, parents, tables, is_forest = _root_forest(graph)
+
+    def up(carry: _Arrays, step: _Arrays) -> tuple[_Arrays, Array]:
+        (sums, own), (parent, table, next_node, is_root) = carry, step
+        message = safe_logsumexp(own[:, None] + table)
+        top = safe_max(message, axis=0)  # taken out, so that deep trees keep their precision
+        sums = sums.at[parent].add(message - top)
+        return (sums, sums[next_node]), jnp.where(is_root, message[0], top[0])
+
+    sums = graph.unary + jnp.zeros_like(tables[:, 0])
+    start: _Arrays = sums, sums[nodes[0]]
+    steps: _Arrays = parents, tables, jnp.roll(nodes, -1), nodes == parents
+    _, terms = jax.lax.scan(up, start, steps)
+    return terms.sum() * jnp.where(graph.valid & is_forest, 1, jnp.nan)
+
+
+def _root_forest(graph: PairwiseGraph) -> _Arrays:
+    """`_order_leaves_first`, with each edge as its table ``[node, parent]``: zeros for a root."""
+    nodes, parents, links, is_forest = _order_leaves_first(graph.edges, len(graph.unary))
+    tables = jnp.where((nodes != parents)[:, None, None], graph.pairwise[links], 0)
+    forward = (graph.edges[links, 0] == nodes)[:, None, None]
+    return nodes, parents, jnp.where(forward, tables, tables.mT), is_forest
 
 
 def _order_leaves_first(edges: Array, size: int) -> _Arrays:

@@ -5,7 +5,7 @@ Shapes: L labels, E edges between them.
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal
 
 import jax
@@ -23,7 +23,8 @@ from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, S
 from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.decoders import lp_relaxation
 from ssvmjax.decoders.edges import first_loop, node_pairs
-from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all
+from ssvmjax.decoders.enumeration import MOST_NODES, best_of_all, log_sum_of_all
+from ssvmjax.decoders.tree import tree_log_partition
 from ssvmjax.models import hamming
 from ssvmjax.models.classifier import prepare_table
 from ssvmjax.models.common import (
@@ -109,12 +110,28 @@ class MultiLabel(Pairwise, Model):
         loss = constant + jnp.sum(costs["unary"] * nodes[:, 1])
         return {"unary": nodes[:, 1], "pairwise": pairs}, jnp.where(nodes[0, 0] < 0, jnp.nan, loss)
 
+    @property
+    def marginals(self) -> Callable[[Scores, Features], tuple[Float[Array, ""], Parts]]:
+        """A property, so that only a model with an exact decoder has it."""
+        if self.exactness != "exact":
+            raise AttributeError("label sets have marginals only with decoder='exact'")
+        return lambda scores, _: jax.value_and_grad(self._log_partition)(scores)
+
     def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
     def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
         sets = None if ys is None else _checked_indicators(ys, self.n_labels)
         return prepare_table(xs, self.n_features, sets)
+
+    def _log_partition(self, scores: Scores) -> Float[Array, ""]:
+        gains, edges = scores["unary"], np.array(self.edges, np.int32)
+        if not self.edges:
+            return jax.nn.softplus(gains).sum()
+        if first_loop(edges, self.n_labels) is not None:
+            return log_sum_of_all(gains, edges, scores["pairwise"])
+        unary = jnp.stack([jnp.zeros_like(gains), gains], axis=1)
+        return tree_log_partition(unary, jnp.asarray(edges), scores["pairwise"])
 
     def _checked_labels(self, y: Int[Array, " L"]) -> tuple[Int[Array, " L"], Bool[Array, ""]]:
         return checked_labels(y, 2, is_real(None, self.n_labels), item="entry")
@@ -155,7 +172,8 @@ def multilabel(
             ``"independent"`` joins none, which gives a binary SVM for each label. Or give
             ``(edges, 2)`` pairs of labels, such as those of `chow_liu_tree`.
         decoder: ``"exact"`` takes a forest of any size, or any graph of up to 20 labels, whose
-            subsets it enumerates. ``"lp"`` and ``"max_product"`` take any, as in `graph`.
+            subsets it enumerates; it has marginals. ``"lp"`` and ``"max_product"`` take any graph,
+            as in `graph`.
         iterations: how often ``"max_product"`` sends its messages.
         bias: learn a score for each label. It is regularised like every other weight.
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
 from sklearn import metrics as peer
 
 import ssvmjax
@@ -15,7 +16,7 @@ from ssvmjax import metrics, solvers
 from ssvmjax.models import Graph, chow_liu_tree, graph, graph_cut, grid_edges, multilabel
 from tests.support import reference
 from tests.support.cases import model_case
-from tests.support.cases.graphs import LOOPY, multilabel_case, network_case, pairwise_score
+from tests.support.cases.graphs import FORESTS, LOOPY, multilabel_case, network_case, pairwise_score
 from tests.support.reference import flat, lp_optimum
 
 
@@ -88,6 +89,52 @@ def test_max_product_trains_but_certifies_nothing():
     assert (result.certificate, result.dual, result.converged) == (None, None, False)
     value = reference.objective(case, result.params, xs, ys, 0.3)
     assert value < 1.05 * reference.optimum(case, xs, ys, 0.3)
+
+
+def test_the_marginals_of_padded_forests_match_enumeration():
+    rng, case = np.random.default_rng(0), network_case("forests", FORESTS, 3, antisymmetric=[1])
+    xs, _ = case.sample(rng, 4, np.float32)
+    for scale in (0.0, 1.0, 30.0):
+        params = reference.random_params(case.model, rng, np.float32, scale)
+        for x, found in zip(xs, ssvmjax.predict_marginals(case.model, params, xs), strict=True):
+            outputs = case.outputs(x)
+            chance = softmax([flat(case.feature(x, y)) @ flat(params) for y in outputs])
+            hot = np.eye(3)[outputs]
+            ends = hot[:, x.edges[:, 0]], hot[:, x.edges[:, 1]]
+            pairs = np.einsum("y,ef,yea,yeb->fab", chance, x.edge_features, *ends)
+            assert_allclose(found["unary"], np.tensordot(chance, hot, 1), atol=1e-4)
+            assert_allclose(found["pairwise"], pairs, atol=1e-4)
+
+
+@pytest.mark.parametrize("edges", ["full", "independent", [(2, 0), (1, 1), (0, 1)]], ids=str)
+def test_the_marginals_of_label_sets_match_enumeration(edges):
+    model, sets = multilabel(4, 1, edges=edges), np.array([*itertools.product((0, 1), repeat=4)])
+    rng, (first, second) = np.random.default_rng(0), np.array(model.edges, int).reshape(-1, 2).T
+    gains, tables = np.append(rng.normal(size=3), -np.inf), rng.normal(size=(len(first), 2, 2))
+    tables[:1, 0, 0] = -np.inf
+    on_edges = tables[np.arange(len(first)), sets[:, first], sets[:, second]]
+    totals = np.where(sets, gains, 0).sum(axis=1) + on_edges.sum(axis=1)
+    scores = {"unary": gains} | ({"pairwise": tables} if model.edges else {})
+    value, parts = jax.jit(model.marginals)(scores, None)
+    assert_allclose(value, logsumexp(totals), rtol=1e-5)
+    assert_allclose(parts["unary"], softmax(totals) @ sets, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", [graph(2, 1, decoder="lp"), multilabel(3, 1, decoder="lp")])
+def test_an_inexact_decoder_gives_no_marginals(model):
+    with pytest.raises(TypeError, match="no `marginals`"):
+        ssvmjax.predict_marginals(model, model.init(), [])
+
+
+@pytest.mark.parametrize(
+    ("triangular", "even", "odd"),
+    [(False, [[1, 3], [3, 8]], [[0, -1], [1, 0]]), (True, [[1, 4], [4, 8]], [[0, -4], [4, 0]])],
+)
+def test_each_edge_feature_has_its_own_kind_of_table(triangular, even, odd):
+    model = graph(2, 1, 3, symmetric=[2], antisymmetric=[0], triangular=triangular)
+    table = [[1, 2], [4, 8]]
+    params = model.init() | {"pairwise": np.float32([table] * 3)}
+    assert_array_equal(model.scores(params, (X, []))["pairwise"], [odd, table, even])
 
 
 def test_independent_labels_are_binary_svms():
@@ -189,6 +236,9 @@ def test_a_bad_graph_is_named(model, x, message):
         (lambda: multilabel(21, 1), "21 labels are too many to enumerate"),
         (lambda: multilabel(3, 1, edges="tree"), "chow_liu_tree"),
         (lambda: multilabel(3, 1, edges=[(0, 3)]), "edge 0 joins 0 and 3, but the 3 labels"),
+        (lambda: graph(2, 1, 2, symmetric=[2]), "symmetric lists 2, but .* are 0 to 1"),
+        (lambda: graph(2, 1, 3, antisymmetric=2), "a boolean or a list of edge features, not 2"),
+        (lambda: graph(2, 1, 2, symmetric=True, antisymmetric=[1]), "cannot be both"),
         (lambda: graph(3, 1, decoder="ad3"), "decoder must be one of"),
         (lambda: ssvmjax.fit(multilabel(2, 1), X, [0, 1, 0]), r"needs shape \(examples, 2\)"),
         (lambda: ssvmjax.fit(multilabel(1, 1), X, [[0], [-1], [1]]), "example 1 has -1 for label"),

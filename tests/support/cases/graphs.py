@@ -61,8 +61,9 @@ def network_case(name, graphs, n_labels, *, sparse=False, **options):
         hot = np.eye(n_labels)[y]
         ends = hot[x.edges[:, 0]], hot[x.edges[:, 1]]
         pairwise = np.einsum("ef,ea,eb->fab", x.edge_features, *ends)
-        if options.get("symmetric"):
-            pairwise = (pairwise + pairwise.mT) / 2
+        for name, sign in (("symmetric", 1), ("antisymmetric", -1)):
+            tied = options.get(name, [])
+            pairwise[tied] = (pairwise[tied] + sign * pairwise[tied].mT) / 2
         return {"weights": hot.T @ dense(x.features), "bias": hot.sum(axis=0), "pairwise": pairwise}
 
     return ModelCase(

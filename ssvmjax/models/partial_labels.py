@@ -31,6 +31,10 @@ class PartialLabels(LatentModel):
 
     fixed_axes: ClassVar[Mapping[str, int]] = {**Chain.fixed_axes, "y": -1}
 
+    @property
+    def n_features(self) -> int:
+        return self.chain.n_features
+
     def init(self) -> Params:
         return self.chain.init()
 

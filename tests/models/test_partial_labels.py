@@ -72,5 +72,5 @@ def test_the_start_is_the_chain_on_the_labelled_stretches():
     hinge = jax.jit(lambda: ssvmjax.hinge(start, start.scores(params, x), x, candidates))
     whole = params | {"first": np.zeros(3), "last": np.zeros(3)}
     last = params["weights"] @ x[3] + params["bias"]
-    of_set = np.max(last + [0, 0, 1]) - last[:2].mean()
+    of_set = np.max(last + np.eye(3)[2]) - last[:2].mean()
     assert_allclose(hinge(), reference.hinge(case, whole, x[:2], np.array([0, 2])) + of_set, 1e-5)

@@ -14,8 +14,18 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
+from numpy.typing import NDArray
 
-from ssvmjax.packing.mesh import mesh_holding
+from ssvmjax.packing.mesh import (
+    failing_together,
+    from_each_process,
+    mesh_holding,
+    own_rows,
+    spans_processes,
+    split_rows,
+)
+from ssvmjax.training.process_files import ProcessFiles
 from ssvmjax.utils import archive, trees
 from ssvmjax.utils.trees import Tree
 
@@ -29,7 +39,10 @@ _SAME_OBJECTIVE = 1e-4  # relative; other hardware rounds differently
 
 
 class Checkpoint:
-    """The file of one `fit`. With no path, it holds nothing and writes nothing."""
+    """The file of one `fit`. With no path, it holds nothing and writes nothing.
+
+    On a mesh of several processes, each keeps its own share, and all must make the same calls.
+    """
 
     def __init__(
         self,
@@ -37,9 +50,12 @@ class Checkpoint:
         seconds: float = 0.0,
         run: "RunIdentity | None" = None,
         engine: str = "jax",
+        mesh: Mesh | None = None,
     ) -> None:
         """Open the file, if it exists and is from the run with this identity."""
         self._path, self._seconds, self._written = path, seconds, -math.inf
+        self._mesh = mesh
+        self._files: ProcessFiles | None = None
         self._parts: dict[str, tuple[Any, Tree]] = {}
         self._found: dict[str, Any] = {}
         self.extra_passes = 0  # by how many this run's max_passes exceeds the file's
@@ -47,8 +63,16 @@ class Checkpoint:
             return
         about = {"settings": run.shared | run.data, "programs": run.programs}
         self._about = json.loads(json.dumps(about | {"libraries": run.libraries, "engine": engine}))
-        if not Path(path).expanduser().exists():
-            return
+        if mesh is not None and spans_processes(mesh):
+            self._files = ProcessFiles(path, _KIND, mesh)
+            source: archive.PathLike | None = self._files.find()
+        else:
+            source = path if Path(path).expanduser().exists() else None
+        if source is not None:
+            with failing_together(mesh):
+                self._read(source, run)
+
+    def _read(self, path: archive.PathLike, run: "RunIdentity") -> None:
         header, self._arrays = archive.read(path, _KIND)
         with archive.reporting_damage(path):
             header["settings"] = _NEWER_SETTINGS | header["settings"]
@@ -72,18 +96,17 @@ class Checkpoint:
         if self._path is None or part not in self._found:
             return None
         values = self._found.pop(part)
+        twins = template(values)
 
-        def restore(path: Any, twin: Any) -> Any:
+        def take(path: Any, twin: Any) -> NDArray[Any]:
             array, expected = self._arrays.pop(_name(part, path), None), trees.plain(twin)
-            if array is None or (array.shape, array.dtype) != (expected.shape, expected.dtype):
+            if array is None or not self._has_form(array, expected):
                 raise self._refusal(f"its array {_name(part, path)} is missing or has another form")
-            if expected is not twin:
-                return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(twin))
-            if isinstance(twin, np.ndarray | np.generic):
-                return array[()]
-            return jax.device_put(array, twin.sharding if mesh_holding(twin) else None)
+            return array
 
-        return values, jax.tree.map_with_path(restore, template(values))
+        with failing_together(self._mesh):
+            arrays = jax.tree.map_with_path(take, twins)
+        return values, jax.tree.map(self._place, arrays, twins)
 
     def require_objective(self, then: float, now: float) -> None:
         """Refuse a model that gives some weights another objective than it did."""
@@ -103,10 +126,10 @@ class Checkpoint:
         """Store what is kept, if that is due. Only a failure of the first write ends the run."""
         due = now or time.monotonic() - self._written >= self._seconds
         # While a part is still to be resumed, the file is ahead of the run.
-        if self._path is None or self._found or not due:
+        if self._path is None or self._found or not from_each_process(self._mesh, due).any():
             return
         arrays = {
-            _name(part, path): np.asarray(trees.plain(leaf))
+            _name(part, path): _own_share(trees.plain(leaf))
             for part, (_, tree) in self._parts.items()
             for path, leaf in jax.tree.leaves_with_path(tree)
         }
@@ -114,13 +137,36 @@ class Checkpoint:
             "parts": {part: values for part, (values, _) in self._parts.items()}
         }
         try:
-            archive.write(self._path, _KIND, header, arrays, _FORMATS[self._about["engine"]])
+            if self._files is None:
+                archive.write(self._path, _KIND, header, arrays, _FORMATS[self._about["engine"]])
+            else:
+                self._files.write(header, arrays)
         except OSError as error:
             if self._written == -math.inf:
                 raise
             message = f"could not write {self._path}, which keeps its earlier state: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._written = time.monotonic()
+
+    def _has_form(self, array: NDArray[Any], expected: Any) -> bool:
+        """Whether a stored array is all of the expected one, or this process's rows of it."""
+        shapes = [expected.shape]
+        if self._mesh is not None and spans_processes(self._mesh) and expected.ndim:
+            n_rows = expected.shape[0] // self._mesh.size * len(self._mesh.local_devices)
+            shapes.append((n_rows, *expected.shape[1:]))
+        return array.dtype == expected.dtype and array.shape in shapes
+
+    def _place(self, array: NDArray[Any], twin: Any) -> Any:
+        """A stored array as the kind of array that its twin is, on the same devices."""
+        if trees.plain(twin) is not twin:
+            return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(twin))
+        if isinstance(twin, np.ndarray | np.generic):
+            return array[()]
+        if self._mesh is not None and array.shape != twin.shape:
+            return split_rows(self._mesh, array)
+        if mesh_holding(twin) is None:
+            return jax.device_put(array)
+        return jax.make_array_from_callback(array.shape, twin.sharding, array.__getitem__)
 
     def _refusal(self, reason: str) -> ValueError:
         return ValueError(
@@ -136,6 +182,12 @@ def stored_engine(path: archive.PathLike | None) -> str | None:
     header = archive.read_header(path, _KIND)
     with archive.reporting_damage(path):
         return str(dict(header).get("engine", "jax"))
+
+
+def _own_share(leaf: Any) -> NDArray[Any]:
+    """This process's rows of an array that is split over a mesh, and all of any other."""
+    is_split = mesh_holding(leaf) is not None and not leaf.is_fully_replicated
+    return own_rows(leaf) if is_split else np.asarray(leaf)
 
 
 def _name(part: str, path: Any) -> str:

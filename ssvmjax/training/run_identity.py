@@ -45,6 +45,8 @@ class RunIdentity(NamedTuple):
             "seed": settings.seed,
             "surrogate": settings.surrogate,
             **vars(settings.stopping),
+            "use of the default solver": settings.hands_over,
+            "patience": None if settings.validation is None else settings.patience,
             "model": _describe(model, skip_defaults=is_built_in(model)),
             "solver": _describe(solver, skip_defaults=False),
             "warm_start": digest((warm.params, warm.dual, warm.state is None)).hex(),

@@ -132,7 +132,8 @@ def try_lams(
     else:
         held_out = HeldOut.from_pair(validation, weights)
     path = _Path(model, xs, ys, held_out, settings)
-    quick = _limit_fits(model, settings, len(weights), n_labels)
+    n_folds = len(held_out.folds)
+    quick = _limit_fits(model, settings, n_folds * len(weights), n_folds * n_labels)
     thorough = Stopping(_TRUSTED_GAP, settings.stopping.max_passes - quick.max_passes)
 
     def evaluate() -> float:
@@ -155,7 +156,7 @@ def try_lams(
 
 
 def _limit_fits(model: Model, settings: Settings, n_examples: int, n_labels: int) -> Stopping:
-    """When a fit of the search is to stop."""
+    """When a fit of the search is to stop. The counts are over all the folds."""
     passes = settings.stopping.max_passes
     if isinstance(settings.solver, BCFW) and not is_latent(model):
         enough = _ENOUGH_PASSES, _ENOUGH_STEPS // n_examples, _ENOUGH_LABELS // max(n_labels, 1)

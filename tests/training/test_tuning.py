@@ -140,7 +140,9 @@ def test_a_latent_model():
     rng, ys = np.random.default_rng(0), np.arange(40) % 2
     xs = ["".join(rng.choice(list("ACGT"), 8)) + ("TTTT" if y else "ACGA") for y in ys]
     model = models.motif(4, kmer_length=1)
-    tuning = ssvmjax.tune(model, xs[:30], ys[:30], validation=(xs[30:], ys[30:]), tol=0.05)
+    start = model.init() | {"motif": np.tile([0, 0, 0, 0.1], (4, 1))}
+    options = {"validation": (xs[30:], ys[30:]), "warm_start": start, "tol": 0.05}
+    tuning = ssvmjax.tune(model, xs[:30], ys[:30], **options)
     assert max(tuning.scores) == 0
     assert accuracy(ys, ssvmjax.predict(model, tuning.result.params, xs)) > 0.9
 

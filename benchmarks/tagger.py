@@ -38,7 +38,8 @@ def run(*arguments: Any) -> tuple[float, float]:
         _, status, usage = os.wait4(job.pid, 0)
     if status:
         raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return time.perf_counter() - began, peak_bytes / 1e6
 
 
 def write_rows(path: Path, sentences: Any) -> Path:
@@ -164,7 +165,7 @@ def main() -> None:
         "--iterations",
         type=int,
         nargs="+",
-        default=[40, 60, 80],
+        default=[60, 80, 100],
         help="lengths of CRFsuite's L-BFGS to try, until one reaches chunk F1 93.5",
     )
     arguments = parser.parse_args()

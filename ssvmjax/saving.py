@@ -151,7 +151,8 @@ def _rebuild_feature_map(
     if kernel is not None and own_kernel is not None:
         raise ValueError(f"{path} holds its kernel, {kernel}, so leave out kernel=")
     with archive.reporting_damage(path):
-        feature_map = storing.from_arrays(arrays, kernel or own_kernel, n_inputs)
+        chosen: Any = kernel or own_kernel
+        feature_map = storing.from_arrays(arrays, chosen, n_inputs)
         sample = None if kernel else arrays[storing.SAMPLE]
     if sample is not None and not storing.has_same_kernel(feature_map, sample):
         raise ValueError(f"the kernel gives other values than the one that {path} was saved with")

@@ -15,21 +15,20 @@ from ssvmjax.utils import validation
 
 
 def get_features(x: Any) -> Any:
-    """An input's features: the input itself, or those in the first field of a record."""
-    return get_features(x[0]) if _has_fields(x) else x
+    """An input's features: the input itself, or the first field of a `Tokens` or a `Graph`."""
+    return x[0] if _has_fields(x) else x
 
 
 def replace_features(x: Any, rows: Any) -> Any:
     """The input with other features."""
     if not _has_fields(x):
         return rows
-    fields = replace_features(x[0], rows), *x[1:]
-    return x._make(fields) if hasattr(x, "_make") else fields
+    return x._replace(features=rows) if hasattr(x, "_replace") else (rows, *x[1:])
 
 
 def _has_fields(x: Any) -> bool:
     if hasattr(x, "_fields"):
-        return not isinstance(x, Sparse) and x._fields[0] in ("features", "graph")
+        return not isinstance(x, Sparse) and x._fields[0] == "features"
     return isinstance(x, tuple) and len(x) > 1 and (isinstance(x[0], Sparse) or np.ndim(x[0]) > 1)
 
 

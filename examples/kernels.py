@@ -6,9 +6,9 @@ loaded again to read the raw pixels of fold 0.
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import ssvmjax
+from examples.second_order import letter_error
 from paper_repro.reporting import jackknife, percent
 from ssvmjax.datasets import load_ocr
 from ssvmjax.kernels import kernelize, nystrom, polynomial, rbf
@@ -17,11 +17,6 @@ from ssvmjax.metrics import exact_match
 KERNELS = (rbf(0.04), polynomial(3, gamma=0.02))
 LAMS = (1e-4, 3e-5, 1e-5)
 TOL = 0.1
-
-
-def letter_error(truth: Any, predicted: Any) -> float:
-    wrong = sum((y != guess).sum() for y, guess in zip(truth, predicted, strict=True))
-    return float(wrong / sum(map(len, truth)))
 
 
 def main() -> None:

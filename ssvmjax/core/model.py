@@ -225,7 +225,9 @@ def zero_params(model: Model, dtype: trees.DType) -> Params:
 
 def param_shapes(model: Model) -> PyTree[jax.ShapeDtypeStruct]:
     """The shapes of the model's parameters, found without making them."""
-    return _built_in_shapes(model) if is_built_in(model) else jax.eval_shape(lambda: model.init())
+    if is_built_in(model) and not jax.tree.leaves(model):  # arrays and tracers cannot be hashed
+        return _built_in_shapes(model)
+    return jax.eval_shape(lambda: model.init())
 
 
 @functools.lru_cache(maxsize=64)

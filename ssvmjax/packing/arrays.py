@@ -27,6 +27,7 @@ from ssvmjax.core.model import (
     Params,
     is_built_in,
     localize,
+    param_shapes,
     zero_params,
 )
 from ssvmjax.core.regularizer import Regularizer
@@ -52,7 +53,7 @@ def check_examples(
 def convert_params(model: Model, params: Any, dtype: trees.DType, name: str) -> Params:
     """Parameters that may be traced, as JAX arrays, if they have the model's shapes."""
     params = _as_arrays(name, params)
-    found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (params, _trace_params(model)))
+    found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (params, param_shapes(model)))
     if found != wanted:
         raise ValueError(f"{name} has shape {found}, but the model needs {wanted}")
     for path, leaf in jax.tree.leaves_with_path(params):
@@ -92,11 +93,6 @@ def first_lost(array: NDArray[Any], dtype: trees.DType) -> tuple[tuple[int, ...]
         return None
     index = tuple(np.argwhere(lost)[0].tolist())
     return index, f"{array[index]}, which is past the range of {np.dtype(dtype).name}"
-
-
-def _trace_params(model: Model) -> Tree:
-    """The parameters' shapes. `param_shapes` hashes the model, whose fields may be traced here."""
-    return jax.eval_shape(lambda: model.init())
 
 
 def _as_arrays(name: str, tree: Any) -> Tree:
@@ -184,7 +180,7 @@ def _find_width(model: Model, x: Input, rows: Sparse) -> int:
 
     marked = jax.tree.map(mark, x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
     for name in localize(model, marked)[0]:
-        return int(_trace_params(model)[name].shape[-1])
+        return int(param_shapes(model)[name].shape[-1])
     raise TypeError(f"{type(model).__name__} needs a dense array where x has sparse rows")
 
 

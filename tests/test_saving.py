@@ -31,8 +31,12 @@ FIELDS = {
     "CorrelationClustering": "n_features",
     "DependencyTree": "n_features projective single_root",
     "GraphCut": "n_features n_edge_features bias normalize_loss label_weights",
+    "HiddenChain": "model(n_labels n_features bias boundary normalize_loss label_weights "
+    "constraints(n_labels transitions first last)) n_states",
+    "HiddenGraph": "model(n_labels n_features n_edge_features decoder iterations symmetric bias "
+    "normalize_loss label_weights triangular antisymmetric) n_states latent_node_states",
     "MarkovNetwork": "n_labels n_features n_edge_features decoder iterations symmetric bias "
-    "normalize_loss label_weights triangular",
+    "normalize_loss label_weights triangular antisymmetric",
     "Matching": "n_features bias missed_link_cost wrong_link_cost",
     "Motif": "width kmer_length both_strands",
     "MultiLabel": "n_labels n_features edges decoder iterations bias",

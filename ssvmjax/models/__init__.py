@@ -10,6 +10,7 @@ from ssvmjax.models.custom import custom
 from ssvmjax.models.dependency_tree import Arcs, dependency_tree
 from ssvmjax.models.graph import graph
 from ssvmjax.models.graph_cut import graph_cut
+from ssvmjax.models.hidden_states import LatentGraph, hidden_states
 from ssvmjax.models.matching import Links, matching
 from ssvmjax.models.motif import motif
 from ssvmjax.models.multiclass import multiclass
@@ -24,6 +25,7 @@ from ssvmjax.models.semi_markov import Segments, semi_markov
 __all__ = [
     "Arcs",
     "Graph",
+    "LatentGraph",
     "Links",
     "Segments",
     "Tokens",
@@ -39,6 +41,7 @@ __all__ = [
     "graph",
     "graph_cut",
     "grid_edges",
+    "hidden_states",
     "matching",
     "motif",
     "multiclass",

@@ -5,6 +5,7 @@ import functools
 from typing import Any, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -71,7 +72,7 @@ class JaxEngine:
         return trees.make_key(seed)
 
     def from_params(self, params: Params | None) -> Params:
-        return _zero_params(self.data) if params is None else jax.device_put(params)
+        return _zero_params(self.data) if params is None else jax.tree.map(jnp.asarray, params)
 
     def to_params(self, w: Params) -> Params:
         return w

@@ -110,7 +110,7 @@ def fit(
             several processes, each calls `fit` with its own examples and the same settings.
         checkpoint: a file to keep the run's progress in. If it exists, the run goes on from it,
             to the result of an unbroken one. One from other data or settings is refused, but
-            `max_passes` may grow.
+            `max_passes` may grow. Further processes of a mesh add ``.process-1`` and so on.
         checkpoint_seconds: how long to wait between writes. The file is also written at the end.
         engine: ``"native"`` runs the passes in C++, which it can for the chain and the two
             classifiers with their default solvers, in float32 on one CPU; elsewhere it is an
@@ -191,7 +191,9 @@ def fit_packed(problem: Problem, settings: Settings, warn: Callable[[str], None]
             result, stop = early.conclude(
                 *solve(limits, key, warm, early.after(report), checkpoint)
             )
-        checkpoint.write(now=True)
+        # Ctrl-C may reach several processes at different passes.
+        if not (stop is Stop.INTERRUPTED and spans_processes(mesh)):
+            checkpoint.write(now=True)
         params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
     if stop is Stop.MAX_PASSES and stopping.tol is not None and not settings.hands_over:
         result = _advise_default(result, problem)
@@ -224,7 +226,9 @@ def _open_checkpoint(problem: Problem, settings: Settings, warm: WarmStart) -> C
         return Checkpoint()
     run = RunIdentity.from_fit(problem, settings, warm)
     require_same(settings.mesh, "their settings", (run.shared, run.programs["optimizer"]))
-    return Checkpoint(settings.checkpoint, settings.checkpoint_seconds, run, problem.engine.name)
+    path, seconds = settings.checkpoint, settings.checkpoint_seconds
+    require_same(settings.mesh, "whether they keep a checkpoint", "one" if path else "none")
+    return Checkpoint(path, seconds, run, problem.engine.name, settings.mesh)
 
 
 @contextlib.contextmanager

@@ -85,8 +85,6 @@ class Settings:
         if settings.validation is not None and spans_processes(settings.mesh):
             raise ValueError("validation cannot be used on a mesh that spans several processes")
         validation.number("checkpoint_seconds", settings.checkpoint_seconds, allow_zero=True)
-        if settings.checkpoint is not None and spans_processes(settings.mesh):
-            raise ValueError("a checkpoint cannot be kept for a mesh that spans several processes")
         if settings.engine not in ("auto", "native", "jax"):
             raise ValueError(f"engine must be 'auto', 'native' or 'jax', not {settings.engine!r}")
         return settings

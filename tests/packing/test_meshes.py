@@ -114,14 +114,17 @@ def test_what_cannot_be_split_is_refused(mesh):
         ssvmjax.fit(case.model, xs, ys, mesh=jax.devices())
 
 
-def test_two_processes_each_load_their_own_share():
+@pytest.fixture
+def reports(tmp_path_factory):
+    """What each of two processes has to say."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+    command = [sys.executable, "-m", "tests.support.mesh_worker"]
     workers = [
         subprocess.Popen(
-            [sys.executable, "-m", "tests.support.mesh_worker", str(rank), str(port)],
+            [*command, str(rank), str(port), tmp_path_factory.mktemp("process")],
             cwd=Path(__file__).parents[2],
             env=env | {"JAX_PLATFORMS": "cpu"},
             stdout=subprocess.PIPE,
@@ -130,14 +133,18 @@ def test_two_processes_each_load_their_own_share():
         for rank in (0, 1)
     ]
     try:
-        first, second = (
+        return [
             json.loads(worker.communicate(timeout=240)[0].splitlines()[-1]) for worker in workers
-        )
+        ]
     finally:
         for worker in workers:
             worker.kill()
             worker.communicate()
 
+
+def test_two_processes_each_load_their_own_share_and_resume(reports):
+    first, second = reports
+    check_checkpoints(first, second)
     assert "process 1 failed" in first["errors"][0]
     assert "example 0: position 0 has label" in second["errors"][0]
     assert all("differ in their settings" in report["errors"][1] for report in (first, second))
@@ -155,3 +162,36 @@ def test_two_processes_each_load_their_own_share():
     params, primal, converged = first["latent"]
     assert converged
     assert ssvmjax.objective(Bags(D), params, xs, ys, lam=LAM) == pytest.approx(primal, rel=1e-5)
+
+
+def check_checkpoints(first, second):
+    """One test makes all these checks, since starting the processes takes long."""
+    for report, own_file in ((first, "run"), (second, "run.process-1")):
+        found, unbroken = report["checkpoints"], report["unbroken"]
+        for accident, passes_kept in {
+            "stopped": 2,
+            "killed in the first write": 0,
+            "killed before all had written": 1,
+            "killed before any had renamed": 2,
+            "killed before all had renamed": 2,
+            "failed write": 1,
+            "finished": unbroken[2],
+        }.items():
+            seen = list(range(passes_kept + 1, unbroken[2] + 1))
+            assert found[accident] == {"seen": seen, "result": unbroken}, accident
+        assert unbroken[2] > 3
+        rounds, result = report["unbroken latent"]
+        assert len(rounds) > 2
+        assert found["latent"] == {"seen": rounds[1:], "result": result}
+        assert found["left"] == [own_file]
+        assert "run.process-1, the file of process 1, is missing" in found["missing"]
+        assert "process 1, is not from process 0's write" in found["mixed"]
+        assert "differ in whether they keep a checkpoint" in found["one without"]
+        assert ["keeps its earlier state" in text for text in found["warnings"]] == [True] * 2
+    for accident, elsewhere, cause in (
+        ("damaged", "process 1 failed", "run.process-1 is damaged"),
+        ("other data", "process 1 failed", "its sample_weight differs"),
+        ("unwritable", "OSError: process 1 could not write", "run.process-1"),
+    ):
+        assert elsewhere in first["checkpoints"][accident]
+        assert cause in second["checkpoints"][accident]

@@ -1,6 +1,7 @@
 """The time of a pass of the dependency parser, and the memory of one fit, on a CoNLL-U file."""
 
 import argparse
+import itertools
 import resource
 import statistics
 import time
@@ -36,7 +37,7 @@ def main() -> None:
     print(machine())
     print(f"{len(xs):,} sentences, {sum(x.nnz for x in xs):,} feature values")
     for name, clock in zip(("wall", "CPU"), zip(*clocks, strict=True), strict=True):
-        each = statistics.median(b - a for a, b in zip(clock[1:], clock[2:], strict=False))
+        each = statistics.median(b - a for a, b in itertools.pairwise(clock[1:]))
         print(
             f"{name}: {clock[1] - clock[0]:.1f} s to the first pass's end, then {each:.2f} s a pass"
         )

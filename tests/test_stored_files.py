@@ -16,10 +16,10 @@ FORMAT_1, FORMAT_2 = stored.FOLDER / "format_1", stored.FOLDER / "format_2"
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("name", stored.MODELS)
+@pytest.mark.parametrize("name", stored.MODELS | stored.LATER_MODELS)
 def test_a_saved_model_opens(name):
     model, params = ssvmjax.load(FORMAT_1 / "models" / f"{name}.npz")
-    assert model == stored.MODELS[name]
+    assert model == (stored.MODELS | stored.LATER_MODELS)[name]
     assert np.array_equal(flat(params), flat(stored.counting_params(model)))
 
 
@@ -88,6 +88,21 @@ def test_a_native_checkpoint_goes_on_as_its_release_would_have(name, tmp_path, n
     expected = json.loads((FORMAT_2 / "expected.json").read_text())[name]
     assert (seen, result.engine) == ([4, 5, 6], "native")
     assert [result.primal, result.dual] == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [(FORMAT_1, "interior_point"), (FORMAT_2, "handed_over")]
+)
+def test_a_finishers_checkpoint_resumes_to_the_optimum(folder, name, tmp_path, native):
+    path, job, seen = (
+        shutil.copy(folder / f"{name}.checkpoint", tmp_path),
+        stored.FINISHING[name],
+        [],
+    )
+    result = ssvmjax.fit(**job, checkpoint=path, callback=lambda r, _: seen.append(r.passes))
+    assert result.converged
+    assert seen[0] > 2
+    assert result.primal == pytest.approx(ssvmjax.fit(**job).primal, rel=2e-3)
 
 
 def test_a_tagger_from_before_bytes_were_decoded_still_finds_its_features():

@@ -157,6 +157,7 @@ def _hash_texts(texts: Sequence[str]) -> _Hashes:
 
 def _mix(keys: _Hashes) -> _Hashes:
     """Scramble the keys, so that their low bits depend on all the others."""
-    keys = (keys ^ (keys >> 32)) * np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
-    mixed: _Hashes = keys ^ (keys >> 32)
+    half = np.uint64(32)
+    keys = (keys ^ (keys >> half)) * np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
+    mixed: _Hashes = keys ^ (keys >> half)
     return mixed

@@ -18,6 +18,7 @@ from ssvmjax.utils import xla
 Transitions: TypeAlias = Float[Array, "K K"] | Float[Array, "T-1 K K"]
 
 _Carry = TypeVar("_Carry")
+_Output = TypeVar("_Output")
 
 
 def mask_scores(
@@ -58,13 +59,13 @@ def centre_scores(
 
 
 def scan_positions(
-    step: Callable[[_Carry, Any, Float[Array, "K K"]], tuple[_Carry, Any]],
+    step: Callable[[_Carry, Any, Float[Array, "K K"]], tuple[_Carry, _Output]],
     start: _Carry,
     values: Any,
     transitions: Transitions,
     *,
     reverse: bool = False,
-) -> tuple[_Carry, Any]:
+) -> tuple[_Carry, _Output]:
     """`jax.lax.scan` of ``step(carry, values[t], the transitions from t to t + 1)``.
 
     No transitions leave the last position, so a step there must not rely on those that it gets.

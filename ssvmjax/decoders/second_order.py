@@ -141,7 +141,8 @@ def _pass_messages(
     # No label comes before the first, so its message has one row.
     first = jnp.full_like(transitions, -jnp.inf).at[0].set(unary[0])
     later = unary[1:], jnp.arange(1, len(unary)), real[1:]
-    final, (messages, tops) = jax.lax.scan(step, first, later)
+    final, outputs = jax.lax.scan(step, first, later)
+    messages, tops = outputs
     return final, messages, tops.sum()
 
 

@@ -54,7 +54,7 @@ def find_good_rows(rows: Int[Array, "S 3"], max_lengths: Sequence[int]) -> Bool[
     follows &= jnp.append(True, stops[:-1] > 0)  # no segment comes after padding
     fits = (starts < stops) & (stops - starts <= jnp.asarray(max_lengths)[labels])
     is_segment = follows & fits & (labels >= 0) & (labels < len(max_lengths))
-    return is_segment | ~rows.any(axis=1)
+    return jnp.logical_or(is_segment, ~rows.any(axis=1))
 
 
 def count_parts(

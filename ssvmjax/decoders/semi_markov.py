@@ -131,5 +131,6 @@ def _pass_backward(
         return jnp.concatenate([from_here[None, :], ahead[:-1]]), (totals, top)
 
     nothing = jnp.full_like(segments[0], -jnp.inf)
-    _, (totals, tops) = jax.lax.scan(step, nothing, (segments, jnp.arange(size)), reverse=True)
+    _, outputs = jax.lax.scan(step, nothing, (segments, jnp.arange(size)), reverse=True)
+    totals, tops = outputs
     return totals, tops.sum()

@@ -109,9 +109,8 @@ class DependencyTree(Model):
             indices, values, used = ragged.sparse_rows(table, local=y is not None)
             if given.dtype.itemsize == 1:  # indicators, on which floats would waste much memory
                 values = values.astype(given.dtype)
-            table = features.Sparse(
-                *(v.reshape(length, length, -1) for v in (indices, values)), used
-            )
+            shape = length, length, -1
+            table = features.Sparse(indices.reshape(shape), values.reshape(shape), used)
         else:
             table = table.reshape(length, length, -1)
         if y is not None:
@@ -153,9 +152,8 @@ class DependencyTree(Model):
         if not sparse:
             return table[:length, :length].reshape(-1, self.n_features), size, length
         if length < size:
-            table = table.tocsr()[
-                np.arange(size * size).reshape(size, -1)[:length, :length].ravel()
-            ]
+            rows = np.arange(size * size).reshape(size, -1)[:length, :length]
+            table = scipy.sparse.csr_array(table)[rows.ravel()]
         return table, size, length
 
 

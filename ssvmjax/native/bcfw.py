@@ -100,7 +100,7 @@ class NativeBCFW(NativeEngine):
         if is_plain and gap < _QUICK_DECAY * state.proximal.least_gap:
             term = term._replace(kappa=state.proximal.kappa)
         if loss + gap < self._separated:
-            term = term._replace(kappa=np.float32(0))
+            term = term._replace(kappa=0 * term.kappa)
         step = best_step(loss - state.bound.loss - lam * product, lam * curvature, np)
         return self._mix(state._replace(passes=passes, proximal=term), loss, term.pace, step)
 

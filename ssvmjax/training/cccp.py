@@ -17,7 +17,7 @@ from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_race import race
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.checkpoint import Checkpoint
-from ssvmjax.training.engine import JaxEngine
+from ssvmjax.training.engine import JaxEngine, make_engine
 from ssvmjax.training.result import Record, Result, Round
 from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
@@ -75,7 +75,7 @@ def _run_round(
         stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
     )
     result, stop = loop.solve(
-        JaxEngine(solver, with_latent(data, last.state.latent)),
+        make_engine(solver, with_latent(data, last.state.latent)),
         lam,
         limits,
         jax.random.fold_in(key, plan.number),

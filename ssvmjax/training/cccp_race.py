@@ -16,7 +16,7 @@ from ssvmjax.packing.data import Data
 from ssvmjax.solvers import Solver
 from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_state import CCCPState
-from ssvmjax.training.engine import JaxEngine
+from ssvmjax.training.engine import make_engine
 from ssvmjax.training.stopping import Stopping
 from ssvmjax.training.warm_start import WarmStart
 
@@ -56,7 +56,7 @@ def race(
 def _run_short_round(
     solver: Solver[Any], data: Data, lam: float, key: Array, params: Params, state: CCCPState
 ) -> Entrant:
-    engine = JaxEngine(solver, with_latent(data, state.latent))
+    engine = make_engine(solver, with_latent(data, state.latent))
     result, _ = loop.solve(engine, lam, _SHORT_ROUND, key, WarmStart(params, state.inner))
     if result.interrupted:
         raise KeyboardInterrupt

@@ -20,6 +20,7 @@ from ssvmjax.packing.mesh import all_rows, failing_together, mesh_holding, own_r
 from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver, bcfw
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training import loop
 from ssvmjax.training.engine import JaxEngine
 from ssvmjax.training.stopping import Stopping
@@ -94,6 +95,8 @@ def update_latent(
     solver: Solver[Any], data: Data, params: Params, state: CCCPState
 ) -> tuple[CCCPState, int]:
     """The state with each `h` that `params` can better replaced, and how many those are."""
+    if isinstance(solver, HostSolver):  # its state cannot enter compiled code
+        state = state._replace(inner=None)
     state, changed = _update_latent(solver, data, params, state)
     return state, int(changed)
 

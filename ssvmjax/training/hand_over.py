@@ -27,7 +27,7 @@ _ITERATIONS, _SWEEPS = 100, 50  # of the interior-point method, and of its oracl
 _QUICK = 5e12  # a finisher that needs less is preferred to the passes that follow _MANY_PASSES
 _MANY_PASSES = 800
 _TRIAL = 0.1  # BCFW gets this share of the finisher's work, in which its trend may improve
-_USUAL_POWER = 2  # until there is a trend, the gap is taken to fall as 1 / passes^2
+_USUAL_POWER = 2.0  # until there is a trend, the gap is taken to fall as 1 / passes^2
 
 
 class Finisher:

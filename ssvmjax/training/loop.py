@@ -239,10 +239,11 @@ def _is_falling(run: _Run, history: Sequence[Record], dtype: np.dtype[Any]) -> b
 def _reshape(state: Any, shapes: list[list[int]]) -> Any:
     """A template of a `HostSolver`'s state whose NumPy arrays have these shapes."""
     leaves, structure = jax.tree.flatten(state)
-    return structure.unflatten(
+    resized = [
         np.broadcast_to(leaf.dtype.type(), shape) if isinstance(leaf, np.ndarray) else leaf
         for leaf, shape in zip(leaves, shapes, strict=True)
-    )
+    ]
+    return jax.tree.unflatten(structure, resized)
 
 
 def _probe(engine: Engine, like: Params) -> float:

@@ -138,6 +138,12 @@ def as_jax_state(state: Any) -> Any:
     return state.to_jax() if isinstance(state, NativeState) else state
 
 
+def give_up(result: Result) -> Result:
+    """A result for one warm start, which may write over its state."""
+    state = stored_state(result)
+    return amend(result, state=state.give_up()) if isinstance(state, NativeState) else result
+
+
 def amend(result: Result, **changes: Any) -> Result:
     """`dataclasses.replace`, without converting the state."""
     return Result(**vars(result) | changes)

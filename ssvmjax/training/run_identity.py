@@ -15,7 +15,7 @@ from ssvmjax.utils import validation
 
 # Raise this when a release changes what a user's model traces to, as a change in `models.custom`
 # or in a decoder would. Checkpoints from before it are then checked by their objective alone.
-_TRACING = 2
+_TRACING = 3
 
 
 class RunIdentity(NamedTuple):

@@ -18,7 +18,7 @@ from ssvmjax.training.fit import fit_packed, make_settings
 from ssvmjax.training.held_out import HeldOut, Score, count_labels
 from ssvmjax.training.lam_search import Trial
 from ssvmjax.training.problem import pack_problem
-from ssvmjax.training.result import ConvergenceWarning, Result
+from ssvmjax.training.result import ConvergenceWarning, Result, give_up
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.stopping import Stopping
 
@@ -197,4 +197,4 @@ class _Path:
         if self._is_latent:  # its start decides its local optimum, so it starts as the last fit
             return self._settings.warm_start
         # The user's start may have seen the held-out examples, so the search does without it.
-        return earlier if earlier is not None and earlier.lam >= lam else None
+        return give_up(earlier) if earlier is not None and earlier.lam >= lam else None

@@ -110,6 +110,17 @@ MODELS = {
     "PrecisionAtK": models.precision_at_k(2, k=3),
     "Relevance": models.precision_at_k(2, k=3).initial_model(),
 }
+# Classes that came after the first release. Their files are of format 1 too.
+LATER_MODELS = {
+    "DependencyTree": models.dependency_tree(2, projective=True, single_root=False),
+    "HiddenChain": models.hidden_states(models.chain(2, 2, forbidden_last=[1]), [1, 2]),
+    "HiddenGraph": models.hidden_states(
+        models.graph(2, 2, 2, symmetric=[0], antisymmetric=[1]), 2, latent_node_states=1
+    ),
+    "PartialLabels": models.partial_labels(models.chain(3, 2, boundary=False)),
+    "SecondOrderChain": models.second_order_chain(3, 2, normalize_loss=True),
+    "SemiMarkov": models.semi_markov(2, 2, max_length=[1, 3], n_segment_features=1),
+}
 
 # What each kind of pickled estimator was trained on.
 ESTIMATOR_DATA = {

@@ -48,7 +48,8 @@ class Hinges:
 
     def total(self, values: Vector) -> Vector:
         """For each plane, the sum of the values of its hinge's planes."""
-        return np.bincount(self.owners, values, len(self.weight))[self.owners]
+        sums = np.bincount(self.owners, values, len(self.weight))
+        return np.asarray(sums[self.owners], np.float64)
 
     def combine(self, a: Vector) -> Vector:
         """``sum_j a_j psi_j``."""
@@ -73,7 +74,7 @@ def minimize(problem: Hinges, w: Vector, start_gap: float, enough: float) -> Poi
     for _ in range(_MOST_ITERATIONS):
         w, a, s = point
         unprojected = (problem.pull + problem.combine(a)) / problem.strength
-        gap = a @ s + problem.strength / 2 * np.sum((w - unprojected) ** 2)
+        gap = float(a @ s + problem.strength / 2 * np.sum((w - unprojected) ** 2))
         if gap < least_gap:
             best, least_gap = point, gap
         if gap <= enough:
@@ -85,7 +86,7 @@ def minimize(problem: Hinges, w: Vector, start_gap: float, enough: float) -> Poi
         # The predictor aims at a s = 0. How far it gets says how much centring is needed.
         predictor = newton(-a * s)
         reached = _advance(point, predictor, 1.0)
-        target = np.mean(a * s) * (reached.a @ reached.s / (a @ s)) ** 3
+        target = float(np.mean(a * s) * (reached.a @ reached.s / (a @ s)) ** 3)
         target = max(target, enough / (4 * len(a)))
         corrector = newton(target - a * s - predictor.a * predictor.s)
         point = _advance(point, corrector, _TO_BOUNDARY)
@@ -138,7 +139,7 @@ def _normal_matrix(problem: Hinges, d: Vector, share: Vector) -> Vector:
 
 def _cholesky(matrix: Vector) -> tuple[Vector, bool]:
     # NumPy's and SciPy's threads would compete, so NumPy does all the work that takes threads.
-    return np.linalg.cholesky(matrix).T, False
+    return np.asarray(np.linalg.cholesky(matrix).T, np.float64), False
 
 
 def _advance(point: Point, step: Point, share: float) -> Point:

@@ -138,7 +138,8 @@ def unflatten(flat: Any, data: Data) -> Params:
     shapes, structure = jax.tree.flatten(param_shapes(unwrap(data.model)))
     spans = itertools.pairwise(offsets(np.array([like.size for like in shapes])))
     pairs = zip(spans, shapes, strict=True)
-    return structure.unflatten(flat[start:end].reshape(like.shape) for (start, end), like in pairs)
+    leaves = [flat[start:end].reshape(like.shape) for (start, end), like in pairs]
+    return jax.tree.unflatten(structure, leaves)
 
 
 @host_jit

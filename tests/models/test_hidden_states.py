@@ -9,23 +9,15 @@ from scipy.special import softmax
 
 import ssvmjax
 from examples import latent_shapes
-from ssvmjax.models import Graph, chain, graph, partial_labels
+from ssvmjax.models import Graph, chain, graph
 from ssvmjax.models.hidden_states import LatentGraph, hidden_states
-from tests.support import reference, stored
+from tests.support import reference
 from tests.support.cases.graphs import LOOPY
 from tests.support.cases.hidden import hidden_chain_case, hidden_graph_case
 from tests.support.reference import flat, lp_optimum
 
 X = np.ones((3, 1))
 WITH_NODES = hidden_states(graph(2, 1), 1, latent_node_states=2)
-
-SAVED = {
-    "HiddenChain": hidden_states(chain(2, 2, forbidden_last=[1]), [1, 2]),
-    "HiddenGraph": hidden_states(
-        graph(2, 2, 3, decoder="lp", symmetric=[0], antisymmetric=[2]), 2, latent_node_states=1
-    ),
-    "PartialLabels": partial_labels(chain(3, 2, boundary=False)),
-}
 
 
 def first_states(model, xs, ys):
@@ -123,10 +115,3 @@ def test_a_bad_graph_is_named(model, x, y, message):
 def test_bad_arguments_are_explained(build, message):
     with pytest.raises((TypeError, ValueError), match=message):
         build()
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_a_saved_file_opens(name):
-    model, params = ssvmjax.load(stored.FOLDER / f"format_1/models/{name}.npz")
-    assert model == SAVED[name]
-    assert_array_equal(flat(params), flat(stored.counting_params(model)))

@@ -9,7 +9,6 @@ from scipy.special import logsumexp, softmax
 import ssvmjax
 from ssvmjax.decoders import second_order_marginals, second_order_viterbi
 from ssvmjax.models import second_order_chain
-from tests.support import stored
 from tests.support.cases.chains import second_order_outputs, second_order_score
 from tests.support.reference import flat
 
@@ -58,9 +57,3 @@ def test_faults_are_named():
         second_order_chain(20_000, 1)
     with pytest.raises((TypeError, ValueError), match="k_best"):
         ssvmjax.fit(second_order_chain(2, 1), [np.ones((2, 1))], [[0, 1]], surrogate="zero_one")
-
-
-def test_a_saved_second_order_chain_opens():
-    model, params = ssvmjax.load(stored.FOLDER / "format_1/models/SecondOrderChain.npz")
-    assert model == second_order_chain(3, 2, bias=False, forbidden_transitions=[(0, 2)])
-    assert np.array_equal(flat(params), flat(stored.counting_params(model)))

@@ -11,7 +11,7 @@ import ssvmjax
 from ssvmjax import decoders
 from ssvmjax.io import segments_to_tags, tags_to_segments
 from ssvmjax.models import Segments, Tokens, semi_markov
-from tests.support import reference, stored
+from tests.support import reference
 from tests.support.cases.segments import (
     semi_markov_case,
     semi_markov_outputs,
@@ -128,9 +128,3 @@ def test_tags_become_segments_and_come_back():
         tags_to_segments([["O"], ["O", "B-PP"]], names)
     with pytest.raises(TypeError, match=r"example 0: .*must be a list of tags"):
         tags_to_segments(["O", "B-NP"], names)
-
-
-def test_a_saved_semi_markov_chain_opens():
-    model, params = ssvmjax.load(stored.FOLDER / "format_1/models/SemiMarkov.npz")
-    assert model == semi_markov(2, 3, max_length=[1, 3], n_segment_features=2, normalize_loss=True)
-    assert np.array_equal(flat(params), flat(stored.counting_params(model)))

@@ -115,11 +115,15 @@ LATER_MODELS = {
     "DependencyTree": models.dependency_tree(2, projective=True, single_root=False),
     "HiddenChain": models.hidden_states(models.chain(2, 2, forbidden_last=[1]), [1, 2]),
     "HiddenGraph": models.hidden_states(
-        models.graph(2, 2, 2, symmetric=[0], antisymmetric=[1]), 2, latent_node_states=1
+        models.graph(2, 2, 3, decoder="lp", symmetric=[0], antisymmetric=[2]),
+        2,
+        latent_node_states=1,
     ),
     "PartialLabels": models.partial_labels(models.chain(3, 2, boundary=False)),
-    "SecondOrderChain": models.second_order_chain(3, 2, normalize_loss=True),
-    "SemiMarkov": models.semi_markov(2, 2, max_length=[1, 3], n_segment_features=1),
+    "SecondOrderChain": models.second_order_chain(3, 2, bias=False, forbidden_transitions=[(0, 2)]),
+    "SemiMarkov": models.semi_markov(
+        2, 3, max_length=[1, 3], n_segment_features=2, normalize_loss=True
+    ),
 }
 
 # What each kind of pickled estimator was trained on.

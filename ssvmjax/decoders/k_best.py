@@ -95,6 +95,8 @@ def best_by_distance(
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     size, n_labels = unary.shape
+    if jnp.shape(reference) != (size,):
+        raise ValueError(f"the labels have shape {jnp.shape(reference)}, but need shape {(size,)}")
     positions, distances = jnp.arange(size), jnp.arange(size + 1, dtype=jnp.int32)
     last = checked_length(length, size) - 1
     wrong = jnp.asarray(reference)[:, None] != jnp.arange(n_labels)[None, :]

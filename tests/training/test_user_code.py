@@ -1,6 +1,7 @@
 """A user's code beside the library's: what is compiled, kept alive, raised and pickled."""
 
 import dataclasses
+import functools
 import gc
 import pickle
 import threading
@@ -63,8 +64,11 @@ def test_nothing_but_jaxs_own_cache_keeps_a_model_alive():
     result = ssvmjax.fit(model, *SUBSETS, lam=1)
     ssvmjax.predict(model, result.params, SUBSETS[0])
     reference = weakref.ref(model)
-    del model
+    del model, result  # a result keeps its model, to find its hinges
     jax.clear_caches()
+    for cache in gc.get_objects():  # clear_caches leaves some out, such as that of donations
+        if type(cache) is type(functools.cache(int)) and cache.__module__.startswith("jax."):
+            cache.cache_clear()
     gc.collect()
     assert reference() is None
 

@@ -38,7 +38,7 @@ FIELDS = {
     "MarkovNetwork": "n_labels n_features n_edge_features decoder iterations symmetric bias "
     "normalize_loss label_weights triangular antisymmetric",
     "Matching": "n_features bias missed_link_cost wrong_link_cost",
-    "Motif": "width kmer_length both_strands",
+    "Motif": "width kmer_length both_strands count_kmers",
     "MultiLabel": "n_labels n_features edges decoder iterations bias",
     "Multiclass": "n_classes n_features bias cost_matrix",
     "PairwiseRanking": "n_features normalize_loss",

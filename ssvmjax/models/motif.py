@@ -3,6 +3,7 @@
 Shapes: L bases, W the motif's width, S strands, and N = L - W + 1 places on a strand.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Loss, Params
-from ssvmjax.models.common import checked_labels, count_real, nan_unless, static_model
+from ssvmjax.models.common import checked_labels, count_real, is_real, nan_unless, static_model
 from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
@@ -49,11 +50,16 @@ class Motif(LatentModel):
     width: int
     kmer_length: int
     both_strands: bool
+    count_kmers: bool = dataclasses.field(default=False, metadata={"added": True})
 
     fixed_axes: ClassVar[Mapping[str, int]] = {"bases": 0, "kmers": 0}
 
     def init(self) -> Params:
-        return {"motif": jnp.zeros((self.width, 4)), "background": jnp.zeros(4**self.kmer_length)}
+        each_kmer = jnp.zeros(4**self.kmer_length)
+        params = {"motif": jnp.zeros((self.width, 4)), "background": each_kmer}
+        if self.count_kmers:
+            params |= {"counts": jnp.zeros_like(each_kmer), "bias": jnp.zeros(())}
+        return params
 
     def scores(self, params: Params, x: Strands) -> Float[Array, "S N"]:
         (strands, size), bases = x.bases.shape, x.bases.reshape(1, -1)
@@ -64,6 +70,8 @@ class Motif(LatentModel):
         # Read with rows one longer, row w moves w places left, so that each column is a site.
         skewed = jnp.pad(gains.ravel(), (0, self.width)).reshape(self.width, -1)
         sites = skewed.sum(axis=0)[:-1].reshape(strands, size)
+        if self.count_kmers:
+            sites += self._score_counts(params, x)
         return jnp.asarray(sites[:, : size - self.width + 1])
 
     def parts(self, x: Strands, y: _Output) -> Float[Array, "S N"]:
@@ -106,6 +114,12 @@ class Motif(LatentModel):
 
     def unpad(self, x: Strands, y: Any) -> Any:
         return y
+
+    def _score_counts(self, params: Params, x: Strands) -> Float[Array, ""]:
+        """What the whole sequence adds to every place. A k-mer with an unknown base adds 0."""
+        gains = lookup(jnp.pad(params["counts"], (0, 1)), x.kmers)
+        real = is_real(x.length, x.kmers.shape[1])[None, :]
+        return jnp.asarray(jnp.sum(jnp.where(real, gains, 0)) + params["bias"])
 
     def _index_parts(self, x: Strands) -> tuple[Int[Array, "S N"], ...]:
         """The strand and the place of each part."""
@@ -150,7 +164,9 @@ def _number_kmers(bases: NDArray[np.int32], k: int) -> NDArray[Any]:
     return np.convolve(digits, 4 ** np.arange(k), "valid").clip(max=4**k)
 
 
-def motif(width: int, *, kmer_length: int = 4, both_strands: bool = False) -> Motif:
+def motif(
+    width: int, *, kmer_length: int = 4, both_strands: bool = False, count_kmers: bool = False
+) -> Motif:
     """A classifier of DNA sequences: a positive one holds a motif, at a latent place.
 
     An input is a string of A, C, G, T and N, in either case, and at least `width` long. An output
@@ -169,6 +185,9 @@ def motif(width: int, *, kmer_length: int = 4, both_strands: bool = False) -> Mo
         width: how many bases the motif has.
         kmer_length: the length of the background's k-mers: a Markov order plus one.
         both_strands: look on the reverse complement too.
+        count_kmers: add to a positive's score a ``"bias"``, and the ``"counts"``
+            ``(4**kmer_length,)`` weight of every known k-mer on the strands that are searched. With
+            no motif and no background, the model is then a linear SVM on k-mer counts.
 
     Returns:
         A latent model, for `ssvmjax.fit`.
@@ -180,4 +199,5 @@ def motif(width: int, *, kmer_length: int = 4, both_strands: bool = False) -> Mo
     """
     if validation.integer("kmer_length", kmer_length) > _LONGEST_KMER:
         raise ValueError(f"kmer_length must be at most {_LONGEST_KMER}, not {kmer_length}")
-    return Motif(validation.integer("width", width), int(kmer_length), bool(both_strands))
+    width = validation.integer("width", width)
+    return Motif(width, int(kmer_length), bool(both_strands), bool(count_kmers))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import LinearSVC
 
 import ssvmjax
@@ -18,6 +19,18 @@ def test_a_planted_motif_is_found_on_both_strands():
     found, strands = np.transpose(sites[:60])
     assert np.mean(np.abs(found - starts) <= 1) > 0.9  # a motif one base off is a local optimum
     assert abs(np.mean(strands == np.arange(60) % 2) - 0.5) > 0.4
+
+
+def test_with_counts_and_no_motif_the_model_is_an_svm_on_kmer_counts():
+    rng = np.random.default_rng(0)
+    xs = ["".join(rng.choice(list("ACGT"), rng.integers(6, 20))) for _ in range(60)]
+    ys = np.array([x.count("TA") > x.count("GC") for x in xs], int)
+    counts = CountVectorizer(analyzer="char", ngram_range=(2, 2)).fit_transform(xs).toarray()
+    svm = ssvmjax.fit(ssvmjax.models.binary(16), counts, ys, lam=0.1)
+    model = ssvmjax.models.motif(3, kmer_length=2, count_kmers=True)
+    params = model.init() | {"counts": svm.params["weights"], "bias": svm.params["bias"]}
+    assert ssvmjax.objective(model, params, xs, ys, lam=0.1) == pytest.approx(svm.primal, rel=1e-5)
+    assert ssvmjax.fit(model, xs, ys, lam=0.1, tol=0.01, warm_start=params).primal < svm.primal
 
 
 @pytest.mark.parametrize(

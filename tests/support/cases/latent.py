@@ -88,7 +88,7 @@ def coreference_case(name, r, algorithm, *, sparse):
     )
 
 
-def motif_case(name, width, k, both_strands):
+def motif_case(name, width, k, both_strands, count_kmers=False):
     def sample(rng, n, dtype):
         ys = np.arange(n) % 2
         xs = ["".join(rng.choice(list("ACGTacgtN"), width + i % 5)) for i in range(n)]
@@ -105,8 +105,14 @@ def motif_case(name, width, k, both_strands):
     def feature(x, output):
         (label, (start, strand)), x = output, x.upper()
         phi = {"motif": np.zeros((width, 4)), "background": np.zeros(4**k)}
+        reverse = x[::-1].translate(str.maketrans("ACGT", "TGCA"))
+        if count_kmers:
+            read = [x, reverse] if both_strands else [x]
+            words = [text[i : i + k] for text in read for i in range(len(x) - k + 1)]
+            counts = sum((indicator(word, k) for word in words if "N" not in word), np.zeros(4**k))
+            phi |= {"counts": label * counts, "bias": np.array(float(label))}
         if strand == 1:
-            x, start = x[::-1].translate(str.maketrans("ACGT", "TGCA")), len(x) - width - start
+            x, start = reverse, len(x) - width - start
         for column, place in enumerate(range(start, start + width) if label else ()):
             phi["motif"][column] = indicator(x[place], 1)
             phi["background"] -= indicator(x[max(0, place - k + 1) : place + 1], k)
@@ -114,7 +120,9 @@ def motif_case(name, width, k, both_strands):
 
     return LatentCase(
         name,
-        ssvmjax.models.motif(width, kmer_length=k, both_strands=both_strands),
+        ssvmjax.models.motif(
+            width, kmer_length=k, both_strands=both_strands, count_kmers=count_kmers
+        ),
         sample,
         outputs,
         feature,
@@ -168,6 +176,7 @@ LATENT_MODELS = [
     coreference_case("coreference", 0.3, "prim", sparse=False),
     coreference_case("coreference-sparse-kruskal", 2.0, "kruskal", sparse=True),
     motif_case("motif", 3, 2, both_strands=True),
+    motif_case("motif-with-counts", 3, 2, both_strands=True, count_kmers=True),
     precision_case("precision-at-2-sparse", 2, sparse=True),
     LatentCase(
         "own-latent-class",

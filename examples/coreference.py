@@ -43,10 +43,17 @@ def parsed(story: str) -> Document:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("output/coreference.png"))
-    output = parser.parse_args().output
+    parser.add_argument(
+        "--algorithm",
+        choices=("prim", "kruskal"),
+        default="prim",
+        help="what finds the spanning forest: JAX, or SciPy through a host callback",
+    )
+    options = parser.parse_args()
+    output = options.output
     documents, new = [parsed(story) for story in STORIES], parsed(NEW)
     xs = [mention_pair_features(document) for document in documents]
-    model = ssvmjax.models.coreference(n_features=xs[0].shape[1])
+    model = ssvmjax.models.coreference(n_features=xs[0].shape[1], algorithm=options.algorithm)
     result = ssvmjax.fit(model, xs, [document.clusters for document in documents], lam=0.1)
     for record in result.history:
         print(f"objective {record.objective:.4f}; {record.changed} forests changed")

@@ -1,1 +1,1 @@
-"""The experiments of published papers. Start each with ``python -m paper_repro.NAME``."""
+"""The experiments of published papers. ``python -m paper_repro`` lists and runs them."""

@@ -4,42 +4,50 @@ lam is chosen on the last tenth of the training sentences. The model is then tra
 them to a certified gap, and scored once on the test set.
 """
 
-import argparse
-import resource
-import sys
 from typing import Any
 
 import ssvmjax
+from paper_repro.choosing import choose
+from paper_repro.experiment import Experiment, fit, make_parser
+from paper_repro.figures import draw_curves
 
-LAMS = (0.01, 0.003, 0.001, 0.0003)
+FIRST_LAMS = (0.01, 0.003, 0.001)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="200 sentences and two values of lam")
-    quick = parser.parse_args().quick
+    options = make_parser(
+        "conll2000", __doc__, quick="200 sentences, two values of lam"
+    ).parse_args()
+    experiment, quick = Experiment(options), options.quick
     data = ssvmjax.datasets.load_conll2000()
     model = ssvmjax.models.chain(data.n_labels, data.n_features)
-    size = 200 if quick else len(data.x_train)
+    size, tested = (200, 50) if quick else (len(data.x_train), None)
     xs, ys, cut = data.x_train[:size], data.y_train[:size], size * 9 // 10
 
-    def f1(params: Any, xs: Any, ys: Any) -> float:
-        predicted = ssvmjax.predict(model, params, xs)
-        return 100 * ssvmjax.metrics.chunk_f1(ys, predicted, label_names=data.label_names)
+    def run(lam: float, tol: float, n_trained: int, x_held: Any, y_held: Any) -> tuple[float, str]:
+        """Chunk F1 on held-out sentences, and how training ended."""
+        result = fit(model, xs[:n_trained], ys[:n_trained], lam=lam, tol=0.2 if quick else tol)
+        predicted = ssvmjax.predict(model, result.params, x_held)
+        f1 = ssvmjax.metrics.chunk_f1(y_held, predicted, label_names=data.label_names)
+        return 100 * f1, result.status
 
-    validation = {}
-    for lam in LAMS[:2] if quick else LAMS:
-        params = ssvmjax.fit(model, xs[:cut], ys[:cut], lam=lam, tol=0.2 if quick else 0.05).params
-        validation[lam] = f1(params, xs[cut:], ys[cut:])
-        print(f"lam {lam}: validation chunk F1 {validation[lam]:.2f}", flush=True)
-    lam = max(validation, key=validation.__getitem__)
-    result = ssvmjax.fit(model, xs, ys, lam=lam, tol=0.2 if quick else 0.01)
-    weights = sum(leaf.size for leaf in result.params.values())
-    print(f"lam {lam}, {weights:,} weights. {result.status}")
-    tested = 50 if quick else None
-    print(f"test chunk F1 {f1(result.params, data.x_test[:tested], data.y_test[:tested]):.2f}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9:.2f} GB")
+    validated = {}
+
+    def attempt(lam: float) -> tuple[float, None]:
+        validated[lam], _ = experiment.step(f"lam {lam:g}", run, lam, 0.05, cut, xs[cut:], ys[cut:])
+        return validated[lam], None
+
+    lam = choose(attempt, FIRST_LAMS[: 2 if quick else None], widen=not quick).value
+    test = data.x_test[:tested], data.y_test[:tested]
+    f1, status = experiment.step("test", run, lam, 0.01, size, *test)
+
+    lams = sorted(validated)
+    rows = [[f"{value:g}", f"{validated[value]:.2f}"] for value in lams]
+    experiment.add_table(["lam", "validation chunk F1"], rows)
+    weights = sum(leaf.size for leaf in model.init().values())
+    experiment.add_text(f"lam {lam:g}, {weights:,} weights: test chunk F1 {f1:.2f}. {status}")
+    curves = {"validation": (lams, [validated[value] for value in lams])}
+    experiment.finish(draw_curves(curves, "lam", "chunk F1", xscale="log"))
 
 
 if __name__ == "__main__":

@@ -4,35 +4,41 @@ A chain with 4,082 weights and Hamming loss divided by the length. It trains on 
 tests on fold 0. The values of lam are the paper's, so nothing is tuned.
 """
 
-import argparse
+from typing import Any
 
 import ssvmjax
+from paper_repro.experiment import Experiment, fit, make_parser
+from paper_repro.figures import draw_curves
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="only lam 0.01, to a gap of 5%%")
+    parser = make_parser("ocr", __doc__, quick="only lam 0.01, to a gap of 5%%")
     parser.add_argument("--plain", action="store_true", help="BCFW as published, unaccelerated")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    data = ssvmjax.datasets.load_ocr()
+    experiment, data = Experiment(options), ssvmjax.datasets.load_ocr()
     model = ssvmjax.models.chain(data.n_labels, data.n_features, normalize_loss=True)
-    runs = [(0.01, 1e-3), (0.001, 1e-3), (1 / len(data.x_train), 1e-2)]
+    solver = ssvmjax.solvers.bcfw(accelerate=not options.plain)
 
-    print("| lam | tol | passes | dual | primal | certified | test letter error |")
-    print("|---|---|---|---|---|---|---|")
-    for lam, tol in [(0.01, 0.05)] if options.quick else runs:
-        solver = ssvmjax.solvers.bcfw(accelerate=not options.plain)
-        result = ssvmjax.fit(
-            model, data.x_train, data.y_train, lam=lam, tol=tol, solver=solver, seed=options.seed
-        )
+    def run(lam: float, tol: float) -> tuple[list[Any], Any]:
+        """A row of the table, and the relative gap after each pass."""
+        examples = data.x_train, data.y_train
+        result = fit(model, *examples, lam=lam, tol=tol, solver=solver, seed=options.seed)
         predicted = ssvmjax.predict(model, result.params, data.x_test)
         error = 1 - ssvmjax.metrics.token_accuracy(data.y_test, predicted)
-        print(
-            f"| {lam:.3g} | {tol:.1%} | {result.passes} | {result.dual:.5f} | {result.primal:.5f} "
-            f"| {'yes' if result.converged else 'no'} | {error:.1%} |",
-            flush=True,
-        )
+        row = [f"{lam:.3g}", f"{tol:.1%}", result.passes, f"{result.dual:.5f}"]
+        row += [f"{result.primal:.5f}", "yes" if result.converged else "no", f"{error:.1%}"]
+        return row, ([r.passes for r in result.history], [r.gap / r.primal for r in result.history])
+
+    runs = [(0.01, 1e-3), (0.001, 1e-3), (1 / len(data.x_train), 1e-2)]
+    rows, curves = [], {}
+    for lam, tol in [(0.01, 0.05)] if options.quick else runs:
+        name = f"lam {lam:.3g}"
+        row, curves[name] = experiment.step(name, run, lam, tol)
+        rows.append(row)
+    header = ["lam", "tol", "passes", "dual", "primal", "certified", "test letter error"]
+    experiment.add_table(header, rows)
+    experiment.finish(draw_curves(curves, "passes", "gap over the objective", yscale="log"))
 
 
 if __name__ == "__main__":

@@ -1,85 +1,117 @@
 """Precision@k on OHSUMED, after Yu and Joachims (2009), in LETOR 3.0's five folds.
 
-In each fold, every method's lam is chosen for each k on the validation queries. The latent model
-starts from the initial weights that were chosen so. Each query is tested once, and the standard
-errors are over the queries.
+In each fold, and for each k, the validation queries choose every method's lam. The latent model
+starts from the classifier that was chosen so, as in the paper, or from the ranking SVM; the
+validation queries choose between those two as well. Each query is tested once with each seed,
+which orders the documents and the training steps, and its precision is averaged over the seeds.
 """
 
-import argparse
+import collections
+import functools
 import warnings
-from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import ssvmjax
-from paper_repro.reporting import mean_and_error, print_table
-from ssvmjax.datasets import Dataset
+from paper_repro.choosing import Trial, choose, describe_choices
+from paper_repro.experiment import Experiment, fit, make_parser
+from paper_repro.figures import draw_bars
+from paper_repro.intervals import Estimate, with_error, with_interval
 from ssvmjax.metrics import precision_at_k
 
-KS = (1, 3, 5, 10)
-LAMS = (0.1, 0.03, 0.01, 0.003, 0.001)
+KS, SEEDS, FIRST_LAMS, TOL = (1, 3, 5, 10), 3, (0.01, 0.03, 0.003), 0.01
+RANKER, CLASSIFIER, LATENT = "ranking SVM", "initial weights", "latent, start chosen"
+STARTS = {CLASSIFIER: "latent, from the initial weights", RANKER: "latent, from the ranking SVM"}
 PAPER = {
-    "ranking SVM": (0.597, 0.543, 0.532, 0.486),
-    "initial weights": (0.626, 0.557, 0.524, 0.464),
+    RANKER: (0.597, 0.543, 0.532, 0.486),
+    CLASSIFIER: (0.626, 0.557, 0.524, 0.464),
     "latent": (0.680, 0.573, 0.567, 0.494),
 }
 
 
-def trained(model: Any, data: Dataset, lams: Any, **options: Any) -> list[Any]:
-    """The weights for each lam."""
-    fits = (ssvmjax.fit(model, data.x_train, data.y_train, lam=lam, **options) for lam in lams)
-    return [result.params["weights"].tolist() for result in fits]
+def run_fold(fold: int, seed: int, ks: tuple[int, ...], quick: bool) -> dict[Any, Any]:
+    """For each method and k: the chosen lam, and the precision on each test query."""
+    data = ssvmjax.datasets.load_ohsumed(fold=fold, seed=seed)
 
+    def train(model: Any, lam: float, start: Any = None) -> np.ndarray:
+        options = {"lam": lam, "tol": TOL, "seed": seed, "warm_start": start}
+        return np.asarray(fit(model, data.x_train, data.y_train, **options).params["weights"])
 
-def chosen(candidates: list[Any], data: Dataset, k: int) -> Any:
-    """The weights with the best precision at k on the validation queries."""
-    return max(
-        candidates,
-        key=lambda w: precision_at_k(data.y_validation, [x @ w for x in data.x_validation], k=k),
-    )
+    def choose_lam(train_at: Callable[[float], np.ndarray], k: int) -> Trial:
+        def attempt(lam: float) -> tuple[float, np.ndarray]:
+            weights = train_at(lam)
+            scores = [x @ weights for x in data.x_validation]
+            return precision_at_k(data.y_validation, scores, k=k), weights
+
+        return choose(attempt, FIRST_LAMS[: 1 if quick else None], widen=not quick)
+
+    convex = {
+        RANKER: ssvmjax.models.pairwise_ranking(data.n_features, normalize_loss=True),
+        CLASSIFIER: ssvmjax.models.precision_at_k(data.n_features, k=1).initial_model(),
+    }
+    train_once, results = functools.cache(train), {}
+    for k in ks:
+        model = ssvmjax.models.precision_at_k(data.n_features, k=k)
+        trials = {n: choose_lam(functools.partial(train_once, m), k) for n, m in convex.items()}
+        for start, name in STARTS.items():
+            params = {"weights": trials[start].outcome}
+            trials[name] = choose_lam(functools.partial(train, model, start=params), k)
+        trials[LATENT] = max((trials[name] for name in STARTS.values()), key=lambda t: t.score)
+        for name, (lam, _, weights) in {
+            "no model": (0, 0, np.zeros(data.n_features)),
+            **trials,
+        }.items():
+            queries = zip(data.x_test, data.y_test, strict=True)
+            results[name, k] = lam, [precision_at_k([y], [x @ weights], k=k) for x, y in queries]
+    return results
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one fold, k = 5, two values of lam")
-    quick = parser.parse_args().quick
-    ks, lams = ((5,), LAMS[:2]) if quick else (KS, LAMS)
+    options = make_parser(
+        "ohsumed", __doc__, quick="one fold and seed, k = 5, one lam"
+    ).parse_args()
+    experiment = Experiment(options)
+    ks, n_folds, n_seeds = ((5,), 1, 1) if options.quick else (KS, 5, SEEDS)
     # Too large a lam gives w = 0, which validation then rejects.
     warnings.filterwarnings("ignore", "The weights collapsed", ssvmjax.ConvergenceWarning)
 
-    precisions = defaultdict(list)
-    for fold in range(1, 2 if quick else 6):
-        data = ssvmjax.datasets.load_ohsumed(fold=fold)
-        pairwise = ssvmjax.models.pairwise_ranking(data.n_features, normalize_loss=True)
-        rankers = trained(pairwise, data, lams)
-        models = {k: ssvmjax.models.precision_at_k(data.n_features, k=k) for k in ks}
-        classifiers = trained(models[ks[0]].initial_model(), data, lams)
-        for k, model in models.items():
-            start = chosen(classifiers, data, k)
-            latent = trained(model, data, lams, warm_start={"weights": start})
-            weights = {
-                "no model": [0.0] * data.n_features,
-                "ranking SVM": chosen(rankers, data, k),
-                "initial weights": start,
-                "latent": chosen(latent, data, k),
-            }
-            for name, w in weights.items():
-                for x, y in zip(data.x_test, data.y_test, strict=True):
-                    precisions[name, k].append(precision_at_k([y], [x @ w], k=k))
-        print(f"fold {fold} done", flush=True)
+    precisions, lams = collections.defaultdict(list), collections.defaultdict(list)
+    for fold in range(1, n_folds + 1):
+        runs = [
+            experiment.step(f"fold {fold}, seed {seed}", run_fold, fold, seed, ks, options.quick)
+            for seed in range(n_seeds)
+        ]
+        for name, k in runs[0]:
+            precisions[name, k].extend(np.mean([run[name, k][1] for run in runs], axis=0))
+            lams[name] += [run[name, k][0] for run in runs]
 
+    estimates = {name: [Estimate.of_mean(precisions[name, k]) for k in ks] for name in lams}
+    columns = [f"P@{k}" for k in ks]
+    rows = [
+        [name, describe_choices(lams[name]) * any(lams[name]), *(with_error(e, 1, 3) for e in row)]
+        for name, row in estimates.items()
+    ]
+    rows += [
+        [f"paper: {name}", "", *(f"{figures[KS.index(k)]:.3f}" for k in ks)]
+        for name, figures in PAPER.items()
+    ]
+    experiment.add_table(["", "lam", *columns], rows)
+
+    compared = [(LATENT, RANKER), (STARTS[RANKER], RANKER), (STARTS[CLASSIFIER], RANKER)]
+    compared += [(STARTS[CLASSIFIER], CLASSIFIER), (STARTS[RANKER], STARTS[CLASSIFIER])]
     rows = []
-    for name in ("no model", *PAPER):
-        rows.append(
-            [name, *("{:.3f} +- {:.3f}".format(*mean_and_error(precisions[name, k])) for k in ks)]
-        )
-    for name, figures in PAPER.items():
-        rows.append([f"paper: {name}", *(f"{figures[KS.index(k)]:.3f}" for k in ks)])
-    print_table(["", *(f"P@{k}" for k in ks)], rows)
-    print(
+    for a, b in compared:
+        pairs = zip(estimates[a], estimates[b], strict=True)
+        rows.append([f"{a} less {b}", *(with_interval(x - y, 1, 3) for x, y in pairs)])
+    experiment.add_table(["difference", *columns], rows)
+    experiment.add_text(
         "The data and the folds are the paper's; grades 1 and 2 are relevant. Unlike the published "
         "files, whose order leaks relevance, each query's documents are shuffled here, and tied "
         "documents share their places."
     )
+    experiment.finish(draw_bars(estimates, columns, "precision", scale=1))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import jax
+import matplotlib.image
 import numpy as np
 import pytest
 
@@ -127,5 +128,20 @@ def run_script(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", [module, *map(str, arguments)])
         importlib.import_module(module).main()
         return capsys.readouterr().out
+
+    return run
+
+
+@pytest.fixture
+def run_experiment(run_script, tmp_path):
+    """``run_experiment(name, *arguments)``: the tables that an experiment's quick mode writes."""
+
+    def run(name, *arguments):
+        figure = tmp_path / f"{name}.png"
+        printed = run_script(f"paper_repro.{name}", "--quick", "--output", figure, *arguments)
+        report = figure.with_suffix(".md").read_text()
+        assert report in printed
+        assert matplotlib.image.imread(figure).std() > 0.05
+        return report
 
     return run

@@ -22,13 +22,13 @@ def test_the_neural_tagger_learns(run_script):
     assert number(r"test error: ([\d.]+)%", run_script("examples.neural_tagger")) < 15
 
 
-def test_ocr_script(run_script, ocr):
-    assert number(r"\| yes \| ([\d.]+)%", run_script("paper_repro.ocr", "--quick")) < 14
+def test_ocr_script(run_experiment, ocr):
+    assert number(r"\| yes \| ([\d.]+)%", run_experiment("ocr")) < 14
 
 
-def test_conll2000_script(run_script, conll2000, monkeypatch):
+def test_conll2000_script(run_experiment, conll2000, monkeypatch):
     monkeypatch.setattr("ssvmjax.datasets.load_conll2000", lambda: conll2000)
-    assert number(r"test chunk F1 ([\d.]+)", run_script("paper_repro.conll2000", "--quick")) > 80
+    assert number(r"test chunk F1 (\d+\.\d+)", run_experiment("conll2000")) > 80
 
 
 def test_the_sweep_certifies_every_value_at_once(run_script):

@@ -43,3 +43,10 @@ story 0 0 He PRP (12)
 story 0 1 # SYM -
 #end document
 """
+
+
+def cell(text, row, column):
+    """The first number in a cell of a Markdown table, by its row's name and its column's."""
+    lines = [[part.strip() for part in line.split("|")[1:-1]] for line in text.splitlines()]
+    place = next(cells.index(column) for cells in lines if column in cells)
+    return float(next(cells for cells in lines if cells[:1] == [row])[place].split()[0])

@@ -6,6 +6,7 @@ forward pass. Shapes: T word pieces, H the encoder's width, M mentions.
 
 import functools
 import hashlib
+import itertools
 import json
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,9 @@ class Encoder:
         self.config = json.loads(Path(locate("config.json")).read_text())
         if (kind := (self.config["model_type"], self.config["hidden_act"])) != ("bert", "gelu"):
             raise ValueError(f"{name} is a {kind[0]} with {kind[1]}, but must be a bert with gelu")
-        self.tokenizer = Tokenizer.from_file(locate("tokenizer.json"))
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()
+        tokenizer = Tokenizer.from_file(locate("tokenizer.json"))
+        tokenizer.padding = tokenizer.truncation = None
+        self.tokenizer = tokenizer.compile()
         self.weights = {
             # Older files call a layer norm's weight and bias gamma and beta.
             key.removeprefix("bert.").replace("gamma", "weight").replace("beta", "bias"): value
@@ -44,16 +45,17 @@ class Encoder:
 
     def encode(self, words: list[str], depth: float) -> np.ndarray:
         """``(words, H)`` the mean of each word's pieces, after this share of the layers."""
-        encoding = self.tokenizer.encode(words, is_pretokenized=True, add_special_tokens=False)
-        windows = np.array_split(encoding.ids, -(-len(encoding.ids) // (WINDOW - 2)))
-        vectors = np.concatenate([self.read_window(ids, depth)[1:-1] for ids in windows])
+        pieces = [self.tokenizer.encode(word, add_special_tokens=False).ids for word in words]
+        ids, counts = list(itertools.chain(*pieces)), np.array(list(map(len, pieces)))
+        windows = np.array_split(ids, -(-len(ids) // (WINDOW - 2)))
+        vectors = np.concatenate([self.read_window(window, depth)[1:-1] for window in windows])
         totals = np.zeros((len(words), vectors.shape[1]), np.float32)
-        np.add.at(totals, encoding.word_ids, vectors)
-        return totals / np.bincount(encoding.word_ids, minlength=len(words)).clip(1)[:, None]
+        np.add.at(totals, np.repeat(np.arange(len(words)), counts), vectors)
+        return totals / counts.clip(1)[:, None]
 
     def read_window(self, ids: Any, depth: float) -> np.ndarray:
         """``(T + 2, H)`` the vectors of these pieces, between those of the two markers."""
-        config, (first, last) = self.config, map(self.tokenizer.token_to_id, ("[CLS]", "[SEP]"))
+        config, (first, last) = self.config, self.tokenizer.encode("").ids
         n_layers, length = round(depth * config["num_hidden_layers"]), len(ids) + 2
         window = np.pad([first, *ids, last], (0, WINDOW - length))
         sizes = n_layers, config["num_attention_heads"], config["layer_norm_eps"]

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 
 from ssvmjax.decoders.padding import checked_length
+from ssvmjax.utils import xla
 from ssvmjax.utils.callbacks import call
 from ssvmjax.utils.trees import float_dtype
 
@@ -63,9 +64,10 @@ def spanning_forest(
         parents: Array = call(_kruskal, declared, weights)
         return parents
     # A node starts a tree once no edge to it beats its threshold.
-    if groups is None:
-        return _prim(weights, jnp.zeros_like(scores[0]))
-    return _prim(weights, jnp.where(allowed.any(axis=0), -jnp.inf, jnp.inf).astype(scores.dtype))
+    thresholds = 0 if groups is None else jnp.where(allowed.any(axis=0), -jnp.inf, jnp.inf)
+    length = checked_length(length, size)
+    thresholds = jnp.where(jnp.arange(size) < length, thresholds, -jnp.inf).astype(scores.dtype)
+    return _prim(weights, thresholds, length)
 
 
 def checked_algorithm(algorithm: Algorithm | None) -> Algorithm | None:
@@ -103,7 +105,9 @@ def tree_numbers(parents: Int[Array, " M"]) -> Int[Array, " M"]:
     return jnp.cumsum(parents < 0, dtype=jnp.int32)[roots] - 1
 
 
-def _prim(weights: Float[Array, "M M"], thresholds: Float[Array, " M"]) -> Int[Array, " M"]:
+def _prim(
+    weights: Float[Array, "M M"], thresholds: Float[Array, " M"], length: Int[Array, ""] | int
+) -> Int[Array, " M"]:
     """Grow one tree after another, always by the waiting node that has the best edge."""
     weights, nodes = jnp.maximum(weights, weights.T), jnp.arange(len(weights))
 
@@ -111,13 +115,13 @@ def _prim(weights: Float[Array, "M M"], thresholds: Float[Array, " M"]) -> Int[A
         best, parents, waiting = state
         node = jax.lax.argmax(best, 0, jnp.int32)
         waiting &= nodes != node
-        edges = jax.lax.dynamic_index_in_dim(weights, node, 0, False, allow_negative_indices=False)
+        edges = xla.row(weights, node)
         better = waiting & (edges > best)
         best = jnp.where(waiting, jnp.maximum(best, edges), -jnp.inf)
         return best, jnp.where(better, node, parents), waiting
 
     start = thresholds, jnp.full_like(thresholds, -1, jnp.int32), jnp.ones_like(thresholds, bool)
-    parents: Array = jax.lax.fori_loop(0, len(weights), join, start)[1]
+    parents: Array = jax.lax.fori_loop(0, xla.max_over_vmap(jnp.int32(length)), join, start)[1]
     return parents
 
 

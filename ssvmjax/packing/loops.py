@@ -39,7 +39,7 @@ def per_example(function: Callable[[Input, Output], Tree], data: Data) -> list[T
         size = _chunk_size(data, bucket)
         rows = jnp.minimum(jnp.arange(-(-bucket.size // size) * size), bucket.size - 1)
         results = jax.lax.map(
-            lambda i: jax.vmap(function)(*jax.tree.map(lambda v: v[i], (bucket.x, bucket.y))),
+            lambda i: map_examples(function, *jax.tree.map(lambda v: v[i], (bucket.x, bucket.y))),
             rows.reshape(-1, size),
         )
         return jax.tree.map(lambda v: v.reshape(len(rows), *v.shape[2:])[: bucket.size], results)

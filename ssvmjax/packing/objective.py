@@ -1,12 +1,11 @@
 """The training objective on packed data."""
 
-import jax
 import jax.numpy as jnp
 
 from ssvmjax.core.model import Input, Loss, Output, Params
 from ssvmjax.core.surrogates import example_loss
 from ssvmjax.packing.data import Bucket, Data
-from ssvmjax.packing.loops import fold
+from ssvmjax.packing.loops import fold, map_examples
 from ssvmjax.packing.param_layout import WeightSpace
 from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import host_jit
@@ -35,7 +34,7 @@ def primal(params: Params, data: Data, lam: trees.Scalar) -> Loss:
         return example_loss(data.model, space.scores(w, x), x, y)
 
     def add_chunk(total: Loss, chunk: Bucket, _: None) -> Loss:
-        return total + jnp.sum(chunk.weight * jax.vmap(loss)(chunk.x, chunk.y))
+        return total + jnp.sum(chunk.weight * map_examples(loss, chunk.x, chunk.y))
 
     risk: Loss = fold(add_chunk, jnp.zeros((), data.dtype), data) / data.size
     return space.regularizer.value(w, jnp.asarray(lam, data.dtype)) + risk

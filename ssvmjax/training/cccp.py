@@ -27,6 +27,7 @@ from ssvmjax.utils.trees import Tree
 # few passes, until it gains less than that tolerance.
 _FIRST_TOLERANCE, _TIGHTENING = 0.1, 3
 _FIRST_PASSES = 10
+_LEAST_WAIT = 3  # a round takes several passes, and measuring it costs more than a pass
 _ROUNDING = 8  # in epsilons
 
 COLLAPSED = (
@@ -81,6 +82,7 @@ def _run_round(
         jax.random.fold_in(key, plan.number),
         WarmStart(last.params, last.state.inner, plan.bound),
         checkpoint=checkpoint,
+        least_wait=_LEAST_WAIT,
     )
     params, left = result.params, plan.left - result.passes
     state, changed = cccp_state.update_latent(

@@ -114,17 +114,20 @@ def solve(
     *,
     is_too_slow: Callable[[Sequence[Record]], bool] = lambda _: False,
     after: Result | None = None,
+    least_wait: int = 1,
 ) -> tuple[Result, Stop]:
     """Run passes until `stopping`, the report, `is_too_slow` or Ctrl-C says to stop.
 
     `after` is the result of another solver, whose history and count of passes this run continues.
+    `least_wait` is the fewest passes between measurements, where the user has left that open.
     """
     began, kind = time.perf_counter(), exactness(engine.model)
     checkpoint, part = checkpoint or Checkpoint(), "passes" if after is None else "finish"
     history = [] if after is None else list(after.history)
     run, scale = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
     floor = _FLOOR * float(np.finfo(engine.dtype).eps) * scale
-    run = dataclasses.replace(run, passes=len(history))
+    first_check = min(least_wait, stopping.wait(0, run.primal, run.dual, floor, least_wait))
+    run = dataclasses.replace(run, passes=len(history), next_check=first_check)
     on_host = isinstance(engine.solver, HostSolver)
 
     def verdict(run: _Run) -> Stop | None:
@@ -173,7 +176,7 @@ def solve(
                 run = run.advance(engine)
                 if on_host or run.passes >= run.next_check or verdict(run):
                     run = run.measure(engine, lam, scale)
-                    wait = stopping.wait(run.passes, run.primal, run.dual, floor)
+                    wait = stopping.wait(run.passes, run.primal, run.dual, floor, least_wait)
                     run = dataclasses.replace(run, next_check=run.passes + wait)
                 run = save_progress(run)
             asked_to_stop = report(record(run), run.params)

@@ -49,13 +49,13 @@ class Stopping:
             return Stop.CONVERGED if exact else Stop.STALLED
         return None
 
-    def wait(self, passes: int, primal: float, dual: float | None, floor: float) -> int:
+    def wait(self, passes: int, primal: float, dual: float | None, floor: float, least: int) -> int:
         """How many passes to run before the objective is next measured, which is costly."""
         if self.check_every is not None or self.tol is None or dual is None:
             return self.check_every or 1
         # The gap falls about as 1 / passes^2, so this is a little less than the way that is left.
         excess = (primal - dual) / (self.tol * primal + floor or math.inf)
-        return max(1, min(_LONGEST_WAIT, int(passes * math.log(max(excess, 1)) / 2.5)))
+        return max(least, min(_LONGEST_WAIT, int(passes * math.log(max(excess, 1)) / 2.5)))
 
     def fell_short(self, stop: Stop) -> bool:
         """Whether the user should be warned."""

@@ -1,9 +1,11 @@
 """The latent hinge of Yu and Joachims (2009) with a neural scorer, on three splits of LitBank.
 
 A small network scores each pair of gold mentions, from a frozen encoder's vectors and the linear
-model's features. It is trained once on the latent hinge, and read by its spanning forest, and once
-as a pairwise classifier, and read by best antecedents. For both, mean F1 on the validation
-documents chooses the epoch and a threshold for the scores. It needs the `encoder` extra.
+model's features. It is trained on the latent hinge and read by its spanning forest, either as it
+is or by each antecedent's lead over the others. It is also trained as a classifier of all pairs,
+and read by best antecedents. For each, mean F1 on the validation documents chooses the epoch and a
+threshold for the scores. All else was fixed on the validation documents of split 0, which none of
+the three splits tests. It needs the `encoder` extra.
 """
 
 import functools
@@ -27,20 +29,24 @@ from ssvmjax.decoders import forest
 
 ENCODER, QUICK_ENCODER = "google-bert/bert-base-cased", "sentence-transformers/all-MiniLM-L6-v2"
 DEPTH, SPLITS = 2 / 3, 3
-WRONG_LINK_COST, AVERAGING, PATIENCE = 0.3, 0.99, 4
+AVERAGING, PATIENCE = 0.99, 3
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3, weight_decay=0.1))
 THRESHOLD_STEP = 0.25
 
 
-def latent_hinge(scores: jax.Array, example: Example) -> jax.Array:
+def latent_hinge(scores: jax.Array, example: Example, cost: float = 1.0) -> jax.Array:
     return ssvmjax.losses.coreference_hinge(
-        scores, example.clusters, mask=example.is_real, wrong_link_cost=WRONG_LINK_COST
+        scores, example.clusters, mask=example.is_real, wrong_link_cost=cost
     )
 
 
 def pairwise_loss(scores: jax.Array, example: Example) -> jax.Array:
     losses = optax.sigmoid_binary_cross_entropy(scores, forest.same_group(example.clusters))
-    return jnp.sum(losses, where=example.is_trained)
+    return jnp.sum(losses, where=forest.real_pairs(len(scores), example.is_real.sum()))
+
+
+def find_antecedents(scores: np.ndarray, length: int) -> list[int]:
+    return coreference.link_best_antecedents(scores[:length, :length])
 
 
 @jax.jit
@@ -49,17 +55,20 @@ def find_trees(scores: jax.Array, length: int) -> jax.Array:
 
 
 class Method(NamedTuple):
-    """A document's loss, and what turns its padded scores and its length into clusters."""
+    """A document's scores, their loss, and what turns them and its length into clusters."""
 
+    score: Callable[..., jax.Array]
     loss: Callable[[jax.Array, Example], jax.Array]
     decode: Callable[[Any, int], Any]
 
 
+LEADS, PAIRWISE, PLAIN = "latent hinge, by leads", "pairwise classifier", "latent hinge"
+score_pairs, score_leads = jax.jit(pair_network.score_pairs), jax.jit(pair_network.score_leads)
 METHODS = {
-    "latent hinge": Method(latent_hinge, find_trees),
-    "pairwise classifier": Method(pairwise_loss, lambda s, _: coreference.link_best_antecedents(s)),
+    LEADS: Method(score_leads, latent_hinge, find_trees),
+    PAIRWISE: Method(score_pairs, pairwise_loss, find_antecedents),
+    PLAIN: Method(score_pairs, functools.partial(latent_hinge, cost=0.3), find_trees),
 }
-score_pairs = jax.jit(pair_network.score_pairs)
 
 
 class Outcome(NamedTuple):
@@ -71,10 +80,10 @@ class Outcome(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def take_step(loss: Any, state: Any, example: Example, key: jax.Array) -> Any:
+def take_step(method: Method, state: Any, example: Example, key: jax.Array) -> Any:
     """One document's step on the weights, their running average and the optimiser's state."""
     params, average, inner = state
-    gradient = jax.grad(lambda p: loss(pair_network.score_pairs(p, example, key), example))(params)
+    gradient = jax.grad(lambda p: method.loss(method.score(p, example, key), example))(params)
     updates, inner = OPTIMIZER.update(gradient, inner, params)
     params = optax.apply_updates(params, updates)
     return params, optax.incremental_update(params, average, 1 - AVERAGING), inner
@@ -84,7 +93,7 @@ class Resolver:
     """A network's scores for some documents, which can be read at any threshold."""
 
     def __init__(self, method: Method, params: Any, examples: list[Example]) -> None:
-        self.method, self.scores = method, [np.asarray(score_pairs(params, e)) for e in examples]
+        self.method, self.scores = method, [np.asarray(method.score(params, e)) for e in examples]
         self.truth = [np.asarray(e.clusters)[np.asarray(e.is_real)] for e in examples]
 
     def resolve(self, threshold: float) -> list[np.ndarray]:
@@ -112,7 +121,7 @@ def train(method: Method, parts: list[Any], n_features: int, max_epochs: int | N
     for epoch in itertools.islice(itertools.count(), max_epochs):
         for number in rng.permutation(len(training)):
             key = jax.random.key(rng.integers(2**31))
-            state = take_step(method.loss, state, training[number], key)
+            state = take_step(method, state, training[number], key)
         f1, threshold = Resolver(method, state[1], validation).choose_threshold()
         print(f"  epoch {epoch + 1}: validation mean F1 {f1:.2%} at {threshold:g}", flush=True)
         if f1 > max(history, default=-1):
@@ -145,7 +154,7 @@ def main() -> None:
     def run(split: Any, method: Method) -> Outcome:
         examples, n_features = load_examples()
         parts = [[examples[document.name] for document in part] for part in split]
-        return train(method, parts, n_features, 15 if quick else None)
+        return train(method, parts, n_features, 12 if quick else None)
 
     outcomes = {
         title: [
@@ -161,8 +170,9 @@ def main() -> None:
         thresholds = describe_choices(run.threshold for run in runs)
         rows.append([title, epochs, thresholds, *map(with_error, estimates[title])])
         curves[title] = np.arange(len(runs[0].history)) + 1, 100 * np.array(runs[0].history)
-    differences = (with_interval(a - b) for a, b in zip(*estimates.values(), strict=True))
-    rows.append([" less ".join(METHODS), "", "", *differences])
+    for a, b in [(LEADS, PAIRWISE), (PLAIN, PAIRWISE), (LEADS, PLAIN)]:
+        pairs = zip(estimates[a], estimates[b], strict=True)
+        rows.append([f"{a} less {b}", "", "", *(with_interval(x - y) for x, y in pairs)])
     experiment.add_table(["", "epochs", "threshold", *coreference.MEASURES], rows)
     experiment.add_text(f"The encoder is {name}. {len(truth)} documents are tested.")
     experiment.finish(draw_curves(curves, "epochs", "validation mean F1 in split 0 (%)"))

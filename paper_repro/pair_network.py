@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 import ssvmjax
-from paper_repro.coreference import mark_training_pairs
 from ssvmjax.datasets import Document, mention_pair_features
 
-MENTION_UNITS, PRODUCT_UNITS, PAIR_UNITS, DROPOUT = 128, 64, 32, 0.3
+MENTION_UNITS, PRODUCT_UNITS, PAIR_UNITS = 128, 64, 32
+INPUT_DROPOUT, MENTION_DROPOUT = 0.5, 0.2
+# Adam moves every weight about as fast, so these set how soon each input to a pair is learnt.
+PRODUCT_GAIN, SIMILARITY_GAIN, FEATURE_GAIN = 0.25, 3.0, 5.0
 PADDING = 64  # documents are padded to a multiple of this, so that few shapes compile
 
 
@@ -26,7 +28,6 @@ class Example(NamedTuple):
         rows: ``(M, M)`` which of those vectors each pair has.
         clusters: ``(M,)`` the true clusters.
         is_real: ``(M,)`` false on the padding.
-        is_trained: ``(M, M)`` the pairs that a pairwise classifier trains on.
     """
 
     embeddings: Any
@@ -34,7 +35,6 @@ class Example(NamedTuple):
     rows: Any
     clusters: Any
     is_real: Any
-    is_trained: Any
 
 
 def make_examples(documents: list[Document], embeddings: list[Any]) -> tuple[list[Example], int]:
@@ -44,9 +44,8 @@ def make_examples(documents: list[Document], embeddings: list[Any]) -> tuple[lis
         features = mention_pair_features(document)
         pairs, _ = ssvmjax.models.coreference(features.shape[1]).prepare(features, None)
         clusters = np.unique(document.clusters, return_inverse=True)[1].astype(np.int32)
-        is_real, is_trained = np.ones(len(clusters), bool), mark_training_pairs(clusters)[0]
-        fields = vectors, pairs.features.indices, pairs.rows, clusters, is_real, is_trained
-        examples.append(Example(*fields))
+        is_real = np.ones(len(clusters), bool)
+        examples.append(Example(vectors, pairs.features.indices, pairs.rows, clusters, is_real))
 
     def round_up(example: Example) -> int:
         return -(-len(example.clusters) // PADDING) * PADDING
@@ -54,7 +53,7 @@ def make_examples(documents: list[Document], embeddings: list[Any]) -> tuple[lis
     def pad(example: Example) -> Example:
         size = round_up(example)
         n_vectors = max(len(other.columns) for other in examples if round_up(other) == size)
-        shapes = (size,), (n_vectors,), (size, size), (size,), (size,), (size, size)
+        shapes = (size,), (n_vectors,), (size, size), (size,), (size,)
         return Example(*map(_pad_to, example, shapes))
 
     return jax.device_put(list(map(pad, examples))), features.shape[1]
@@ -82,16 +81,39 @@ def init(key: jax.Array, width: int, n_features: int) -> dict[str, jax.Array]:
 
 def score_pairs(params: Any, example: Example, key: jax.Array | None = None) -> jax.Array:
     """``(M, M)`` scores, read at ``[earlier, later]``. With a key, units drop out."""
+    keys = (None, None) if key is None else jax.random.split(key)
     vectors = jax.nn.standardize(example.embeddings.astype(jnp.float32))
-    similarities = jnp.einsum("ivh,jvh->ijv", vectors, vectors) / vectors.shape[-1]
-    vectors = vectors.reshape(len(vectors), -1)
-    if key is not None:
-        vectors *= jax.random.bernoulli(key, 1 - DROPOUT, vectors.shape) / (1 - DROPOUT)
-    mentions = jax.nn.relu(vectors @ params["mention"])
+    centre = jnp.mean(vectors, axis=0, keepdims=True, where=example.is_real[:, None, None])
+    centred = jax.nn.standardize(vectors - centre)
+    similarities = jnp.einsum("ivh,jvh->ijv", centred, centred) / vectors.shape[-1]
+
+    inputs = _drop_out(keys[0], vectors.reshape(len(vectors), -1), INPUT_DROPOUT)
+    mentions = _drop_out(keys[1], jax.nn.relu(inputs @ params["mention"]), MENTION_DROPOUT)
     (first, first_alone), (second, second_alone) = (
         jnp.split(mentions @ params[role], [PRODUCT_UNITS], axis=1) for role in ("earlier", "later")
     )
-    hidden = jnp.einsum("id,jdk->ijk", first, second[:, :, None] * params["product"][None])
-    hidden += first_alone[:, None] + second_alone[None] + similarities @ params["similarity"]
-    hidden += params["features"][example.columns].sum(axis=1)[example.rows]
+    products = jnp.einsum("id,jdk->ijk", first, second[:, :, None] * params["product"][None])
+    hidden = PRODUCT_GAIN * products + first_alone[:, None] + second_alone[None]
+    hidden += SIMILARITY_GAIN * similarities @ params["similarity"]
+    hidden += FEATURE_GAIN * params["features"][example.columns].sum(axis=1)[example.rows]
     return (jax.nn.relu(hidden) @ params["output"])[..., 0]
+
+
+def score_leads(params: Any, example: Example, key: jax.Array | None = None) -> jax.Array:
+    """`score_pairs`, less the best score of the later mention's other antecedents, or of none.
+
+    At most one link back from each mention is then positive, so that a pronoun which fits two
+    entities does not join them in the spanning forest.
+    """
+    scores = score_pairs(params, example, key)
+    earlier, later = jnp.indices(scores.shape)
+    rivals = jnp.where(earlier < later, scores, 0)
+    is_best = earlier == rivals.argmax(axis=0, keepdims=True)
+    best, second = (v.max(axis=0, keepdims=True) for v in (rivals, jnp.where(is_best, 0, rivals)))
+    return scores - jnp.where(is_best, second, best)
+
+
+def _drop_out(key: jax.Array | None, values: jax.Array, rate: float) -> jax.Array:
+    if key is None:
+        return values
+    return values * jax.random.bernoulli(key, 1 - rate, values.shape) / (1 - rate)

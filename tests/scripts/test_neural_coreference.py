@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from paper_repro import encoder
+from paper_repro import encoder, pair_network
 from paper_repro.neural_coreference import QUICK_ENCODER
 from ssvmjax.datasets import Document
 from tests.support.helpers import cell
@@ -34,6 +34,13 @@ def test_mentions_get_their_own_words_and_are_cached(tmp_path, monkeypatch):
     monkeypatch.setattr(encoder, "Encoder", lambda name: pytest.fail("it was loaded again"))
     (second,) = encoder.embed_mentions(QUICK_ENCODER, [document], 0.5, tmp_path)
     assert np.array_equal(first, second)
+
+
+def test_only_a_mentions_best_antecedent_can_lead(monkeypatch):
+    scores = np.array([[9, -1, 3, 2], [9, 9, 1, 2.5], [9, 9, 9, -4], [9, 9, 9, 9]])
+    monkeypatch.setattr(pair_network, "score_pairs", lambda *_: scores)
+    leads = np.asarray(pair_network.score_leads(None, None))
+    assert leads[np.triu_indices(4, 1)].tolist() == [-1, 2, -0.5, -2, 0.5, -6.5]
 
 
 def test_neural_coreference_script(run_experiment, real_data):

@@ -22,22 +22,28 @@ def find_neighbours(value: float) -> tuple[float, float]:
 
 
 def choose(
-    attempt: Callable[[float], tuple[float, Any]], first: Iterable[float], *, widen: bool = True
+    attempt: Callable[[float], tuple[float, Any]],
+    first: Iterable[float],
+    *,
+    margin: float = 0.0,
+    widen: bool = True,
 ) -> Trial:
     """The best trial, once the values on both sides of it have been tried too.
 
     Args:
         attempt: gives the validation score of a value, and what was trained with it.
-        first: the values to begin with. Of values that tie, the one tried first wins.
+        first: the values to begin with.
+        margin: a value replaces the best so far only if it scores more than this much higher. That
+            keeps noise from leading the search along a flat curve, to ever slower fits.
         widen: if false, try only `first`.
     """
-    trials: dict[float, Trial] = {}
-    waiting = list(first)
+    best, tried, waiting = Trial(math.nan, -math.inf, None), set(), list(first)
     while waiting:
         for value in waiting:
-            trials[value] = Trial(value, *attempt(value))
-        best = max(trials.values(), key=lambda trial: trial.score)
-        waiting = [value for value in find_neighbours(best.value) if widen and value not in trials]
+            trial = Trial(value, *attempt(value))
+            best = trial if trial.score > best.score + margin else best
+        tried.update(waiting)
+        waiting = [value for value in find_neighbours(best.value) if widen and value not in tried]
     return best
 
 

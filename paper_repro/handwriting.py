@@ -12,7 +12,7 @@ from paper_repro.experiment import Experiment, fit
 from paper_repro.figures import draw_bars
 from paper_repro.intervals import Estimate, with_error, with_interval
 
-N_LETTERS, N_FOLDS = 26, 10
+N_LETTERS, N_FOLDS, MARGIN = 26, 10, 0.001
 
 
 class Words(NamedTuple):
@@ -77,7 +77,7 @@ class Reader(NamedTuple):
             print(f"  lam {lam:g}: validation error {error:.2%}. {last.status}", flush=True)
             return 1 - error, last.params
 
-        return choose(attempt, [self.first_lam], widen=widen)
+        return choose(attempt, [self.first_lam], margin=MARGIN, widen=widen)
 
     def _pose(self, words: Words) -> tuple[Any, Any]:
         """The model and its examples, which for a classifier are single letters."""

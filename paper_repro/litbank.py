@@ -29,7 +29,7 @@ COSTS, FIRST_COST = (1.0, 0.3, 0.1, 0.03, 0.01), 0.3
 FIRST_LAMS = {"pairwise": 0.01, "cluster": 1e-4, "latent": 0.1}
 PAIRWISE, CLUSTER, LATENT = "pairwise classifier", "SVM-cluster", "latent, r chosen"
 PAPER = ((CLUSTER, 41.3, 2.89), ("latent, r=1", 44.1, 2.66), ("latent, r=0.01", 35.6, 4.11))
-TOL = 0.01
+TOL, MARGIN = 0.01, 0.0025
 
 Resolver = Callable[[Sequence[Any]], list[Any]]
 
@@ -130,7 +130,8 @@ def run_split(experiment: Experiment, number: int, split: Split) -> tuple[dict[s
         return experiment.step(name, split.run, method, lam, cost)
 
     def choose_lam(method: str, cost: float | None = None) -> Trial:
-        return choose(lambda lam: run(method, lam, cost), [FIRST_LAMS[method]], widen=widen)
+        first = [FIRST_LAMS[method]]
+        return choose(lambda lam: run(method, lam, cost), first, margin=MARGIN, widen=widen)
 
     rows = {PAIRWISE: choose_lam("pairwise"), CLUSTER: choose_lam("cluster")}
     lam = choose_lam("latent", FIRST_COST).value

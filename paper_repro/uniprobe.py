@@ -25,7 +25,7 @@ MODELS = {
     COUNTS: ssvmjax.models.binary(4**KMER),
     BOTH: ssvmjax.models.motif(WIDTH, kmer_length=KMER, count_kmers=True),
 }
-FIRST_LAM, CHAINS = 0.001, 4
+FIRST_LAM, MARGIN, CHAINS = 0.001, 0.001, 4
 VARYING = 36  # every probe ends in the same 24 bases, which the sampler would take for the motif
 
 
@@ -71,7 +71,7 @@ def run_svm(name: str, parts: list[Any], quick: bool) -> Outcome:
         print(f"  lam {lam:g}: validation error {1 - accuracy:.2%}. {result.status}", flush=True)
         return accuracy, result.params
 
-    lam, _, params = choose(attempt, [0.01 if quick else FIRST_LAM], widen=not quick)
+    lam, _, params = choose(attempt, [0.01 if quick else FIRST_LAM], margin=MARGIN, widen=not quick)
     return Outcome(lam, params, ssvmjax.predict(model, params, test[0]) != test[1])
 
 

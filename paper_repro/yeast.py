@@ -23,7 +23,7 @@ from paper_repro.motifs import GIBBS, KMER, LATENT, TOL, WIDTH
 SCAN = "scan for the known consensus"
 CONSENSUS = ("AT", "T", "T", "T", "A", "CT", "AG", "T", "T", "T", "AT")
 MODEL = ssvmjax.models.motif(WIDTH, kmer_length=KMER, both_strands=True)
-FOLDS, OVERLAP, FIRST_LAM, STARTS = 5, 7, 0.03, 16
+FOLDS, OVERLAP, FIRST_LAM, MARGIN, STARTS = 5, 7, 0.03, 0.0025, 16
 
 
 class Pairs(NamedTuple):
@@ -107,7 +107,7 @@ def run_latent(train: Pairs, validation: Pairs, test: Pairs, quick: bool) -> Out
 
     solver = ssvmjax.solvers.cccp(restarts=3 if quick else STARTS - 1, trials=1)
     best = motifs.slide(train_from(None, solver=solver), train_from, lambda result: result.primal)
-    lam, _, params = choose(attempt, [FIRST_LAM], widen=not quick)
+    lam, _, params = choose(attempt, [FIRST_LAM], margin=MARGIN, widen=not quick)
     return apply_motif(params, 0, test, lam)
 
 

@@ -50,6 +50,7 @@ def test_the_grid_grows_until_the_best_value_is_inside(peak):
 
 def test_a_flat_score_ends_the_search():
     assert choose(lambda value: (0.5, None), [0.1]).value == 0.1
+    assert choose(lambda value: (-np.log10(value), None), [0.1], margin=0.6).value == 0.1
 
 
 def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):

@@ -80,20 +80,6 @@ PLANS = {
 QUICK = Plan("OCR, 300 words", (0.01,), (1, 3, 10), 2, 100, 300)
 
 
-@jax.jit
-def token_error(params: Any, test: Any) -> jax.Array:
-    """The share of wrong labels in packed test data."""
-    model, wrong, total = test.model, 0, 0
-
-    def errors(x: Any, y: jax.Array) -> jax.Array:
-        return model.loss(x, y, model.decode(model.scores(params, x), x)) * x.length
-
-    for bucket in test.buckets:
-        wrong += jax.vmap(errors)(bucket.x, bucket.y).sum()
-        total += bucket.x.length.sum()
-    return wrong / total
-
-
 def trace(solver: Any, data: Any, lam: float, seed: int, passes: int) -> Iterator[Any]:
     """The state after each pass, with the seconds that the passes have taken so far."""
     state, elapsed = initial(solver, data, lam), 0.0
@@ -119,13 +105,10 @@ class Problem:
     def data(self) -> Any:
         return ssvmjax.pack(self.model, self.xs, self.ys, bucket=True)
 
-    @functools.cached_property
-    def test(self) -> Any:
-        # The test data of CoNLL-2000 has a label that no model learns; it counts as an error.
-        dataset, size = self.dataset, self.plan.size
-        wider = ssvmjax.models.chain(len(dataset.label_names), dataset.n_features)
-        test = ssvmjax.pack(wider, dataset.x_test[:size], dataset.y_test[:size])
-        return test._replace(model=self.model)
+    def measure_error(self, params: Any) -> float:
+        """The share of wrong test labels. One that training never saw counts as wrong."""
+        xs, ys = self.dataset.x_test[: self.plan.size], self.dataset.y_test[: self.plan.size]
+        return ssvmjax.metrics.hamming_loss(ys, ssvmjax.predict(self.model, params, xs))
 
     def run_solver(self, solver: Any, random: bool, readers: Any, lam: float) -> dict[str, Any]:
         """The curves that one solver's states yield."""
@@ -137,8 +120,7 @@ class Problem:
                 for name, reader in readers.items() if done in marks else ():
                     params = params_of(reader, state, self.data)
                     points[name].append(self._measure(params, lam, elapsed))
-        trials = float(getattr(state, "trials", 0)) / self.data.size / marks[-1]
-        return {name: self._make_curve(rows, trials) for name, rows in points.items()}
+        return {name: self._make_curve(rows) for name, rows in points.items()}
 
     def run_fit(self, lam: float) -> dict[str, Any]:
         """A whole `fit` for each mark. Its time includes checking and packing the examples."""
@@ -150,7 +132,7 @@ class Problem:
                 began = time.perf_counter()
                 params = jax.block_until_ready(train(max_passes=mark, seed=seed).params)
                 points.append(self._measure(params, lam, time.perf_counter() - began))
-        return {DEFAULT: self._make_curve(points, 0)}
+        return {DEFAULT: self._make_curve(points)}
 
     def bound_optimum(self, lam: float) -> dict[str, float]:
         passes, seed = self.plan.reference_passes, self.plan.seeds
@@ -158,12 +140,12 @@ class Problem:
         return {"lower": result.dual, "upper": result.primal}
 
     def _measure(self, params: Any, lam: float, elapsed: float) -> tuple[float, ...]:
-        return float(primal(params, self.data, lam)), float(token_error(params, self.test)), elapsed
+        return float(primal(params, self.data, lam)), self.measure_error(params), elapsed
 
-    def _make_curve(self, points: list[Any], trials: float) -> dict[str, Any]:
+    def _make_curve(self, points: list[Any]) -> dict[str, Any]:
         """The ``(seeds, marks)`` objectives, test errors and times."""
         columns = np.reshape(points, (-1, len(self.plan.marks), 3)).transpose(2, 0, 1).tolist()
-        return dict(zip(("primal", "error", "elapsed"), columns, strict=True), trials=trials)
+        return dict(zip(("primal", "error", "elapsed"), columns, strict=True))
 
 
 def run_panel(experiment: Experiment, problem: Problem, lam: float | None) -> dict[str, Any]:
@@ -189,10 +171,6 @@ def report(experiment: Experiment, panels: list[dict[str, Any]]) -> None:
     rows = [[name, *(describe(panel, name) for panel in panels)] for name in STYLES]
     rows += [["the optimum", *("{lower:.5f} to {upper:.5f}".format(**panel) for panel in panels)]]
     experiment.add_table(["solver", *(panel["title"] for panel in panels)], rows)
-    trials = [panel["curves"]["exponentiated gradient"]["trials"] for panel in panels]
-    experiment.add_text(
-        f"Exponentiated gradient tries {min(trials):.1f} to {max(trials):.1f} steps a visit."
-    )
 
 
 def draw(panels: list[dict[str, Any]]) -> Figure:

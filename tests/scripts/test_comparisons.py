@@ -1,10 +1,12 @@
 """The quick modes of the scripts that compare solvers, objectives and models on OCR."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 
-from paper_repro import objectives
+import ssvmjax
+from paper_repro import objectives, solvers
 from tests.support.helpers import cell
 
 
@@ -18,6 +20,15 @@ def test_solver_comparison(run_experiment, ocr, tmp_path, monkeypatch):
     assert len(set(final["BCFW, averaged"])) == 2
     assert np.all(np.diff(panel["curves"]["BCFW, averaged"]["elapsed"]) > 0)
     assert run_experiment("solvers", "--redraw") == report
+
+
+def test_a_test_label_that_training_never_saw_is_an_error():
+    xs = [np.eye(2, dtype=np.float32)] * 2
+    dataset = SimpleNamespace(n_labels=2, n_features=2, x_train=xs, x_test=xs)
+    dataset.y_train, dataset.y_test = np.array([[0, 1], [0, 1]]), np.array([[0, 1], [0, 2]])
+    problem = solvers.Problem(solvers.PLANS["conll2000"], dataset)
+    params = ssvmjax.fit(problem.model, problem.xs, problem.ys, lam=0.1).params
+    assert problem.measure_error(params) == 0.25
 
 
 def test_objective_comparison(run_experiment, ocr):

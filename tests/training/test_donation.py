@@ -28,8 +28,8 @@ def test_a_pass_uses_up_the_state_and_nothing_else(monkeypatch):
     advance, states, seen = JaxEngine.advance, [], []
     monkeypatch.setattr(JaxEngine, "advance", lambda *a: states.append(a[1]) or advance(*a))
     first = fit(max_passes=3, callback=lambda _, params: seen.append(params))
-    arrays = [leaf for leaf in jax.tree.leaves(states) if leaf.ndim]  # JAX may keep a scalar
-    assert {array.is_deleted() for array in arrays} == {True}
+    donated = [state._replace(dual=None) for state in states]  # JAX 0.12 keeps this one scalar
+    assert {leaf.is_deleted() for leaf in jax.tree.leaves(donated)} == {True}
     second = fit(max_passes=3, warm_start=first)
     assert_whole((seen, first.params, first.state, second.state))
 

@@ -52,7 +52,7 @@ def train_pystruct() -> None:
         "GraphCRF(directed=True)": models.GraphCRF(directed=True, **exact),
         "GraphCRF": models.GraphCRF(**exact),
         "EdgeFeatureGraphCRF": models.EdgeFeatureGraphCRF(**exact),
-        "GridCRF": models.GridCRF(inference_method="ad3"),
+        "GridCRF": models.GridCRF(inference_method="lp"),
     }
     objectives = {}
     for name, (xs, ys) in pystruct_problems().items():

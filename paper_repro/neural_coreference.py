@@ -25,7 +25,7 @@ from paper_repro.experiment import Experiment, make_parser
 from paper_repro.figures import draw_curves
 from paper_repro.intervals import with_error, with_interval
 from paper_repro.pair_network import Example
-from ssvmjax.decoders import forest
+from ssvmjax.structures.clustering import forest
 
 ENCODER, QUICK_ENCODER = "google-bert/bert-base-cased", "sentence-transformers/all-MiniLM-L6-v2"
 DEPTH, SPLITS = 2 / 3, 3

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from ssvmjax import latent
-from ssvmjax.models.motif import Motif
+from ssvmjax.structures.motif import Motif
 from ssvmjax.training.result import Result, Round
 from ssvmjax.training.tuning import Tuning
 from ssvmjax.utils import validation

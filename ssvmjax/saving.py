@@ -17,7 +17,8 @@ from ssvmjax.kernels import storing
 from ssvmjax.kernels.feature_map import FeatureMap
 from ssvmjax.kernels.functions import KERNELS, Kernel, is_built_in_kernel
 from ssvmjax.kernels.model import Kernelized, kernelize
-from ssvmjax.utils import archive, validation
+from ssvmjax.storage import archive
+from ssvmjax.utils import validation
 from ssvmjax.utils.trees import Tree
 
 _KIND = "model"

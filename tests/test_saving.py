@@ -17,7 +17,7 @@ import ssvmjax
 from ssvmjax import models
 from ssvmjax.core import model as core_model
 from ssvmjax.kernels.model import Kernelized
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
 from tests.support import reference
 from tests.support.cases import collect
 

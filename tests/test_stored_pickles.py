@@ -4,7 +4,6 @@ import json
 import operator
 import pickle
 
-
 import numpy as np
 import pytest
 

@@ -7,7 +7,6 @@ Its checksum is verified on every load.
 
 from ssvmjax.datasets.arc_features import arc_features
 from ssvmjax.datasets.conll2000 import load_conll2000
-from ssvmjax.datasets.conll2012 import Document, read_conll2012
 from ssvmjax.datasets.dataset import Dataset
 from ssvmjax.datasets.dna import load_uniprobe, load_yeast_ars
 from ssvmjax.datasets.hansards import SentencePair, load_hansards
@@ -17,6 +16,8 @@ from ssvmjax.datasets.mention_features import mention_pair_features
 from ssvmjax.datasets.mulan import load_multilabel
 from ssvmjax.datasets.ocr import load_ocr
 from ssvmjax.datasets.ohsumed import load_ohsumed
+from ssvmjax.io import Document, read_conll2012
+from ssvmjax.storage.migrations import alias_moved_modules
 
 __all__ = [
     "Dataset",
@@ -35,3 +36,5 @@ __all__ = [
     "mention_pair_features",
     "read_conll2012",
 ]
+
+alias_moved_modules(__name__)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import platformdirs
 
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
 
 _TIMEOUT_SECONDS = 60
 

@@ -1,22 +1,23 @@
 """Scores in, outputs or their probabilities out. Each works under `jax.jit` and `jax.vmap`."""
 
-from ssvmjax.decoders.arborescence import arborescence
-from ssvmjax.decoders.argmax import argmax
-from ssvmjax.decoders.chain_distribution import chain_entropy, sample_chain
-from ssvmjax.decoders.eisner import eisner, inside_outside
-from ssvmjax.decoders.forest import spanning_forest
-from ssvmjax.decoders.forward_backward import forward_backward
-from ssvmjax.decoders.graph_cut import graph_cut
-from ssvmjax.decoders.k_best import k_best_viterbi
-from ssvmjax.decoders.matching import matching
-from ssvmjax.decoders.matrix_tree import matrix_tree
-from ssvmjax.decoders.max_product import max_product
-from ssvmjax.decoders.ranking import most_violated_ranking
-from ssvmjax.decoders.relaxation import lp_relaxation
-from ssvmjax.decoders.second_order import second_order_marginals, second_order_viterbi
-from ssvmjax.decoders.semi_markov import semi_markov, semi_markov_marginals
-from ssvmjax.decoders.tree import tree_max_product
-from ssvmjax.decoders.viterbi import viterbi
+from ssvmjax.storage.migrations import alias_moved_modules
+from ssvmjax.structures.chain.distribution import chain_entropy, sample_chain
+from ssvmjax.structures.chain.forward_backward import forward_backward
+from ssvmjax.structures.chain.k_best import k_best_viterbi
+from ssvmjax.structures.chain.viterbi import viterbi
+from ssvmjax.structures.clustering.forest import spanning_forest
+from ssvmjax.structures.common.argmax import argmax
+from ssvmjax.structures.dependency.arborescence import arborescence
+from ssvmjax.structures.dependency.eisner import eisner, inside_outside
+from ssvmjax.structures.dependency.matrix_tree import matrix_tree
+from ssvmjax.structures.graph.graph_cut import graph_cut
+from ssvmjax.structures.graph.max_product import max_product
+from ssvmjax.structures.graph.relaxation import lp_relaxation
+from ssvmjax.structures.graph.tree import tree_max_product
+from ssvmjax.structures.matching.decoder import matching
+from ssvmjax.structures.ranking.decoder import most_violated_ranking
+from ssvmjax.structures.second_order.decoders import second_order_marginals, second_order_viterbi
+from ssvmjax.structures.segments.decoders import semi_markov, semi_markov_marginals
 
 __all__ = [
     "arborescence",
@@ -41,3 +42,5 @@ __all__ = [
     "tree_max_product",
     "viterbi",
 ]
+
+alias_moved_modules(__name__)

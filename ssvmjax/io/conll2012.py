@@ -11,7 +11,8 @@ from pathlib import Path
 
 from ssvmjax.io import text
 from ssvmjax.io.document import Document
-from ssvmjax.utils import archive, validation
+from ssvmjax.storage import archive
+from ssvmjax.utils import validation
 
 _BOUNDARY = re.compile(r"#\s*(begin|end)\s+document\s*(.*)", re.IGNORECASE)
 _BRACKETS = re.compile(r"[-_]|(?:(?:\(\d+\)|\(\d+(?!\d)|\d+\))\|?)+")

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ssvmjax.io import text
-from ssvmjax.utils import archive, validation
+from ssvmjax.storage import archive
+from ssvmjax.utils import validation
 
 _ID = re.compile(r"(\d{1,9})(?:-(\d{1,9})|(\.\d+))?", re.ASCII)
 _HEAD = re.compile(r"_|\d{1,9}", re.ASCII)

@@ -4,14 +4,15 @@ Each works under `jax.jit`, `jax.vmap` and `jax.grad`, and sums in float32 at le
 minus infinity forbids its part. What a mask leaves out may hold anything.
 """
 
-from ssvmjax.losses.chain import chain_crf, chain_hinge
-from ssvmjax.losses.coreference import coreference_hinge
-from ssvmjax.losses.dependency_tree import dependency_tree_crf, dependency_tree_hinge
-from ssvmjax.losses.matching import matching_hinge
-from ssvmjax.losses.multiclass import multiclass_crf, multiclass_hinge
-from ssvmjax.losses.partial_labels import partial_labels_crf, partial_labels_hinge
-from ssvmjax.losses.second_order import second_order_chain_crf, second_order_chain_hinge
-from ssvmjax.losses.semi_markov import semi_markov_crf, semi_markov_hinge
+from ssvmjax.storage.migrations import alias_moved_modules
+from ssvmjax.structures.chain.losses import chain_crf, chain_hinge
+from ssvmjax.structures.chain.partial_losses import partial_labels_crf, partial_labels_hinge
+from ssvmjax.structures.classifiers.losses import multiclass_crf, multiclass_hinge
+from ssvmjax.structures.clustering.losses import coreference_hinge
+from ssvmjax.structures.dependency.losses import dependency_tree_crf, dependency_tree_hinge
+from ssvmjax.structures.matching.losses import matching_hinge
+from ssvmjax.structures.second_order.losses import second_order_chain_crf, second_order_chain_hinge
+from ssvmjax.structures.segments.losses import semi_markov_crf, semi_markov_hinge
 
 __all__ = [
     "chain_crf",
@@ -29,3 +30,5 @@ __all__ = [
     "semi_markov_crf",
     "semi_markov_hinge",
 ]
+
+alias_moved_modules(__name__)

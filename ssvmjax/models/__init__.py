@@ -1,26 +1,27 @@
 """The built-in structures, and the constructor for your own."""
 
-from ssvmjax.models.average_precision import average_precision
-from ssvmjax.models.binary import binary
-from ssvmjax.models.chain import Tokens, chain
-from ssvmjax.models.constraints import bio_constraints
-from ssvmjax.models.coreference import coreference
-from ssvmjax.models.correlation_clustering import correlation_clustering
-from ssvmjax.models.custom import custom
-from ssvmjax.models.dependency_tree import Arcs, dependency_tree
-from ssvmjax.models.graph import graph
-from ssvmjax.models.graph_cut import graph_cut
-from ssvmjax.models.hidden_states import LatentGraph, hidden_states
-from ssvmjax.models.matching import Links, matching
-from ssvmjax.models.motif import motif
-from ssvmjax.models.multiclass import multiclass
-from ssvmjax.models.multilabel import chow_liu_tree, multilabel
-from ssvmjax.models.nodes import Graph, grid_edges
-from ssvmjax.models.pairwise_ranking import pairwise_ranking
-from ssvmjax.models.partial_labels import partial_labels
-from ssvmjax.models.precision_at_k import precision_at_k
-from ssvmjax.models.second_order import second_order_chain
-from ssvmjax.models.semi_markov import Segments, semi_markov
+from ssvmjax.storage.migrations import alias_moved_modules
+from ssvmjax.structures.chain.constraints import bio_constraints
+from ssvmjax.structures.chain.model import Tokens, chain
+from ssvmjax.structures.chain.partial_labels import partial_labels
+from ssvmjax.structures.classifiers.binary import binary
+from ssvmjax.structures.classifiers.multiclass import multiclass
+from ssvmjax.structures.clustering.coreference import coreference
+from ssvmjax.structures.clustering.correlation import correlation_clustering
+from ssvmjax.structures.custom.constructor import custom
+from ssvmjax.structures.dependency.model import Arcs, dependency_tree
+from ssvmjax.structures.graph.cut_model import graph_cut
+from ssvmjax.structures.graph.model import graph
+from ssvmjax.structures.graph.multilabel import chow_liu_tree, multilabel
+from ssvmjax.structures.graph.nodes import Graph, grid_edges
+from ssvmjax.structures.hidden.model import LatentGraph, hidden_states
+from ssvmjax.structures.matching.model import Links, matching
+from ssvmjax.structures.motif import motif
+from ssvmjax.structures.ranking.average_precision import average_precision
+from ssvmjax.structures.ranking.pairwise import pairwise_ranking
+from ssvmjax.structures.ranking.precision_at_k import precision_at_k
+from ssvmjax.structures.second_order.model import second_order_chain
+from ssvmjax.structures.segments.model import Segments, semi_markov
 
 __all__ = [
     "Arcs",
@@ -52,3 +53,5 @@ __all__ = [
     "second_order_chain",
     "semi_markov",
 ]
+
+alias_moved_modules(__name__)

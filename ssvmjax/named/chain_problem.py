@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import metrics, models
 from ssvmjax.core.model import Model
-from ssvmjax.models.chain import Chain
 from ssvmjax.named import labels as naming
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
+from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import tags, validation
 
 

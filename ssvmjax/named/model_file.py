@@ -13,9 +13,9 @@ from ssvmjax.core.model import Model, Params
 from ssvmjax.kernels import storing
 from ssvmjax.kernels.functions import Kernel
 from ssvmjax.named.encoder import Encoder, number_names
-from ssvmjax.named.plain_values import from_json, to_json
 from ssvmjax.named.templates import Templates
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
+from ssvmjax.storage.plain_values import from_json, to_json
 
 _KIND, _FORMAT = "named model", 5
 _RECORDS = ("settings", "certificate", "origin")

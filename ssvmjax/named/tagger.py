@@ -10,7 +10,7 @@ from ssvmjax.named.chain import NamedChain
 from ssvmjax.named.encoder import ServingEncoder
 from ssvmjax.named.labels import ClassWeight, SchemeChoice
 from ssvmjax.named.model_file import NamedModel
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
 
 
 class Tagger(NamedChain):

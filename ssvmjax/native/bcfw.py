@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from ssvmjax.models.chain import Chain
 from ssvmjax.native import handlers
 from ssvmjax.native.engine import Key, NativeEngine, Pass
 from ssvmjax.native.flat_data import Table
@@ -22,6 +21,7 @@ from ssvmjax.solvers.acceleration import proximal, schedule
 from ssvmjax.solvers.bcfw import BCFWState, mass, strength
 from ssvmjax.solvers.common.dual import DualPoint, Number
 from ssvmjax.solvers.common.line_search import best_step
+from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import host_jit
 

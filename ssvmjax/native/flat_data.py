@@ -17,9 +17,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from ssvmjax.core.model import Params
 from ssvmjax.core.ragged import Column, Integers, RaggedExamples, SparseRows, offsets
-from ssvmjax.models.binary import Binary
-from ssvmjax.models.chain import Chain, Tokens
-from ssvmjax.models.multiclass import Multiclass
+from ssvmjax.structures.chain.model import Chain, Tokens
+from ssvmjax.structures.classifiers.binary import Binary
+from ssvmjax.structures.classifiers.multiclass import Multiclass
 from ssvmjax.utils import memory
 
 NativeModel: TypeAlias = Chain | Multiclass | Binary

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 
 from ssvmjax.core.model import Model, Params, unwrap
 from ssvmjax.core.ragged import RaggedExamples, offsets
-from ssvmjax.models.chain import NO_LABELLING, Chain
 from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import NativeModel, flatten
+from ssvmjax.structures.chain.model import NO_LABELLING, Chain
 from ssvmjax.utils.compiling import host_jit
 
 _NO_PATH = -1

@@ -11,14 +11,14 @@ from ssvmjax.core.model import Model, unwrap
 from ssvmjax.core.ragged import RaggedExamples
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin
-from ssvmjax.models.binary import Binary
-from ssvmjax.models.chain import Chain
-from ssvmjax.models.multiclass import Multiclass
 from ssvmjax.native.flat_data import MOST_ENTRIES, count_entries, count_training_bytes
 from ssvmjax.native.shared_object import is_turned_off, open_library
 from ssvmjax.packing.pack import float_dtype
 from ssvmjax.solvers import bcfw
 from ssvmjax.solvers.lbfgs import LBFGS
+from ssvmjax.structures.chain.model import Chain
+from ssvmjax.structures.classifiers.binary import Binary
+from ssvmjax.structures.classifiers.multiclass import Multiclass
 from ssvmjax.utils import memory, xla
 
 _HANDLERS = ("pass", "rebuild", "measure", "mix", "primal", "tangent", "decode")

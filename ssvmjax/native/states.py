@@ -8,7 +8,6 @@ import numpy as np
 
 from ssvmjax.core.model import param_shapes
 from ssvmjax.core.ragged import Column, Integers, RaggedExamples, SparseRows, offsets
-from ssvmjax.models.chain import Chain
 from ssvmjax.native.flat_data import (
     FlatData,
     Layout,
@@ -20,6 +19,7 @@ from ssvmjax.native.handlers import Difference
 from ssvmjax.packing.pack import plan_buckets
 from ssvmjax.solvers.bcfw import BCFWState
 from ssvmjax.solvers.common.dual import Blocks
+from ssvmjax.structures.chain.model import Chain
 
 
 @dataclasses.dataclass(frozen=True)

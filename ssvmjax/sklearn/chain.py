@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from ssvmjax import metrics, models, prediction
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.models.chain import Chain
 from ssvmjax.named import feature_dicts
 from ssvmjax.named.chain import Fixed, NamedChain
 from ssvmjax.named.chain_problem import is_empty, pose_chain
@@ -25,6 +24,7 @@ from ssvmjax.named.training import Lam, encode_validation
 from ssvmjax.sklearn.base import AnySolver, EarlierFit, Estimator, Seed, require_same_classes
 from ssvmjax.sklearn.files import as_classes
 from ssvmjax.sklearn.scoring import Scoring, Validation
+from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import validation
 
 _FixedLabels = Sequence[Fixed] | None

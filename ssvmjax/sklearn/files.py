@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax.named.model_file import NamedModel, describe
-from ssvmjax.named.plain_values import to_json
 from ssvmjax.named.training import describe_search
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.storage import archive
+from ssvmjax.storage.plain_values import to_json
 from ssvmjax.training.tuning import Tuning
-from ssvmjax.utils import archive
 
 # The attribute that keeps each entry of a certificate.
 _CERTIFICATE = {

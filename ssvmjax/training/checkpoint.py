@@ -25,8 +25,9 @@ from ssvmjax.packing.mesh import (
     spans_processes,
     split_rows,
 )
+from ssvmjax.storage import archive
 from ssvmjax.training.process_files import ProcessFiles
-from ssvmjax.utils import archive, trees
+from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
 
 if TYPE_CHECKING:

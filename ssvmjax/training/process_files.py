@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from numpy.typing import NDArray
 
 from ssvmjax.packing.mesh import failing_together, from_each_process
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
 
 _NO_FILE, _NO_STAMP = -1, -2
 

@@ -56,6 +56,11 @@ def float_dtype(tree: Tree) -> np.dtype[Any]:
     return np.dtype(jax.dtypes.canonicalize_dtype(widest))
 
 
+def is_known(*values: object) -> bool:
+    """Whether the values can be read now, and are not being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
 def make_key(seed: int) -> jax.Array:
     """A random key that depends on all the seed's bits; `jax.random.key` may keep only 32."""
     high, low = divmod(seed, 1 << 32)

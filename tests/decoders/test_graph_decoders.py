@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ssvmjax.decoders import graph_cut, lp_relaxation, max_product, tree_max_product, viterbi
-from ssvmjax.decoders.local_polytope import solve
-from ssvmjax.decoders.min_cut import best_subset
 from ssvmjax.models import grid_edges
+from ssvmjax.structures.graph.local_polytope import solve
+from ssvmjax.structures.graph.min_cut import best_subset
 from tests.support.cases.graphs import cut_score, labellings, pairs, pairwise_score
 from tests.support.reference import lp_optimum
 

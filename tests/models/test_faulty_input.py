@@ -11,8 +11,8 @@ import pytest
 import ssvmjax
 from ssvmjax import models
 from ssvmjax.models import Graph, Links, Tokens
-from ssvmjax.models.mention_pairs import Pairs
-from ssvmjax.models.queries import Query
+from ssvmjax.structures.clustering.mention_pairs import Pairs
+from ssvmjax.structures.ranking.queries import Query
 
 EDGES = np.array([[0, 1], [1, 2], [2, 3]])
 LABELS = np.array([1, 0, 1, 0])

@@ -10,7 +10,7 @@ from scipy.special import softmax
 import ssvmjax
 from examples import latent_shapes
 from ssvmjax.models import Graph, chain, graph
-from ssvmjax.models.hidden_states import LatentGraph, hidden_states
+from ssvmjax.structures.hidden.model import LatentGraph, hidden_states
 from tests.support import reference
 from tests.support.cases.graphs import LOOPY
 from tests.support.cases.hidden import hidden_chain_case, hidden_graph_case

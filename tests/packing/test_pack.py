@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 import ssvmjax
-from ssvmjax.models import sequences
+from ssvmjax.structures.chain import sequences
 
 
 def test_a_subclass_of_the_chain_keeps_its_own_prepare():

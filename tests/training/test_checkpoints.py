@@ -12,7 +12,7 @@ import pytest
 
 import ssvmjax
 from ssvmjax import solvers
-from ssvmjax.utils import archive
+from ssvmjax.storage import archive
 from tests.support.cases import user_models
 from tests.support.reference import flat
 from tests.support.stored import ADAM, CHAINS, CHECKPOINTS, FINISHING, MOTIFS

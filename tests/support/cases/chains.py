@@ -4,9 +4,9 @@ import numpy as np
 import scipy.sparse
 
 import ssvmjax
-from ssvmjax.decoders.second_order import second_order_viterbi
 from ssvmjax.models import Tokens
-from ssvmjax.models.second_order import second_order_chain
+from ssvmjax.structures.second_order.decoders import second_order_viterbi
+from ssvmjax.structures.second_order.model import second_order_chain
 from tests.support.cases import DecoderCase, ModelCase
 from tests.support.cases.classifiers import dense
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import ssvmjax
 from ssvmjax.models import Graph
-from ssvmjax.models.hidden_states import LatentGraph, hidden_states
+from ssvmjax.structures.hidden.model import LatentGraph, hidden_states
 from tests.support.cases.chains import K, chain_case, tokens
 from tests.support.cases.classifiers import dense
 from tests.support.cases.graphs import FORESTS, network_case

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import scipy.sparse
 
-from ssvmjax.decoders.semi_markov import semi_markov as best_segments
-from ssvmjax.models.semi_markov import Segments, semi_markov
+from ssvmjax.structures.segments.decoders import semi_markov as best_segments
+from ssvmjax.structures.segments.model import Segments, semi_markov
 from tests.support.cases import DecoderCase, ModelCase
 from tests.support.cases.classifiers import dense
 

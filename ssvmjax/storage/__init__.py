@@ -1,0 +1,1 @@
+"""What is kept on disk, and how the files of earlier releases are read. It imports no JAX."""

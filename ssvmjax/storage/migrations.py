@@ -1,0 +1,52 @@
+"""All that the library knows about the files and the pickles of earlier releases."""
+
+import importlib
+import sys
+
+_DECODERS = """
+    arborescence argmax chain_distribution eisner forest forward_backward graph_cut k_best
+    matching matrix_tree max_product ranking relaxation second_order semi_markov tree viterbi
+"""
+_LOSSES = (
+    "chain coreference dependency_tree matching multiclass partial_labels second_order semi_markov"
+)
+
+# A pickle names the module of each class and function in it. By package, these are the modules
+# that have moved, and where their names are now.
+_MOVED_MODULES = {
+    "ssvmjax.datasets": {"conll2012": "io"},
+    "ssvmjax.decoders": dict.fromkeys(_DECODERS.split(), "decoders"),
+    "ssvmjax.losses": dict.fromkeys(_LOSSES.split(), "losses"),
+    "ssvmjax.models": {
+        "average_precision": "structures.ranking.average_precision",
+        "binary": "structures.classifiers.binary",
+        "chain": "structures.chain.model",
+        "constraints": "structures.chain.constraints",
+        "coreference": "structures.clustering.coreference",
+        "correlation_clustering": "structures.clustering.correlation",
+        "custom": "structures.custom.constructor",
+        "custom_dense": "structures.custom.dense",
+        "custom_latent": "structures.custom.latent",
+        "custom_sparse": "structures.custom.sparse",
+        "dependency_tree": "structures.dependency.model",
+        "graph": "structures.graph.model",
+        "graph_cut": "structures.graph.cut_model",
+        "hidden_states": "structures.hidden.model",
+        "matching": "structures.matching.model",
+        "motif": "structures.motif",
+        "multiclass": "structures.classifiers.multiclass",
+        "multilabel": "structures.graph.multilabel",
+        "nodes": "structures.graph.nodes",
+        "pairwise_ranking": "structures.ranking.pairwise",
+        "partial_labels": "structures.chain.partial_labels",
+        "precision_at_k": "structures.ranking.precision_at_k",
+        "second_order": "structures.second_order.model",
+        "semi_markov": "structures.segments.model",
+    },
+}
+
+
+def alias_moved_modules(package: str) -> None:
+    """Let pickle find a package's former modules. The package calls this when it is imported."""
+    for old, new in _MOVED_MODULES[package].items():
+        sys.modules[f"{package}.{old}"] = importlib.import_module(f"ssvmjax.{new}")

@@ -1,0 +1,1 @@
+"""Linear chains, with all their labels given or only some."""

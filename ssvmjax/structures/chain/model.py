@@ -1,0 +1,275 @@
+"""The linear chain: a label for each position. Shapes: T positions, K labels, D features."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike, NDArray
+
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
+from ssvmjax.structures.chain import sequences
+from ssvmjax.structures.chain.constraints import Constraints
+from ssvmjax.structures.chain.forward_backward import forward_backward
+from ssvmjax.structures.chain.k_best import best_by_distance, k_best_viterbi
+from ssvmjax.structures.chain.viterbi import viterbi
+from ssvmjax.structures.common import hamming
+from ssvmjax.structures.common.checks import (
+    Length,
+    checked_labels,
+    count_real,
+    is_real,
+    nan_unless,
+    static_model,
+)
+from ssvmjax.utils import trees, validation
+
+NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
+
+
+class Tokens(NamedTuple):
+    """A chain's input with extras. Where none is needed, pass the bare features.
+
+    Attributes:
+        features: ``(T, D)``, dense or SciPy sparse. May be None when the scores come from
+            elsewhere, as in `ssvmjax.hinge`.
+        length: how many positions are real, if the arrays are padded.
+        loss_weights: ``(T,)`` the cost of a wrong label at each position.
+        fixed: ``(T,)`` the label that each position must take, or -1 where it is free.
+    """
+
+    features: Any = None
+    length: Length = None
+    loss_weights: Any = None
+    fixed: Any = None
+
+
+def as_tokens(x: Any) -> Tokens:
+    """`x` as `Tokens`, if it is the bare features."""
+    return x if isinstance(x, Tokens) else Tokens(x)
+
+
+@static_model
+class Chain(Model):
+    """The model that `chain` builds.
+
+    Scores and parts are ``{"unary": (T, K), "transitions": (K, K)}``.
+    """
+
+    n_labels: int
+    n_features: int
+    bias: bool
+    boundary: bool
+    normalize_loss: bool
+    label_weights: tuple[float, ...] | None
+    constraints: Constraints
+
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
+
+    def init(self) -> Params:
+        k = self.n_labels
+        params = {"weights": jnp.zeros((k, self.n_features)), "transitions": jnp.zeros((k, k))}
+        if self.bias:
+            params["bias"] = jnp.zeros(k)
+        if self.boundary:
+            params["first"], params["last"] = jnp.zeros(k), jnp.zeros(k)
+        return params
+
+    def scores(self, params: Params, x: Input) -> Scores:
+        x = as_tokens(x)
+        unary = features.linear(params["weights"], x.features)
+        if self.bias:
+            unary += params["bias"][None, :]
+        if self.boundary:
+            position = jnp.arange(len(unary))[:, None]
+            unary += jnp.where(position == 0, params["first"][None, :], 0)
+            unary += jnp.where(
+                position == count_real(x.length, len(unary)) - 1, params["last"][None, :], 0
+            )
+        return {"unary": unary, "transitions": params["transitions"]}
+
+    def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
+        x, k = as_tokens(x), self.n_labels
+        real = is_real(x.length, len(y))
+        y, is_valid = checked_labels(y, k, real)
+        unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
+        steps = y[:-1] * k + y[1:]
+        pairs = jnp.zeros(k * k, unary.dtype).at[steps].add(real[1:].astype(unary.dtype))
+        return nan_unless(is_valid, {"unary": unary, "transitions": pairs.reshape(k, k)})
+
+    def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
+        x = as_tokens(x)
+        real = is_real(x.length, len(y_true))
+        y_true, is_truth_valid = checked_labels(y_true, self.n_labels, real)
+        y, is_valid = checked_labels(y, self.n_labels, real)
+        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
+        return nan_unless(is_truth_valid & is_valid, loss)
+
+    def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
+        x = as_tokens(x)
+        y_true, is_valid = checked_labels(y_true, self.n_labels, is_real(x.length, len(y_true)))
+        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
+        transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
+        constant = nan_unless(is_valid, jnp.zeros((), unary.dtype))
+        return {"unary": unary, "transitions": transitions}, constant
+
+    def decode(self, scores: Scores, x: Input) -> Int[Array, " T"]:
+        return viterbi(**self._decoder_arguments(scores, x))
+
+    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
+        log_partition, unary, transitions = forward_backward(**self._decoder_arguments(scores, x))
+        return log_partition, {"unary": unary, "transitions": transitions}
+
+    def k_best(
+        self, scores: Scores, x: Input, k: int
+    ) -> tuple[Int[Array, "k T"], Bool[Array, " k"]]:
+        paths, _ = k_best_viterbi(k=k, **self._decoder_arguments(scores, x))
+        return jnp.maximum(paths, 0), paths[:, 0] >= 0
+
+    def best_by_loss(
+        self, scores: Scores, x: Input, y_true: Int[Array, " T"]
+    ) -> tuple[Int[Array, "T+1 T"], Bool[Array, " T+1"]]:
+        if as_tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
+            raise ValueError(
+                "slack rescaling is exact on a chain only if all errors cost the same. "
+                "Leave out label_weights and loss_weights, or use surrogate='hinge'"
+            )
+        paths = best_by_distance(reference=y_true, **self._decoder_arguments(scores, x))
+        return jnp.maximum(paths, 0), paths[:, 0] >= 0
+
+    def localize(self, x: Input) -> tuple[Columns, Tokens]:
+        return features.localize_field(as_tokens(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
+        x, y = self._check(x, y)
+        if scipy.sparse.issparse(x.features):
+            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
+        return x, y
+
+    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+        if not sequences.are_plain(xs, ys, self.n_features):
+            return ragged.prepare_each(self._check, xs, ys, paddable=True)
+        rows, lengths, labels, is_faulty = sequences.join(xs, ys, self.constraints)
+        for number in np.flatnonzero(is_faulty).tolist():
+            with validation.naming_example(number):
+                self._check(xs[number], None if ys is None else ys[number])
+        return [ragged.RaggedExamples(np.arange(len(lengths)), Tokens(rows, lengths), labels)]
+
+    def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        if y[0] < 0:
+            raise ValueError(NO_LABELLING)
+        return y[: x.length]
+
+    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
+        """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
+        x = as_tokens(x)
+        rows = features.matrix(x.features, self.n_features, item="position")
+        size = rows.shape[0]
+        if size == 0:
+            raise ValueError("the sequence is empty, but needs at least one position")
+        length = size if x.length is None else validation.integer("length", x.length)
+        if length > size:
+            raise ValueError(f"the sequence has {size} rows of features but length {length}")
+        weights = fixed = None
+        if x.loss_weights is not None:
+            weights = validation.weights("loss_weights", x.loss_weights, (size,))
+            weights = weights[:length].astype(rows.dtype)
+        if x.fixed is not None:
+            fixed = self._cut_labels(x.fixed, size, length, "fixed labels", least=-1)
+        if y is not None:
+            y = self._cut_labels(y, size, length, "labels", least=0)
+            self.constraints.check(y, fixed)
+        rows = rows if length == size else rows[:length]
+        return Tokens(rows, np.int32(length), weights, fixed), y
+
+    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
+        """The arguments that every decoder of a chain takes."""
+        x, padded = as_tokens(x), len(scores["unary"])
+        return {
+            "unary": scores["unary"],
+            "transitions": scores["transitions"],
+            "length": x.length,
+            "allowed_labels": self.constraints.allowed_labels(
+                padded, count_real(x.length, padded), x.fixed
+            ),
+            "allowed_transitions": self.constraints.allowed_transitions(),
+        }
+
+    def _cut_labels(
+        self, y: Any, size: int, length: int, name: str, least: int
+    ) -> NDArray[np.int32]:
+        y = np.asarray(y)
+        if y.ndim == 1:
+            if len(y) not in (size, length):
+                raise ValueError(f"the sequence has {size} rows of features but {len(y)} {name}")
+            y = y[:length]
+        return validation.labels(y, self.n_labels, item="position", least=least)
+
+    def _loss_weights(self, x: Tokens, y_true: Int[Array, " T"]) -> Float[Array, " T"]:
+        """The cost of a wrong label at each position, zero on padding."""
+        return hamming.weights(
+            y_true,
+            x.length,
+            trees.float_dtype(x.features),
+            by_position=x.loss_weights,
+            by_label=self.label_weights,
+            normalize=self.normalize_loss,
+        )
+
+
+def chain(
+    n_labels: int,
+    n_features: int,
+    *,
+    bias: bool = True,
+    boundary: bool = True,
+    normalize_loss: bool = False,
+    label_weights: ArrayLike | None = None,
+    forbidden_transitions: ArrayLike = (),
+    forbidden_first: Sequence[int] = (),
+    forbidden_last: Sequence[int] = (),
+) -> Chain:
+    """A linear chain with Hamming loss, decoded by the Viterbi algorithm.
+
+    An input is a ``(T, n_features)`` matrix, dense or SciPy sparse, or a `Tokens`; an output is
+    ``(T,)`` labels. The parameters are ``"weights"`` ``(labels, features)``, ``"transitions"``
+    ``(previous, next)``, and ``"bias"``, ``"first"`` and ``"last"``, each ``(labels,)``.
+
+    ``score(y) = sum_t (weights[y_t] . x_t + bias[y_t]) + sum_t transitions[y_(t-1), y_t]``, plus
+    ``first[y_1] + last[y_T]`` (Altun, Tsochantaridis and Hofmann 2003).
+
+    Args:
+        n_labels: how many labels there are. Some may be absent from the training data.
+        n_features: how many features each position has.
+        bias: learn a score for each label. It is regularised like every other weight.
+        boundary: learn scores for the first and the last label.
+        normalize_loss: divide the loss by the length of the sequence.
+        label_weights: ``(n_labels,)`` the cost of an error at a position with that true label.
+        forbidden_transitions: ``(previous, next)`` pairs that never occur, or a boolean
+            ``(n_labels, n_labels)`` matrix that is true at them. See `bio_constraints`.
+        forbidden_first: labels that never start a sequence.
+        forbidden_last: labels that never end one.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.chain(n_labels=2, n_features=5)
+    >>> model.parts(None, np.array([0, 1, 1]))["transitions"].tolist()
+    [[0.0, 1.0], [0.0, 1.0]]
+    """
+    n_labels = validation.integer("n_labels", n_labels)
+    return Chain(
+        n_labels,
+        validation.integer("n_features", n_features),
+        bool(bias),
+        bool(boundary),
+        bool(normalize_loss),
+        validation.label_costs(label_weights, n_labels),
+        Constraints.build(n_labels, forbidden_transitions, forbidden_first, forbidden_last),
+    )

@@ -1,0 +1,217 @@
+"""A chain whose training labels are known in part. Shapes: T positions, K labels."""
+
+from collections.abc import Mapping, Set
+from typing import Any, ClassVar, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
+
+from ssvmjax.core import ragged
+from ssvmjax.core.latent import LatentModel
+from ssvmjax.core.model import Columns, Input, Loss, ModelView, Params, Parts, Scores
+from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
+from ssvmjax.structures.chain.viterbi import viterbi
+from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless, static_model
+from ssvmjax.utils import trees, validation
+
+_Truth: TypeAlias = Bool[Array, "T K"] | Int[Array, " T"]  # candidates, or labels with -1
+_Output: TypeAlias = tuple[_Truth, Int[Array, " T"]]
+
+
+@static_model
+class PartialLabels(LatentModel):
+    """The model that `partial_labels` builds. Its scores and parts are those of its chain."""
+
+    chain: Chain
+
+    fixed_axes: ClassVar[Mapping[str, int]] = {**Chain.fixed_axes, "y": -1}
+
+    @property
+    def n_features(self) -> int:
+        return self.chain.n_features
+
+    def init(self) -> Params:
+        return self.chain.init()
+
+    def scores(self, params: Params, x: Input) -> Scores:
+        return self.chain.scores(params, x)
+
+    def parts(self, x: Input, y: _Output) -> Parts:
+        return self.chain.parts(x, y[1])
+
+    def loss(self, x: Input, y_true: _Truth, y: _Output) -> Loss:
+        candidates, labels = self._as_candidates(x, y_true), jnp.asarray(y[1])
+        is_candidate = candidates[jnp.arange(len(labels)), labels]
+        nearest = jnp.where(is_candidate, labels, self._cheapest(candidates))
+        return nan_unless(_is_possible(x, candidates), self.chain.loss(x, nearest, labels))
+
+    def costs(self, x: Input, y_true: _Truth) -> tuple[Parts, Loss]:
+        candidates = self._as_candidates(x, y_true)
+        costs, constant = self.chain.costs(x, self._cheapest(candidates))
+        costs["unary"] = jnp.where(candidates, 0, costs["unary"])
+        return costs, nan_unless(_is_possible(x, candidates), constant)
+
+    def decode(self, scores: Scores, x: Input) -> _Output:
+        labels = self.chain.decode(scores, x)
+        return labels, labels
+
+    def complete(self, scores: Scores, x: Input, y_true: _Truth) -> Int[Array, " T"]:
+        unary = jnp.where(self._as_candidates(x, y_true), scores["unary"], -jnp.inf)
+        return self.chain.decode(scores | {"unary": unary}, x)
+
+    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
+        return self.chain.marginals(scores, x)
+
+    def initial_model(self) -> "LabelledStretches":
+        return LabelledStretches(self)
+
+    def localize(self, x: Input) -> tuple[Columns, Tokens]:
+        return self.chain.localize(x)
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
+        x, y = self._check(x, y)
+        if scipy.sparse.issparse(x.features):
+            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
+        return x, y
+
+    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+        if ys is None:
+            return self.chain.prepare_all(xs, None)
+        return ragged.prepare_each(self._check, xs, ys, paddable=True)
+
+    def unpad(self, x: Tokens, y: tuple[Any, NDArray[np.int32]]) -> tuple[Any, Any]:
+        labels = self.chain.unpad(x, y[1])
+        return labels, labels.copy()
+
+    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
+        """One checked example, whose truth is a table of candidates."""
+        tokens, _ = self.chain._check(x, None)
+        if y is None:
+            return tokens, None
+        candidates = _read_candidates(y, self.chain.n_labels)
+        size = np.shape(as_tokens(x).features)[0]
+        if len(candidates) not in (size, tokens.length):
+            raise ValueError(
+                f"the sequence has {size} rows of features but {len(candidates)} labels"
+            )
+        candidates = candidates[: tokens.length]
+        self.chain.constraints.check_candidates(candidates, tokens.fixed)
+        return tokens, candidates
+
+    def _as_candidates(self, x: Input, y_true: _Truth) -> Bool[Array, "T K"]:
+        """The truth as a table. A traced label that is out of range leaves no candidate."""
+        k, shape = self.chain.n_labels, np.shape(y_true)
+        if len(shape) == 1:
+            real = is_real(as_tokens(x).length, len(y_true))
+            labels, is_valid = checked_labels(y_true, k, real, least=-1)
+            return ((labels[:, None] < 0) | jax.nn.one_hot(labels, k, dtype=bool)) & is_valid
+        return jnp.asarray(_require_table(jnp.asarray(y_true), k))
+
+    def _cheapest(self, candidates: Bool[Array, "T K"]) -> Int[Array, " T"]:
+        """The candidate at each position that it costs least to miss."""
+        weights = jnp.asarray(self.chain.label_weights or (1.0,) * self.chain.n_labels)
+        return jnp.argmin(jnp.where(candidates, weights[None, :], jnp.inf), axis=1)
+
+
+class LabelledStretches(ModelView):
+    """The convex start of `PartialLabels`: the chain, cut at each position that has no label.
+
+    A set of candidates counts as their mean (Cour, Sapp and Taskar 2011). Only a solver sees this
+    model, so its outputs are tables of candidates, like its truth.
+    """
+
+    def parts(self, x: Input, y: Bool[Array, "T K"]) -> Parts:
+        chosen = (y & _is_labelled(y)[:, None]).astype(trees.float_dtype(x))
+        shares = chosen / jnp.maximum(chosen.sum(axis=1, keepdims=True), 1)
+        return {"unary": shares, "transitions": shares[:-1].T @ shares[1:]}
+
+    def oracle(self, scores: Scores, x: Input, y_true: Bool[Array, "T K"]) -> tuple[Parts, Loss]:
+        costs, k = self.model.costs(x, y_true)[0]["unary"], y_true.shape[1]
+        # The gaps take an extra label, which scores nothing and so parts the stretches.
+        labels = viterbi(
+            jnp.pad(scores["unary"] + costs, ((0, 0), (0, 1))),
+            jnp.pad(scores["transitions"], (0, 1)),
+            allowed_labels=_is_labelled(y_true)[:, None] != (jnp.arange(k + 1) == k)[None, :],
+        )
+        parts = self.parts(x, jax.nn.one_hot(labels, k, dtype=bool))
+        return parts, jnp.sum(costs * parts["unary"])
+
+
+def _is_labelled(candidates: Bool[Array, "T K"]) -> Bool[Array, " T"]:
+    """False on padding, and where any label will do."""
+    return candidates.any(axis=1) & ~candidates.all(axis=1)
+
+
+def _is_possible(x: Input, candidates: Bool[Array, "T K"]) -> Bool[Array, ""]:
+    """Whether every real position has a candidate."""
+    return jnp.all(candidates.any(axis=1), where=is_real(as_tokens(x).length, len(candidates)))
+
+
+def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
+    """A sequence's labels, in any of the forms that `partial_labels` takes, as a table."""
+    if not isinstance(y, list | tuple):
+        y = np.asarray(y)
+        if y.ndim != 1:
+            return np.asarray(_require_table(y, n_labels))
+        y = y.tolist()
+    sets = {t: list(v) for t, v in enumerate(y) if isinstance(v, Set | list | tuple | np.ndarray)}
+    singles = [-1 if label is None or t in sets else label for t, label in enumerate(y)]
+    labels = validation.labels(np.array(singles, object), n_labels, item="position", least=-1)
+    candidates: NDArray[np.bool_] = (labels[:, None] < 0) | (labels[:, None] == np.arange(n_labels))
+    for t, members in sets.items():
+        if len(members) == n_labels and np.asarray(members).dtype == bool:
+            candidates[t] = members
+            continue
+        listed = validation.labels(members, n_labels, item=f"position {t}: candidate")
+        if len(set(members)) < len(members):
+            raise ValueError(
+                f"position {t} repeats a label in {listed.tolist()}. List each candidate once, or "
+                "mark the candidates with booleans"
+            )
+        candidates[t] = np.isin(np.arange(n_labels), listed)
+    return candidates
+
+
+def _require_table(y: Any, n_labels: int) -> Any:
+    """Refuse a table that is not boolean, since zeros and ones could as well be labels."""
+    if y.shape[1:] != (n_labels,) or y.dtype != bool:
+        raise ValueError(
+            f"the labels have shape {y.shape} and type {y.dtype}, but need an entry for each "
+            f"position, or booleans of shape (positions, {n_labels})"
+        )
+    return y
+
+
+def partial_labels(model: Chain) -> PartialLabels:
+    """A chain that trains on sequences in which a label may be unknown, or one of a set.
+
+    A true output has an entry for each position: a label, a set or a list of candidates, or -1 or
+    None where nothing is known. It may also be ``(T, n_labels)`` booleans that mark the candidates.
+    Under `jax.jit` it is that table, or ``(T,)`` labels with -1.
+
+    The full labels are the latent value `h`. With ``C`` the labellings that keep to the candidates,
+    the hinge is ``max_y [min_(h in C) loss(h, y) + score(y)] - max_(h in C) score(h)`` (Lou and
+    Hamprecht 2012). Training starts from the chain that fits the labelled stretches.
+
+    Args:
+        model: a `chain`, with any of its options.
+
+    Returns:
+        A `LatentModel`, for `ssvmjax.fit`. Its parameters are those of `model`, so either predicts
+        with them. `ssvmjax.latent.complete` fills in the missing labels.
+
+    >>> import numpy as np, ssvmjax
+    >>> chain = ssvmjax.models.chain(n_labels=3, n_features=3)
+    >>> model, params = ssvmjax.models.partial_labels(chain), chain.init() | {"weights": np.eye(3)}
+    >>> x = np.array([[0, 1, 2.0]] * 3)
+    >>> ssvmjax.latent.complete(model, params, [x], [[0, None, {0, 1}]])[0].tolist()
+    [0, 2, 1]
+    """
+    if type(model) is not Chain:
+        raise TypeError(f"model must be a ssvmjax.models.chain(...), not {type(model).__name__}")
+    return PartialLabels(model)

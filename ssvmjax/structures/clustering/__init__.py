@@ -1,0 +1,1 @@
+"""Clusterings of mentions, as in coreference."""

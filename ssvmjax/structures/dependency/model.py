@@ -1,0 +1,189 @@
+"""Dependency trees with a score for each arc (McDonald, Pereira, Ribarov and Hajič 2005).
+
+Shapes: N nodes, of which node 0 is the root; D features.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
+
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Columns, Input, Loss, Model, Params
+from ssvmjax.structures.common.checks import (
+    Length,
+    checked_labels,
+    count_real,
+    is_real,
+    nan_unless,
+    require_memory,
+    static_model,
+)
+from ssvmjax.structures.dependency.arborescence import arborescence
+from ssvmjax.structures.dependency.eisner import eisner, inside_outside
+from ssvmjax.structures.dependency.heads import checked_tree, is_tree
+from ssvmjax.structures.dependency.matrix_tree import matrix_tree
+from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import is_known
+
+
+class Arcs(NamedTuple):
+    """A sentence's input with its length. Where nothing is padded, pass the bare features.
+
+    Attributes:
+        features: ``(N, N, D)``, with the arc from head h to word m at ``[h, m]``; or a SciPy
+            sparse matrix that has it in row ``h * N + m``. When the scores come from elsewhere, as
+            in `ssvmjax.hinge`, None will do.
+        length: how many nodes are real, the root included, if the arrays are padded.
+    """
+
+    features: Any
+    length: Length = None
+
+
+def _as_arcs(x: Any) -> Arcs:
+    return x if isinstance(x, Arcs) else Arcs(x)
+
+
+@static_model
+class DependencyTree(Model):
+    """The model that `dependency_tree` builds. Its ``(N, N)`` parts are the arcs."""
+
+    n_features: int
+    projective: bool
+    single_root: bool
+
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
+
+    def init(self) -> Params:
+        return {"weights": jnp.zeros(self.n_features)}
+
+    def scores(self, params: Params, x: Input) -> Float[Array, "N N"]:
+        return features.score(params["weights"], _as_arcs(x).features)
+
+    def parts(self, x: Input, y: Int[Array, " N"]) -> Float[Array, "N N"]:
+        arcs, is_valid = self._mark_arcs(x, y)
+        return nan_unless(is_valid, arcs.astype(trees.float_dtype(x)))
+
+    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
+        return jnp.sum(self.parts(x, y) * (1 - self.parts(x, y_true)))
+
+    def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Float[Array, "N N"], Loss]:
+        costs = 1 - self.parts(x, y_true)
+        return costs, jnp.zeros((), costs.dtype)
+
+    def decode(self, scores: Float[Array, "N N"], x: Input) -> Int[Array, " N"]:
+        decoder = eisner if self.projective else arborescence
+        return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
+
+    def oracle(
+        self, scores: Float[Array, "N N"], x: Input, y_true: Int[Array, " N"]
+    ) -> tuple[Float[Array, "N N"], Loss]:
+        # The decoder gives a tree or all -1, so the costly check of `parts` is spared.
+        costs = self.costs(x, y_true)[0].astype(scores.dtype)
+        y = self.decode(scores + costs, x)
+        is_tree_found = y.max() >= 0
+        arcs = (jnp.arange(len(y))[:, None] == y[None, :]).astype(scores.dtype)
+        arcs = nan_unless(is_tree_found | (count_real(_as_arcs(x).length, len(y)) <= 1), arcs)
+        return arcs, jnp.sum(arcs * costs)
+
+    def marginals(self, scores: Float[Array, "N N"], x: Input) -> tuple[Loss, Float[Array, "N N"]]:
+        decoder = inside_outside if self.projective else matrix_tree
+        return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
+
+    def localize(self, x: Input) -> tuple[Columns, Arcs]:
+        return features.localize_field(_as_arcs(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Arcs, NDArray[np.int32] | None]:
+        given, size, length = self._flatten_features(_as_arcs(x))
+        table = features.matrix(
+            given, self.n_features, item="the arc", name=lambda row: divmod(int(row), length)
+        )
+        if scipy.sparse.issparse(table):
+            indices, values, used = ragged.sparse_rows(table, local=y is not None)
+            if given.dtype.itemsize == 1:  # indicators, on which floats would waste much memory
+                values = values.astype(given.dtype)
+            shape = length, length, -1
+            table = features.Sparse(indices.reshape(shape), values.reshape(shape), used)
+        else:
+            table = table.reshape(length, length, -1)
+        if y is not None:
+            y = self._check_tree(np.asarray(y)[:length] if np.shape(y) == (size,) else y, length)
+        return Arcs(table, np.int32(length)), y
+
+    def unpad(self, x: Arcs, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        return y[: x.length]
+
+    def _check_tree(self, y: Any, length: int) -> NDArray[np.int32]:
+        return checked_tree(y, length, projective=self.projective, single_root=self.single_root)
+
+    def _mark_arcs(self, x: Input, y: Int[Array, " N"]) -> tuple[Bool[Array, "N N"], Array]:
+        """True at the arcs of `y`, and whether it is one of this model's trees."""
+        size, length = len(y), _as_arcs(x).length
+        if is_known(y, length) and (known := int(count_real(length, size))):
+            self._check_tree(np.asarray(y)[:known], known)
+        nodes = jnp.arange(size, dtype=jnp.int32)
+        is_word = is_real(length, size) & (nodes > 0)
+        heads, are_nodes = checked_labels(y, count_real(length, size), is_word, item="word")
+        is_valid = is_tree(heads, is_word, projective=self.projective, single_root=self.single_root)
+        return (nodes[:, None] == heads[None, :]) & is_word[None, :], are_nodes & is_valid
+
+    def _flatten_features(self, x: Arcs) -> tuple[Any, int, int]:
+        """The real arcs' features, a row each, and the numbers of given and of real nodes."""
+        sparse = scipy.sparse.issparse(x.features)
+        table = x.features if sparse else validation.real_array("the features", x.features)
+        size = math.isqrt(math.prod(table.shape[:-1]))
+        if not size or table.shape != (*([size * size] if sparse else [size] * 2), self.n_features):
+            raise ValueError(
+                f"the features have shape {table.shape}, but the model needs shape (nodes, nodes, "
+                f"{self.n_features}) or, if sparse, (nodes**2, {self.n_features}), where the nodes "
+                "are the root and the words"
+            )
+        length = size if x.length is None else validation.integer("length", x.length)
+        if length > size:
+            raise ValueError(f"the features are for {size} nodes, but length is {length}")
+        require_memory(32 * length**2, f"The arcs of {length:,} nodes", "Split the sentence.")
+        if not sparse:
+            return table[:length, :length].reshape(-1, self.n_features), size, length
+        if length < size:
+            rows = np.arange(size * size).reshape(size, -1)[:length, :length]
+            table = scipy.sparse.csr_array(table)[rows.ravel()]
+        return table, size, length
+
+
+def dependency_tree(
+    n_features: int, *, projective: bool = False, single_root: bool = True
+) -> DependencyTree:
+    """A dependency parser: each word takes a head, so that the arcs form a tree.
+
+    A sentence's nodes are the root, which is node 0, and then its words. An input is a
+    ``(nodes, nodes, n_features)`` array that describes the arc from each head to each word; a SciPy
+    sparse matrix with a row for each arc, such as `ssvmjax.datasets.arc_features` gives; or an
+    `Arcs`. An output is the head of each node, starting with -1 for the root. The parameters are
+    ``"weights"`` ``(features,)``, and the loss is the number of words with a wrong head.
+
+    ``score(y) = sum_m weights . x[y_m, m]``, over the words (McDonald, Pereira, Ribarov and Hajič
+    2005).
+
+    Args:
+        n_features: how many features each arc has.
+        projective: allow only trees whose arcs do not cross. A true tree whose arcs do is an error.
+        single_root: whether exactly one word hangs from the root, or else any number.
+
+    Returns:
+        A `Model`, for `ssvmjax.fit`.
+
+    >>> import numpy as np, ssvmjax
+    >>> model = ssvmjax.models.dependency_tree(n_features=1)
+    >>> x = np.eye(4, k=1)[:, :, None]  # true where a word follows its head
+    >>> ssvmjax.predict(model, {"weights": [1.0]}, [x])[0].tolist()
+    [-1, 0, 1, 2]
+    """
+    n_features = validation.integer("n_features", n_features)
+    return DependencyTree(n_features, bool(projective), bool(single_root))

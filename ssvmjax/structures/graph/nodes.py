@@ -1,0 +1,201 @@
+"""What the models of graphs share: their input, its checks and a loss for each node.
+
+Shapes: N nodes, E edges, D features of a node, F features of an edge.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
+
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Columns, Input, Loss, Model
+from ssvmjax.structures.common import hamming
+from ssvmjax.structures.common.checks import (
+    Length,
+    checked_labels,
+    is_real,
+    nan_unless,
+    require_memory,
+)
+from ssvmjax.structures.graph.edges import node_pairs
+from ssvmjax.utils import trees, validation
+
+
+class Graph(NamedTuple):
+    """The input of `graph` and `graph_cut`. A plain tuple of the first fields will do too.
+
+    Attributes:
+        features: ``(N, D)``, dense or SciPy sparse. May be None when the scores come from
+            elsewhere, as in `ssvmjax.hinge`.
+        edges: ``(E, 2)`` pairs of nodes, numbered from 0. There may be none.
+        edge_features: ``(E, F)``. None gives each edge the single feature 1.
+        loss_weights: ``(N,)`` the cost of a wrong label at each node.
+        n_nodes: how many nodes are real, if the arrays are padded.
+        n_edges: how many edges are real.
+    """
+
+    features: Any
+    edges: Any
+    edge_features: Any = None
+    loss_weights: Any = None
+    n_nodes: Length = None
+    n_edges: Length = None
+
+
+def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np.int32]:
+    """The ``(edges, 2)`` pairs of neighbours in an image, whose pixels are numbered row by row.
+
+    That is the order of ``image.reshape(height * width, -1)``. The edges to the right come first,
+    then those downwards, and then any down to the right and down to the left.
+
+    Args:
+        height: how many rows there are.
+        width: how many columns.
+        diagonal: give each pixel eight neighbours, and not four.
+
+    >>> import ssvmjax
+    >>> ssvmjax.models.grid_edges(2, 2).tolist()
+    [[0, 1], [2, 3], [0, 2], [1, 3]]
+    """
+    shape = validation.integer("height", height), validation.integer("width", width)
+    n_pixels = shape[0] * shape[1]
+    what = f"The edges of a grid of {height:,} by {width:,} pixels"
+    require_memory(n_pixels * (68 if diagonal else 36), what, "Cut the image into tiles.")
+    if n_pixels > np.iinfo(np.int32).max:
+        raise ValueError(f"the grid has {n_pixels:,} pixels, which 32-bit integers cannot number")
+    at = np.arange(n_pixels, dtype=np.int32).reshape(shape)
+    pairs = [(at[:, :-1], at[:, 1:]), (at[:-1], at[1:])]
+    if diagonal:
+        pairs += [(at[:-1, :-1], at[1:, 1:]), (at[:-1, 1:], at[1:, :-1])]
+    return np.concatenate([np.stack(pair, axis=-1).reshape(-1, 2) for pair in pairs])
+
+
+def as_graph(x: Any) -> Graph:
+    """`x` as a `Graph`, if it is one or a tuple of its first fields."""
+    if not isinstance(x, tuple | list) or not 2 <= len(x) <= len(Graph._fields):
+        found = f"a sequence of {len(x)}" if isinstance(x, tuple | list) else type(x).__name__
+        raise TypeError(
+            f"the input must be a ssvmjax.models.Graph(features, edges, ...), not {found}"
+        )
+    return Graph(*x)
+
+
+def real_nodes(x: Graph, padded: int) -> Bool[Array, " N"]:
+    """False on padding."""
+    return is_real(x.n_nodes, padded, "n_nodes")
+
+
+def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
+    """The edges and their features, with padding as self-loops that have none."""
+    edges = x.edges if len(x.edges) else np.zeros((0, 2), np.int32)
+    edges = np.asarray(edges) if isinstance(edges, list | tuple) else edges
+    given = jnp.ones((len(edges), 1)) if x.edge_features is None else x.edge_features
+    if x.n_edges is None:
+        return edges, jnp.asarray(given, dtype)
+    real = is_real(x.n_edges, len(edges), "n_edges")[:, None]
+    return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
+
+
+class NodeModel(Model):
+    """A model that labels each node of a `Graph`, with Hamming loss."""
+
+    n_labels: int
+    n_features: int
+    n_edge_features: int
+    normalize_loss: bool
+    label_weights: tuple[float, ...] | None
+
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
+
+    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
+        # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
+        y_true, is_truth_valid = self._checked_labels(x, y_true)
+        y, is_valid = self._checked_labels(x, y)
+        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
+        return nan_unless(is_truth_valid & is_valid, loss)
+
+    def localize(self, x: Input) -> tuple[Columns, Graph]:
+        return features.localize_field(as_graph(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
+        x = as_graph(x)
+        rows = features.matrix(x.features, self.n_features, item="node")
+        padded = rows.shape[0]
+        if padded == 0:
+            raise ValueError("the graph is empty, but needs at least one node")
+        size = _checked_count("n_nodes", x.n_nodes, padded, least=1)
+        edges, edge_rows = self._prepare_edges(x, size)
+        self._check_edges(edges, edge_rows, size)
+        weights = None
+        if x.loss_weights is not None:
+            weights = validation.weights("loss_weights", x.loss_weights, (padded,))
+            weights = weights[:size].astype(rows.dtype)
+        if y is not None:
+            y = np.asarray(y)
+            if y.ndim == 1 and len(y) not in (padded, size):
+                raise ValueError(f"the graph has {padded} rows of features but {len(y)} labels")
+            y = validation.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
+        counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
+        rows = rows if size == padded else rows[:size]
+        if scipy.sparse.issparse(rows):
+            rows = ragged.sparse_rows(rows, local=y is not None)
+        if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
+            edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
+        return Graph(rows, edges, edge_rows, weights, *counts), y
+
+    def unpad(self, x: Graph, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        if y[0] < 0:
+            raise ValueError("the scores of the edges overflow; scale the features down")
+        return y[: x.n_nodes]
+
+    def _checked_labels(
+        self, x: Input, y: Int[Array, " N"]
+    ) -> tuple[Int[Array, " N"], Bool[Array, ""]]:
+        return checked_labels(y, self.n_labels, real_nodes(as_graph(x), len(y)), item="node")
+
+    def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
+        """Refuse edges, or features of edges, on which the decoder is not what it claims."""
+
+    def _prepare_edges(self, x: Graph, n_nodes: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
+        given = validation.real_array("edges", x.edges)
+        padded = len(given) if given.ndim else 0
+        size = _checked_count("n_edges", x.n_edges, padded, least=0)
+        edges = node_pairs(given if size == padded else given[:size], n_nodes)
+        if padded == 0 and (x.edge_features is None or np.size(x.edge_features) == 0):
+            return edges, np.zeros((0, self.n_edge_features))
+        if x.edge_features is None:
+            if self.n_edge_features != 1:
+                raise ValueError(
+                    f"the graph has no edge_features, but the model needs {self.n_edge_features} "
+                    "for each edge"
+                )
+            return edges, np.ones((size, 1))
+        rows = features.matrix(x.edge_features, self.n_edge_features, item="edge")
+        if rows.shape[0] != padded:
+            raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
+        return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
+
+    def _loss_weights(self, x: Input, y_true: Int[Array, " N"]) -> Float[Array, " N"]:
+        x = as_graph(x)
+        return hamming.weights(
+            y_true,
+            x.n_nodes,
+            trees.float_dtype(x.features),
+            by_position=x.loss_weights,
+            by_label=self.label_weights,
+            normalize=self.normalize_loss,
+        )
+
+
+def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:
+    """How many of the `padded` nodes or edges are real."""
+    count = padded if value is None else validation.integer(name, value, least=least)
+    if count > padded:
+        raise ValueError(f"{name} is {count}, but the arrays hold only {padded}")
+    return count

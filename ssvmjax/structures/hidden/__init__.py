@@ -1,0 +1,1 @@
+"""Chains and graphs whose labels each have several hidden states."""

@@ -1,0 +1,1 @@
+"""Matchings between rows and columns."""

@@ -1,0 +1,1 @@
+"""Orders of a query's documents."""

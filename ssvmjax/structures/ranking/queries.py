@@ -1,0 +1,95 @@
+"""What the ranking models share: a query is a table with a row for each of its documents.
+
+Shapes: N documents, D features, P preferred pairs.
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jax import Array
+from jaxtyping import Bool, Float, Int, Shaped
+
+from ssvmjax.core import features, ragged
+from ssvmjax.core.model import Columns, Input, Model, Output, Params
+from ssvmjax.structures.common.checks import is_real
+from ssvmjax.utils import validation
+
+
+class Query(NamedTuple):
+    """A prepared query.
+
+    Attributes:
+        features: ``(N, D)``, dense or `Sparse`.
+        length: how many documents are real, if the arrays are padded.
+        pairs: ``(P, 2)`` for the pairwise model: better and worse documents. Padding is (0, 0).
+        relevant: ``(N,)`` for the average-precision model: 1 at a relevant document, else 0.
+    """
+
+    features: Any
+    length: Any = None
+    pairs: Any = None
+    relevant: Any = None
+
+
+def as_query(x: Any) -> Query:
+    """A prepared query as it is; bare features, or None, as an unpadded one."""
+    return x if isinstance(x, Query) else Query(x)
+
+
+def real_documents(x: Input, size: int) -> Bool[Array, " N"]:
+    """False on padding."""
+    return is_real(as_query(x).length, size)
+
+
+def sort_documents(x: Input, *keys: Shaped[Array, " N"]) -> Int[Array, " N"]:
+    """The real documents by falling keys, the earlier on a tie; then the padding."""
+    size = len(keys[0])
+    columns = ~real_documents(x, size), *(-jax.lax.stop_gradient(key) for key in keys)
+    documents = jnp.arange(size, dtype=jnp.int32)
+    return jax.lax.sort((*columns, documents), num_keys=len(columns))[-1]
+
+
+def order_to_grades(x: Input, order: Int[Array, " N"]) -> Int[Array, " N"]:
+    """How many real documents each one stands above."""
+    above = jnp.sum(real_documents(x, len(order)), dtype=jnp.int32) - 1
+    return jnp.zeros_like(order).at[order].set(above - jnp.arange(len(order), dtype=jnp.int32))
+
+
+class QueryModel(Model):
+    """A model that gives each document of a query the score ``weights . features``."""
+
+    n_features: int
+
+    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "pairs": -1}
+
+    def init(self) -> Params:
+        return {"weights": jnp.zeros(self.n_features)}
+
+    def scores(self, params: Params, x: Input) -> Float[Array, " N"]:
+        return features.score(params["weights"], as_query(x).features)
+
+    def localize(self, x: Input) -> tuple[Columns, Query]:
+        return features.localize_field(as_query(x))
+
+    def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
+        """The query, and whether each document is relevant, which a grade above 0 means."""
+        query = self._prepare_query(x, training=y is not None)
+        if y is None:
+            return query, None
+        return query, (validation.checked_grades(y, query.length) > 0).astype(np.int32)
+
+    def unpad(self, x: Query, y: Output) -> Output:
+        return jax.tree.map(lambda leaf: leaf[: x.length], y)
+
+    def _prepare_query(self, x: Any, *, training: bool) -> Query:
+        rows = features.matrix(x, self.n_features, item="document")
+        size = rows.shape[0]
+        if size == 0:
+            raise ValueError("the query has no documents, but needs at least one")
+        if scipy.sparse.issparse(rows):
+            rows = ragged.sparse_rows(rows, local=training)
+        return Query(rows, np.int32(size))

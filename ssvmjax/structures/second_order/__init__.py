@@ -1,0 +1,1 @@
+"""Chains that score three labels in a row."""

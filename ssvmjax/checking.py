@@ -34,6 +34,7 @@ from ssvmjax.packing.mesh import all_rows
 from ssvmjax.packing.pack import example_weights, pad, prepare, require_outputs
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.compiling import code_version, host_jit
+from ssvmjax.utils.errors import InputError, in_example, naming_example
 from ssvmjax.utils.trees import Tree
 
 _ROUNDING = 1000  # in units of the float type's epsilon
@@ -110,7 +111,7 @@ def check_model(
         for bucket in data.buckets:
             for row, number in enumerate(bucket.ids.tolist()):
                 x, y = jax.tree.map(lambda leaf, row=row: leaf[row], (bucket.x, bucket.y))
-                with validation.naming_example(number):
+                with naming_example(number):
                     rivals = _stack_outputs([] if outputs is None else outputs(xs[number]), y)
                     findings = _compare(data._replace(buckets=()), x, y, rivals, keys)
                     for message, (failed, value) in zip(_COMPARED, findings, strict=True):
@@ -157,7 +158,7 @@ def screen(data: Data, *, linear: bool) -> None:
     for message, (failed, value) in zip(_SCREENED, findings, strict=True):
         if failed.any() and (linear or message not in _NOT_LINEAR):
             row = np.flatnonzero(failed)[ids[failed].argmin()]
-            raise ValueError(f"example {ids[row]}: {message.format(value[row])}")
+            raise InputError(in_example(ids[row]), message.format(value[row]))
 
 
 @host_jit

@@ -30,6 +30,7 @@ from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.packing.serving import Chunk, run_task
 from ssvmjax.utils import validation
 from ssvmjax.utils.compiling import code_version, host_jit
+from ssvmjax.utils.errors import InputError, in_example, naming_example
 from ssvmjax.utils.trees import Tree
 
 
@@ -86,9 +87,10 @@ def predict_marginals(model: Model, params: Params, xs: Any) -> Any:
     chunks = _run_checked(model, params, examples, _marginals)
     log_partition = _join([chunk._replace(results=chunk.results[0]) for chunk in chunks])
     if not np.isfinite(log_partition).all():
-        raise ValueError(
-            f"example {np.argmin(np.isfinite(log_partition))}: the constraints allow no output, "
-            f"or the sum of the scores overflows {log_partition.dtype.name}"
+        raise InputError(
+            in_example(int(np.argmin(np.isfinite(log_partition)))),
+            "the constraints allow no output, "
+            f"or the sum of the scores overflows {log_partition.dtype.name}",
         )
     chunks = [chunk._replace(results=chunk.results[1]) for chunk in chunks]
     if _takes_table(model):
@@ -178,7 +180,9 @@ def _run_checked(
     chunks = list(run_task(model, pack.check_params(model, params, dtype), examples, task))
     overflowed = _join([chunk._replace(results=chunk.overflowed) for chunk in chunks])
     if overflowed.any():
-        raise ValueError(f"example {np.argmax(overflowed)}: the scores overflow {dtype.name}")
+        raise InputError(
+            in_example(int(np.argmax(overflowed))), f"the scores overflow {dtype.name}"
+        )
     return chunks
 
 
@@ -194,7 +198,7 @@ def _split(chunks: list[Chunk], unpad: Any) -> list[Any]:
     for group, rows, results, _ in chunks:
         leaves, structure = jax.tree.flatten(results)
         for place, (row, number) in enumerate(zip(rows, group.ids[rows].tolist(), strict=True)):
-            with validation.naming_example(number):
+            with naming_example(number):
                 result = jax.tree.unflatten(structure, [leaf[place].copy() for leaf in leaves])
                 outputs[number] = unpad(group[row].x, result)
     return [outputs[number] for number in range(len(outputs))]

@@ -18,7 +18,7 @@ from ssvmjax.named.labels import are_chunk_tags
 from ssvmjax.named.model_file import NamedModel
 from ssvmjax.named.tagger import Tagger
 from ssvmjax.named.templates import Templates
-from ssvmjax.utils.validation import naming_example
+from ssvmjax.utils.errors import naming_example
 
 _WITH_COLUMNS = ("conll", "conllu")
 _CONLLU_COLUMNS = 5

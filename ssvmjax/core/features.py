@@ -14,6 +14,7 @@ from jaxtyping import Float, Int, Shaped
 
 from ssvmjax.core.model import Columns
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Place
 
 Matrix: TypeAlias = Any  # a NumPy array or a SciPy sparse matrix, on the host
 
@@ -80,7 +81,9 @@ def localize_field(x: Any) -> tuple[Columns, Any]:
     return columns, x._replace(features=local)
 
 
-def matrix(x: Any, n_features: int, *, item: str, name: Callable[[int], object] = int) -> Matrix:
+def matrix(
+    x: Any, n_features: int, *, item: str, name: Callable[[int], object] | None = None
+) -> Matrix:
     """`x` as a float array or CSR matrix, with a finite row of `n_features` for each `item`.
 
     `name` gives what a message calls the row that has a given number.
@@ -101,5 +104,6 @@ def matrix(x: Any, n_features: int, *, item: str, name: Callable[[int], object] 
         index, problem = found
         if sparse:
             index = (int(np.searchsorted(x.indptr, index[0], "right")) - 1, x.indices[index[0]])
-        raise ValueError(f"feature {index[1]} of {item} {name(index[0])} is {problem}")
+        row = Place(item, index[0]) if name is None else f"{item} {name(index[0])}"
+        raise InputError(f"feature {index[1]} of ", row, f" is {problem}")
     return x.astype(dtype, copy=False)

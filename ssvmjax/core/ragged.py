@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from ssvmjax.core.features import Matrix, Sparse
 from ssvmjax.core.model import Input, Output
-from ssvmjax.utils import memory, validation
+from ssvmjax.utils import memory
+from ssvmjax.utils.errors import naming_example
 
 Integers: TypeAlias = NDArray[Any]  # of an integer type
 
@@ -222,7 +223,7 @@ def prepare_each(
 
     forms = defaultdict(list)
     for number, (x, y) in enumerate(zip(xs, itertools.repeat(None) if ys is None else ys)):  # noqa: B905
-        with validation.naming_example(number):
+        with naming_example(number):
             if ys is not None and y is None:
                 raise ValueError("the true output is None")
             leaves, structure = jax.tree.flatten(prepare(x, y))

@@ -17,6 +17,7 @@ from ssvmjax.core.hinge import hinge, score_parts, true_parts, widen
 from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Input, Loss, Model, ModelView, Output, Parts, Scores
 from ssvmjax.utils import trees
+from ssvmjax.utils.errors import InputTypeError, Option
 
 Name: TypeAlias = Literal[
     "hinge", "nk_slack", "zero_one", "slack_rescaled", "crf", "softmax_margin"
@@ -147,7 +148,9 @@ def wrap(model: Model, name: Name) -> Model:
     if name == "hinge":
         return model
     if is_latent(model):
-        raise TypeError(f"surrogate={name!r} is not defined for a latent model. Use 'hinge'")
+        raise InputTypeError(
+            Option("surrogate", repr(name)), " is not defined for a latent model. Use 'hinge'"
+        )
     usable = [
         other
         for other, (_, methods, _) in _SURROGATES.items()
@@ -155,9 +158,10 @@ def wrap(model: Model, name: Name) -> Model:
     ]
     kind, _, reason = _SURROGATES[name]
     if name not in usable:
-        raise TypeError(
-            f"surrogate={name!r} {reason}, which {type(model).__name__} does not offer. "
-            f"Use {' or '.join(map(repr, ['hinge', *usable]))}"
+        raise InputTypeError(
+            Option("surrogate", repr(name)),
+            f" {reason}, which {type(model).__name__} does not offer. "
+            f"Use {' or '.join(map(repr, ['hinge', *usable]))}",
         )
     return kind(model)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from ssvmjax.io import text
 from ssvmjax.io.document import Document
 from ssvmjax.storage import archive
-from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _BOUNDARY = re.compile(r"#\s*(begin|end)\s+document\s*(.*)", re.IGNORECASE)
 _BRACKETS = re.compile(r"[-_]|(?:(?:\(\d+\)|\(\d+(?!\d)|\d+\))\|?)+")
@@ -89,7 +89,7 @@ def write_conll2012(path: str | os.PathLike[str], documents: Iterable[Document])
     lines: list[str] = []
     names = set()
     for number, document in enumerate(documents):
-        with validation.naming_example(number):
+        with naming_example(number):
             name = document.name.strip() or f"({number}); part 000"
             if name in names or len(name.splitlines()) > 1:
                 raise ValueError(f"the name {name!r} must be one line that no other document has")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ssvmjax.io import text
 from ssvmjax.storage import archive
-from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _ID = re.compile(r"(\d{1,9})(?:-(\d{1,9})|(\.\d+))?", re.ASCII)
 _HEAD = re.compile(r"_|\d{1,9}", re.ASCII)
@@ -103,7 +103,7 @@ def write_conllu(
             f"there are {len(sentences)} sentences, but {text.file_name(like)} has {count}"
         )
     for number, words in enumerate(sentences):
-        with validation.naming_example(number):
+        with naming_example(number):
             pieces.append(
                 blocks[number].format(words) if blocks else "\n".join([*_format(words), "", ""])
             )

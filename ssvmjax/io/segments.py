@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.utils import tags, validation
+from ssvmjax.utils import tags
+from ssvmjax.utils.errors import naming_example
 from ssvmjax.utils.segments import check_segments
 
 _OUTSIDE = "O"
@@ -33,7 +34,7 @@ def tags_to_segments(
     numbers = {name: number for number, name in enumerate(label_names)}
     converted = []
     for number, sequence in enumerate(sequences):
-        with validation.naming_example(number):
+        with naming_example(number):
             if isinstance(sequence, str | bytes):
                 raise TypeError(f"{sequence!r} is one string, but must be a list of tags")
             parsed = tags.parse_tags(sequence, None, item="position {} has tag")
@@ -69,7 +70,7 @@ def segments_to_tags(
     tags.check_scheme("scheme", scheme)
     converted = []
     for number, sequence in enumerate(sequences):
-        with validation.naming_example(number):
+        with naming_example(number):
             rows = check_segments(sequence, len(label_names))
         chunks = [tags.Chunk(start, stop, label_names[k]) for start, stop, k in rows.tolist()]
         length = chunks[-1].stop if chunks else 0

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ssvmjax.utils import tags, validation
+from ssvmjax.utils import tags
+from ssvmjax.utils.errors import naming_example
 
 
 def convert_tags(sequences: Iterable[Iterable[str]], *, scheme: tags.Scheme) -> list[list[str]]:
@@ -28,7 +29,7 @@ def convert_tags(sequences: Iterable[Iterable[str]], *, scheme: tags.Scheme) -> 
     tags.check_scheme("scheme", scheme)
     converted = []
     for number, sequence in enumerate(sequences):
-        with validation.naming_example(number):
+        with naming_example(number):
             if isinstance(sequence, str | bytes):
                 raise TypeError(f"{sequence!r} is one string, but must be a list of tags")
             parsed = tags.parse_tags(sequence, None, item="position {} has tag")

@@ -21,6 +21,7 @@ from ssvmjax.core.features import Features, Matrix, Sparse
 from ssvmjax.kernels.functions import RBF, Kernel, Polynomial, is_built_in_kernel
 from ssvmjax.kernels.rows import JoinedRows, get_features, replace_features
 from ssvmjax.utils import memory, trees, validation
+from ssvmjax.utils.errors import InputError, in_example
 
 _NOISE = 8  # an eigenvalue under this many epsilons of the largest is rounding error
 _GRAM_COPIES = 6  # the kernel matrix on the host and the device, and the eigensolver's room
@@ -92,7 +93,7 @@ class FeatureMap:
         rows = JoinedRows.join(xs, self.n_inputs)
         mapped = self._run_in_blocks(self, rows.table, self.n_features)
         if found := validation.first_unusable(mapped, mapped.dtype):
-            raise ValueError(_describe_overflow(rows.find_example(found[0][0]), mapped.dtype))
+            raise _describe_overflow(rows.find_example(found[0][0]), mapped.dtype)
         return rows.split(mapped)
 
     def compare(self, rows: Features) -> Float[Array, "N M"]:
@@ -168,7 +169,7 @@ def nystrom(
     unfinished = _store_landmarks(landmarks, kernel)
     gram = unfinished._run_in_blocks(unfinished.compare, landmarks, len(chosen))
     if found := validation.first_unusable(gram, gram.dtype):
-        raise ValueError(_describe_overflow(rows.find_example(chosen[found[0][0]]), gram.dtype))
+        raise _describe_overflow(rows.find_example(chosen[found[0][0]]), gram.dtype)
     projection = np.asarray(_whiten(gram))
     if np.isnan(projection).any():
         raise ValueError(
@@ -253,8 +254,8 @@ def _round_up(size: int) -> int:
     return 1 << max(int(size) - 1, 0).bit_length()
 
 
-def _describe_overflow(example: int, dtype: np.dtype[Any]) -> str:
-    return (
-        f"example {example}: the kernel is not finite at its features, in {dtype}. "
-        "If it overflows, scale them down"
+def _describe_overflow(example: int, dtype: np.dtype[Any]) -> InputError:
+    return InputError(
+        in_example(example),
+        f"the kernel is not finite at its features, in {dtype}. If it overflows, scale them down",
     )

@@ -12,6 +12,7 @@ from ssvmjax.core.features import Matrix, Sparse
 from ssvmjax.core.ragged import SparseRows, offsets
 from ssvmjax.packing import pack
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 
 def get_features(x: Any) -> Any:
@@ -55,7 +56,7 @@ class JoinedRows(NamedTuple):
             return cls(features.matrix(xs, width or xs.shape[1], item="example"))
         matrices, shapes = [], []
         for number, x in enumerate(xs):
-            with validation.naming_example(number):
+            with naming_example(number):
                 rows = get_features(x)
                 if not scipy.sparse.issparse(rows):
                     rows = validation.real_array("the features", rows)

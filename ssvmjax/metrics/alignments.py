@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _Links = ArrayLike | Collection[tuple[int, int]]
 
@@ -40,7 +41,7 @@ def alignment_error_rate(
             raise ValueError(f"there are {len(y_true)} true examples and {len(side)} {name}")
     errors = total = 0
     for number, sides in enumerate(zip(y_true, y_pred, possible, strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             sure, made, allowed = map(_link_set, sides)
             shapes = [np.asarray(side).shape for side in sides[:2]]
             rows = [shape[0] for shape in shapes if len(shape) == 1]

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.metrics.label_values import list_examples
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,7 @@ def attachment_scores(
             raise ValueError(f"y_true has {len(sides['y_true'])} sentences, but {name} {len(side)}")
     attached, labelled = [], []
     for number, sentence in enumerate(zip(*sides.values(), strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             has_head, has_both = _compare_words(**dict(zip(sides, sentence, strict=True)))
         attached.append(has_head)
         labelled.append(has_both)

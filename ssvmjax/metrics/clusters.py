@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _Ids = Collection[Hashable]
 _Documents = Sequence[_Ids]
@@ -151,7 +152,7 @@ def _count_overlaps(y_true: _Documents, y_pred: _Documents) -> list[_Overlap]:
         raise ValueError("there are no documents to score")
     overlaps = []
     for number, pair in enumerate(zip(y_true, y_pred, strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             overlaps.append(_count_overlap(*pair))
     return overlaps
 

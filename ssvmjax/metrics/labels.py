@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ssvmjax.metrics.label_values import checked_label, list_examples, require_comparable
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _Outputs = Collection[ArrayLike]
 
@@ -81,7 +82,7 @@ def _flatten_pairs(y_true: _Outputs, y_pred: _Outputs) -> list[tuple[np.ndarray,
         raise ValueError(f"there are {len(y_true)} true outputs but {len(y_pred)} predicted")
     pairs = []
     for number, (a, b) in enumerate(zip(y_true, y_pred, strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             true, predicted = _label_array("y_true", a), _label_array("y_pred", b)
             if true.shape != predicted.shape:
                 raise ValueError(f"y_true has shape {true.shape}, but y_pred {predicted.shape}")

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _Queries = Sequence[ArrayLike]
 
@@ -99,7 +100,7 @@ def _rank_queries(y_true: _Queries, y_pred: _Queries) -> Iterator[tuple[np.ndarr
     if len(y_true) != len(y_pred) or len(y_true) == 0:
         raise ValueError(f"there are {len(y_true)} true queries and {len(y_pred)} predicted")
     for number, (true, predicted) in enumerate(zip(y_true, y_pred, strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             if np.ndim(true) != 1 or np.size(true) == 0:
                 raise ValueError(f"the grades have shape {np.shape(true)}, not one for a document")
             grades, scores = (

@@ -9,6 +9,7 @@ import numpy as np
 
 from ssvmjax.metrics.label_values import checked_label, list_examples, require_comparable
 from ssvmjax.utils import tags, validation
+from ssvmjax.utils.errors import naming_example
 
 _Labels = list[Hashable]
 _Sequences = Iterable[Iterable[Hashable]]
@@ -121,7 +122,7 @@ def chunk_scores(
         tags.check_scheme("strict", strict)
     right, true, predicted = Counter[str](), Counter[str](), Counter[str]()
     for number, pair in enumerate(_pair_sequences(y_true, y_pred)):
-        with validation.naming_example(number):
+        with naming_example(number):
             wanted, found = (_read_chunks(labels, label_names, strict) for labels in pair)
         right.update(chunk.type for chunk in wanted & found)
         true.update(chunk.type for chunk in wanted)
@@ -157,7 +158,7 @@ def _pair_sequences(y_true: _Sequences, y_pred: _Sequences) -> list[tuple[_Label
         raise ValueError(f"there are {len(y_true)} true sequences but {len(y_pred)} predicted")
     pairs = []
     for number, pair in enumerate(zip(y_true, y_pred, strict=True)):
-        with validation.naming_example(number):
+        with naming_example(number):
             true, predicted = map(_list_labels, pair)
         if len(true) != len(predicted):
             raise ValueError(

@@ -14,6 +14,7 @@ from ssvmjax.named import labels as naming
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import tags, validation
+from ssvmjax.utils.errors import naming_example
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _fill_empty(
 
 
 def _count_features(x: Any, number: int) -> int:
-    with validation.naming_example(number):
+    with naming_example(number):
         x = x if scipy.sparse.issparse(x) else validation.real_array("the features", x)
         if x.ndim != 2:
             raise ValueError(f"the features have shape {x.shape}, but need (positions, features)")

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ssvmjax.named.feature_dicts import Entries, list_tokens, read_dicts
 from ssvmjax.named.templates import Templates, choose_templates
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 # `Entries` with columns for names. An unknown name has the column -1.
 Found: TypeAlias = tuple[list[int], list[int], dict[int, float]]
@@ -192,7 +193,7 @@ def _collect_entries(
     columns, starts, lengths = array.array("i"), array.array("q", [0]), []
     places, given = array.array("q"), array.array("d")
     for number, sentence in enumerate(sentences):
-        with validation.naming_example(number):
+        with naming_example(number):
             entries = reader.read(sentence)
         before = len(columns)
         columns.fromlist(list(map(numbers.__getitem__, entries.names)))

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.utils import tags, validation
+from ssvmjax.utils.errors import naming_example
 
 ClassWeight: TypeAlias = Mapping[Hashable, float] | Literal["balanced"] | None
 SchemeChoice: TypeAlias = tags.Scheme | Literal["auto"] | None
@@ -27,7 +28,7 @@ def list_labels(ys: Any, *, partial: bool = False) -> list[list[Any]]:
         raise TypeError(f"y is {ys!r}, but must hold the labels of each sequence")
     sequences = []
     for number, y in enumerate(ys):
-        with validation.naming_example(number):
+        with naming_example(number):
             if not isinstance(y, Iterable):
                 raise TypeError(f"y has the one label {y!r}, but needs one for each position")
             sequences.append(y.tolist() if hasattr(y, "tolist") else list(y))
@@ -117,7 +118,7 @@ def _require_scheme(
     scheme: tags.Scheme, labels: Sequence[Any], steps: Mapping[tuple[Any, Any], tuple[int, int]]
 ) -> None:
     for step, (number, position) in steps.items():
-        with validation.naming_example(number):
+        with naming_example(number):
             written = ["O" if label is None else label for label in step]
             parsed = tags.parse_tags(written, scheme, item=f"position {position} has")
             if not tags.may_follow(parsed[0], parsed[1], scheme):

@@ -11,6 +11,7 @@ from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import NativeModel, flatten
 from ssvmjax.structures.chain.model import NO_LABELLING, Chain
 from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.errors import InputError, in_example
 
 _NO_PATH = -1
 
@@ -26,7 +27,7 @@ def predict(model: NativeModel, params: Params, examples: list[RaggedExamples]) 
     outcomes[layout.ids] = labels[starts[:-1]]
     if len(failed := np.flatnonzero(outcomes < 0)):
         cause = NO_LABELLING if outcomes[failed[0]] == _NO_PATH else "the scores overflow float32"
-        raise ValueError(f"example {failed[0]}: {cause}")
+        raise InputError(in_example(failed[0]), cause)
     if not isinstance(model, Chain):
         return outcomes
     order = np.argsort(layout.ids)

@@ -5,7 +5,6 @@ makes the example's weight NaN, and with it every objective.
 """
 
 import functools
-import re
 from typing import Any
 
 import jax
@@ -32,6 +31,7 @@ from ssvmjax.core.model import (
 )
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Place, in_example
 from ssvmjax.utils.trees import Tree
 
 
@@ -150,7 +150,7 @@ def _put_on_device(name: str, tree: Tree, dtype: trees.DType) -> Tree:
         if not is_traced(leaf) and (found := first_lost(np.asarray(leaf), target)):
             (number, *place), problem = found
             where = name + jax.tree_util.keystr(path) + (str(place) if place else "")
-            raise ValueError(f"example {number}: {where} is {problem}")
+            raise InputError(in_example(number), f"{where} is {problem}")
         return jnp.asarray(leaf, target)
 
     return jax.tree.map_with_path(convert, tree)
@@ -198,9 +198,10 @@ def _check_rows(rows: Sparse, width: int) -> None:
     indices, values = np.asarray(indices), np.asarray(values)
     if (is_stray := ((indices < 0) | (indices >= width)) & (values != 0)).any():
         place = tuple(np.argwhere(is_stray)[0])
-        raise ValueError(
-            f"example {place[0]}: a sparse row has the index {indices[place]}, but the model's "
-            f"features run from 0 to {width - 1}"
+        raise InputError(
+            in_example(place[0]),
+            f"a sparse row has the index {indices[place]}, but the model's "
+            f"features run from 0 to {width - 1}",
         )
 
 
@@ -241,13 +242,14 @@ def _check_against_model(model: Model, x: Input, y: Output) -> None:
             _is_usable(model, *jax.tree.map(lambda leaf: np.asarray(leaf)[number], (x, y)))
         except ValueError as error:
             # A classifier takes the one label that it is shown for that of example 0.
-            fault = re.sub("^example 0 ", "it ", str(error))
-            raise ValueError(f"example {number}: {fault}") from error
+            words = error.words if isinstance(error, InputError) else (str(error),)
+            fault = ("it" if word == Place("example", 0) else word for word in words)
+            raise InputError(in_example(number), *fault) from error
 
     if not np.all(usable):
         number = int(np.argmin(usable))
         check_alone(number)
-        raise ValueError(f"example {number}: the parts or the loss of its output are not finite")
+        raise InputError(in_example(number), "the parts or the loss of its output are not finite")
     # A model clips a traced length. Tracing the shortest and the longest example shows it those.
     lengths = [np.asarray(v) for v in jax.tree.leaves(x) if v.ndim == 1 and v.dtype.kind in "iu"]
     for number in {int(find(v)) for v in lengths for find in (np.argmin, np.argmax)}:

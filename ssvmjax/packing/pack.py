@@ -26,6 +26,7 @@ from ssvmjax.packing import bucketing
 from ssvmjax.packing.arrays import first_lost
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, in_example
 from ssvmjax.utils.trees import Tree
 
 # Each shape is compiled apart, at about a second each.
@@ -181,7 +182,7 @@ def stack(
         if found := first_lost(leaf, target):
             (row, *place), problem = found
             name = jax.tree_util.keystr(path).lstrip(".") + (str(place) if place else "")
-            raise ValueError(f"example {group.ids[rows[row]]}: {name} is {problem}")
+            raise InputError(in_example(group.ids[rows[row]]), f"{name} is {problem}")
         return leaf.astype(target, copy=False)
 
     columns, structure = jax.tree.flatten(group.columns())

@@ -26,6 +26,7 @@ from ssvmjax.sklearn.files import as_classes
 from ssvmjax.sklearn.scoring import Scoring, Validation
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import naming_example
 
 _FixedLabels = Sequence[Fixed] | None
 
@@ -304,7 +305,7 @@ def _apply(function: Callable[..., Any], X: Any, fixed: _FixedLabels) -> list[An
     if fixed is not None and len(fixed) != len(xs):
         raise ValueError(f"there are {len(xs)} sequences, but fixed has {len(fixed)} entries")
     for number, x in enumerate(xs):
-        with validation.naming_example(number):
+        with naming_example(number):
             outputs.append(function(x, fixed=None if fixed is None else fixed[number]))
     return outputs
 

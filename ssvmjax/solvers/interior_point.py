@@ -28,6 +28,7 @@ from ssvmjax.solvers.n_slack.planes import (
     unflatten,
 )
 from ssvmjax.utils import memory
+from ssvmjax.utils.errors import TooLargeError
 from ssvmjax.utils.trees import Scalar
 
 MOST_DIMENSIONS = 4000  # of the matrix that each iteration factorises
@@ -77,7 +78,7 @@ class InteriorPoint(HostSolver[InteriorPointState]):
     def init(self, data: Data, lam: Scalar, *, params: Params | None = None) -> InteriorPointState:
         lam = check_problem(data, lam)
         if reason := find_size_obstacle(data.model, data.size):
-            raise memory.TooLargeError(f"interior_point {reason}. Use ssvmjax.solvers.bcfw()")
+            raise TooLargeError(f"interior_point {reason}. Use ssvmjax.solvers.bcfw()")
         guess = zero_params(data.model, data.dtype) if params is None else params
         planes, none, top = Planes.at_truth(data.size), np.zeros(0), np.float64(np.inf)
         counts = np.int64(data.size), np.int64(0)

@@ -27,6 +27,7 @@ from ssvmjax.training.stopping import Stopping
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.errors import naming_example
 from ssvmjax.utils.trees import Tree
 
 _TIE = 8  # in epsilons: a new `h` must beat the old one by more than rounding
@@ -183,7 +184,7 @@ def _pad_initial_latent(given: Sequence[Any], data: Data, key: Array) -> list[La
     def stack(ids: Any, like: Tree) -> Latent:
         rows = []
         for number in (np.maximum(ids, ~ids) - real.min()).tolist():
-            with validation.naming_example(number):
+            with naming_example(number):
                 rows.append(jax.tree.map(pad, like, given[number]))
         return jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
 

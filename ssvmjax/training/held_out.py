@@ -15,6 +15,7 @@ from ssvmjax import prediction
 from ssvmjax.core.model import Model, Params
 from ssvmjax.core.ragged import Column, Integers, RaggedExamples
 from ssvmjax.packing import pack
+from ssvmjax.utils.errors import prefixing
 
 Score: TypeAlias = Callable[[Any, Any], float]
 
@@ -89,7 +90,7 @@ class HeldOut:
         if isinstance(score, FoldScore):
             values = [_check_score(score(w, fold.xs, fold.ys)) for w, fold in pairs]
             return math.fsum(values) / len(values)
-        try:
+        with prefixing("validation: "):
             answers = _join(
                 [
                     prediction.predict(model, w, fold.xs)
@@ -98,8 +99,6 @@ class HeldOut:
                     for w, fold in pairs
                 ]
             )
-        except ValueError as error:
-            raise ValueError(f"validation: {error}") from error
         if score is None:
             # The exact sum does not depend on the order, so equal losses give a tie.
             return 0.0 - math.fsum(answers * self.weights) / math.fsum(self.weights)

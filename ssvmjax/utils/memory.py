@@ -11,14 +11,11 @@ import psutil
 from numpy.typing import DTypeLike, NDArray
 
 from ssvmjax.utils import xla
+from ssvmjax.utils.errors import TooLargeError
 
 _ALIGNMENT = 64  # bytes
 _WORTH_ASKING = 1 << 20  # bytes; asking the system takes longer than allocating this much
 _OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-
-
-class TooLargeError(MemoryError, ValueError):
-    """The problem as posed needs more memory than there is."""
 
 
 def host_bytes() -> int:

@@ -2,8 +2,6 @@
 
 import math
 import numbers
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -12,15 +10,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-
-@contextmanager
-def naming_example(number: int) -> Iterator[None]:
-    """Put the example's number in front of a complaint about it."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"example {number}: {error}") from error
+from ssvmjax.utils.errors import InputError, Place
 
 
 def integer(name: str, value: Any, *, least: int = 1) -> int:
@@ -133,14 +123,14 @@ def labels(value: Any, n_labels: int, *, item: str, least: int = 0) -> NDArray[n
     if array.dtype.kind not in "biuf":
         for i, label in enumerate(array.tolist()):
             if not isinstance(label, numbers.Real):
-                raise ValueError(f"{item} {i} has label {label!r}, but {wanted}")
+                raise InputError(Place(item, i), f" has label {label!r}, but {wanted}")
         array = array.astype(np.float64)
     good = (array >= least) & (array < n_labels)
     if array.dtype.kind == "f":
         good &= array == np.floor(array)
     if not good.all():
         i = int(np.argmin(good))
-        raise ValueError(f"{item} {i} has label {array[i]}, but {wanted}")
+        raise InputError(Place(item, i), f" has label {array[i]}, but {wanted}")
     return array.astype(np.int32)
 
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.structures.common.checks import require_memory
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Place
 from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
 
 _Listed = ArrayLike | Set[int] | Set[tuple[int, int]]
@@ -66,14 +67,16 @@ class Constraints:
             )
         if fixed is not None and (broken := (fixed >= 0) & (fixed != y)).any():
             t = int(np.argmax(broken))
-            raise ValueError(f"position {t} has label {y[t]}, but is fixed to {fixed[t]}")
+            raise InputError(Place("position", t), f" has label {y[t]}, but is fixed to {fixed[t]}")
 
     def check_candidates(
         self, candidates: NDArray[np.bool_], fixed: NDArray[np.int32] | None
     ) -> None:
         """Refuse ``(T, K)`` candidates through which the decoder could find no path."""
         if (empty := ~candidates.any(axis=1)).any():
-            raise ValueError(f"position {np.argmax(empty)} has an empty set of candidates")
+            raise InputError(
+                Place("position", int(np.argmax(empty))), " has an empty set of candidates"
+            )
         if not (self.transitions or self.first or self.last) and fixed is None:
             return
         labels = np.arange(self.n_labels)
@@ -84,9 +87,10 @@ class Constraints:
             if t == len(candidates) - 1:
                 possible &= ~np.isin(labels, self.last)
             if not (reached := possible & here).any():
-                raise ValueError(
-                    f"position {t} has the candidates {labels[here].tolist()}, but the constraints "
-                    f"and the labels before it allow only {labels[possible].tolist()}"
+                raise InputError(
+                    Place("position", t),
+                    f" has the candidates {labels[here].tolist()}, but the constraints "
+                    f"and the labels before it allow only {labels[possible].tolist()}",
                 )
             possible = ~self._forbidden[reached].all(axis=0)
 

@@ -28,6 +28,7 @@ from ssvmjax.structures.common.checks import (
     static_model,
 )
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import naming_example
 
 NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
 
@@ -156,7 +157,7 @@ class Chain(Model):
             return ragged.prepare_each(self._check, xs, ys, paddable=True)
         rows, lengths, labels, is_faulty = sequences.join(xs, ys, self.constraints)
         for number in np.flatnonzero(is_faulty).tolist():
-            with validation.naming_example(number):
+            with naming_example(number):
                 self._check(xs[number], None if ys is None else ys[number])
         return [ragged.RaggedExamples(np.arange(len(lengths)), Tokens(rows, lengths), labels)]
 

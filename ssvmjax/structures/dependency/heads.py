@@ -10,6 +10,7 @@ from jaxtyping import Bool, Int
 from numpy.typing import NDArray
 
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Option
 
 
 def checked_tree(y: Any, size: int, *, projective: bool, single_root: bool) -> NDArray[np.int32]:
@@ -35,9 +36,10 @@ def checked_tree(y: Any, size: int, *, projective: bool, single_root: bool) -> N
         )
     if projective and (crossing := np.argwhere(_do_cross(heads, is_word, np))).size:
         first, second = (f"{heads[word]} -> {word}" for word in crossing[0])
-        raise ValueError(
+        raise InputError(
             f"the tree is not projective: the arcs {first} and {second} cross. Leave the sentence "
-            "out, or use projective=False"
+            "out, or ",
+            Option("projective", "False", before="use "),
         )
     return heads
 

@@ -1,0 +1,108 @@
+"""Errors and warnings whose messages keep their places and their options as values.
+
+Python, the estimators and the command each spell those in their own way, so none of them has to
+parse a message. `example 3` is a line of a file to the command, and `max_passes` is a flag.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple, TypeAlias
+
+
+class Place(NamedTuple):
+    """Where a fault is, such as ``example 3``. `after` is the punctuation that belongs to it."""
+
+    item: str
+    number: int
+    after: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.item} {self.number}{self.after}"
+
+
+class Option(NamedTuple):
+    """An argument that a message names, with the value that it advises, if any.
+
+    `before` is the words that lead up to it, which go with it where there is no such option.
+    """
+
+    name: str
+    value: str | None = None
+    before: str = ""
+
+    def __str__(self) -> str:
+        return self.before + self.name + ("" if self.value is None else f"={self.value}")
+
+
+Word: TypeAlias = str | Place | Option
+Words: TypeAlias = tuple[Word, ...]
+
+
+def spell(words: Words, spelling: Callable[[Word], str] = str) -> str:
+    """A message as text; by default, for a caller in Python."""
+    return "".join(map(spelling, words))
+
+
+class Worded(Exception):  # noqa: N818
+    """An error or a warning that keeps its message as `words`."""
+
+    def __init__(self, *words: Word) -> None:
+        self.reword(*words)
+
+    def reword(self, *words: Word) -> None:
+        """Replace the message."""
+        self.words, self.args = words, (spell(words),)
+
+    @property
+    def example(self) -> int | None:
+        """The number of the example at fault, if the message names one."""
+        return self._find_place("example")
+
+    @property
+    def position(self) -> int | None:
+        """The position within that example, if the message names one."""
+        return self._find_place("position")
+
+    @property
+    def advice(self) -> list[Option]:
+        """The options that the message names."""
+        return [word for word in self.words if isinstance(word, Option)]
+
+    def _find_place(self, item: str) -> int | None:
+        places = (word for word in self.words if isinstance(word, Place) and word.item == item)
+        return next((int(place.number) for place in places), None)
+
+
+class InputError(Worded, ValueError):
+    """A user's input has a wrong value."""
+
+
+class InputTypeError(Worded, TypeError):
+    """A user's input has a wrong type."""
+
+
+class TooLargeError(InputError, MemoryError):
+    """The problem as posed needs more memory than there is."""
+
+
+def in_example(number: int) -> Place:
+    """How a complaint about an example starts."""
+    return Place("example", number, ": ")
+
+
+@contextmanager
+def prefixing(*words: Word) -> Iterator[None]:
+    """Put some words in front of any complaint about the input."""
+    try:
+        yield
+    except (InputError, InputTypeError) as error:
+        error.reword(*words, *error.words)
+        raise
+    except (ValueError, TypeError) as error:
+        kind = InputError if isinstance(error, ValueError) else InputTypeError
+        raise kind(*words, str(error)) from error
+
+
+def naming_example(number: int) -> AbstractContextManager[None]:
+    """Put the example's number in front of a complaint about it."""
+    return prefixing(in_example(number))

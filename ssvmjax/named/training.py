@@ -17,7 +17,7 @@ from ssvmjax.training.fit import fit
 from ssvmjax.training.held_out import Score
 from ssvmjax.training.tuning import Tuning, tune
 
-Lam = float | Literal["auto"]
+Lam = float | Literal["auto"] | None
 
 _RECORDED = ("l1", "surrogate", "tol", "max_passes", "seed")
 

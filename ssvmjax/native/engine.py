@@ -1,7 +1,7 @@
 """What the two native solvers share."""
 
 import contextlib
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -23,15 +23,16 @@ _primal = host_jit(handlers.primal)
 class NativeEngine:
     """A `ssvmjax.training.engine.Engine` but for `start` and `advance`. Weights are one table."""
 
-    name = "native"
+    name: Literal["native", "jax"] = "native"
     calls_host = False
     dtype = np.dtype(np.float32)
 
     def __init__(
-        self, solver: Any, model: Any, examples: list[RaggedExamples], weights: Any
+        self, solver: Any, model: Any, examples: list[RaggedExamples], weights: NDArray[Any]
     ) -> None:
         self.solver, self.model, self._examples = solver, model, examples
         self._data, self._layout = flatten(unwrap(model), examples, weights, for_training=True)  # type: ignore[arg-type]
+        self.lightest = float(weights[weights > 0].min() / weights.mean(dtype=np.float64))
         self._surrogate = handlers.surrogate_number(model)
 
     def stored_arrays(self) -> tuple[Any, Any]:

@@ -20,12 +20,11 @@ from ssvmjax.sklearn.files import Saveable, build_tuning
 from ssvmjax.sklearn.scoring import Scoring, Validation, choose_score, hold_out
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.training import lam_search
-from ssvmjax.training.fit import fit_packed, make_settings
-from ssvmjax.training.problem import pack_problem
+from ssvmjax.training.fit import fit_quietly, make_settings
 from ssvmjax.training.result import ConvergenceWarning, Result
-from ssvmjax.training.tuning import Tuning, try_lams
+from ssvmjax.training.tuning import Tuning, search_lam
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import Option, Words
 
 AnySolver: TypeAlias = Solver[Any] | CCCP
 Seed: TypeAlias = int | np.random.RandomState | None
@@ -152,12 +151,13 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             patience = validation.integer("n_iter_no_change", self.n_iter_no_change)
             options |= {"validation": pair, "score": score, "patience": patience}
         settings = make_settings(model, lam=tuning.lam if tuning else self.lam, **options)
-        result = fit_packed(pack_problem(model, xs, ys, weights, settings), settings, _warn)
+        result = fit_quietly(model, xs, ys, weights, settings)
+        _warn(result._warning)
         if result.interrupted:
             # A search would otherwise score the unfinished model and go on to the next.
             raise KeyboardInterrupt
         self.params_ = jax.tree.map(np.array, result.params)
-        self.lam_, self.tuning_ = settings.lam, tuning
+        self.lam_, self.tuning_ = result.lam, tuning
         self.validation_scores_ = result.validation_scores if self.early_stopping else None
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
@@ -167,17 +167,23 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
 def _choose_lam(*arguments: Any) -> Tuning:
     """The search of `ssvmjax.tune`, without its last fit."""
-    trials = try_lams(*arguments)
-    choice = lam_search.choose(trials)
+    trials, choice, _ = search_lam(*arguments)
     if not choice.found:
         warnings.warn(choice.status, EstimatorConvergenceWarning, stacklevel=4)
-    lams, scores = zip(*((trial.lam, trial.score) for trial in trials), strict=True)
+    lams, scores, _ = zip(*trials, strict=True)
     return build_tuning(choice.lam, lams, scores, choice.status)
 
 
-def _warn(status: str) -> None:
-    advice = status.replace("warm_start=result", "warm_start=True")
-    warnings.warn(advice, EstimatorConvergenceWarning, stacklevel=5)
+def _warn(words: Words) -> None:
+    """Give any warning of a fit, with its advice in the estimator's terms."""
+    own = [
+        word._replace(value="True")
+        if isinstance(word, Option) and word.name == "warm_start"
+        else word
+        for word in words
+    ]
+    if own:
+        warnings.warn(EstimatorConvergenceWarning(*own), stacklevel=4)
 
 
 def require_same_classes(earlier: EarlierFit | None, classes: NDArray[Any]) -> None:

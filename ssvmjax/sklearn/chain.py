@@ -44,7 +44,8 @@ class ChainSVM(Estimator):
     It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Altun, Tsochantaridis and Hofmann 2003).
 
     Args:
-        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
+        lam: the regularisation strength. None computes one from the data, as `ssvmjax.fit` does,
+            and ``"auto"`` finds a better one with several fits, as `ssvmjax.tune` does.
         bias: learn a score for each label.
         boundary: learn scores for the first and the last label.
         normalize_loss: divide the loss by the length of the sequence.
@@ -102,7 +103,7 @@ class ChainSVM(Estimator):
     def __init__(
         self,
         *,
-        lam: Lam = 0.01,
+        lam: Lam = None,
         bias: bool = True,
         boundary: bool = True,
         normalize_loss: bool = False,

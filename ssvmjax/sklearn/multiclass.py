@@ -27,7 +27,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     It minimises ``lam/2 |w|^2 + mean_i hinge_i(w)`` (Crammer and Singer 2001).
 
     Args:
-        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
+        lam: the regularisation strength. None computes one from the data, as `ssvmjax.fit` does,
+            and ``"auto"`` finds a better one with several fits, as `ssvmjax.tune` does.
             ``LinearSVC``'s ``C`` is ``1 / (lam n)``.
         bias: learn a score for each class. It is regularised like every other weight.
         tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
@@ -67,7 +68,7 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
-        lam: Lam = 0.01,
+        lam: Lam = None,
         bias: bool = True,
         tol: float | None = 1e-3,
         max_passes: int = 1000,

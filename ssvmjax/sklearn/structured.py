@@ -25,7 +25,8 @@ class StructuredSVM(Estimator):
 
     Args:
         model: the model, or a function ``(X, y) -> model`` that sizes one for the training data.
-        lam: the regularisation strength, or ``"auto"`` to choose it as `ssvmjax.tune` does.
+        lam: the regularisation strength. None computes one from the data, as `ssvmjax.fit` does,
+            and ``"auto"`` finds a better one with several fits, as `ssvmjax.tune` does.
         tol: the relative duality gap at which to stop, as in `ssvmjax.fit`.
         max_passes: the most passes over the data.
         solver: one of `ssvmjax.solvers`, or None for the default.
@@ -60,7 +61,7 @@ class StructuredSVM(Estimator):
         self,
         model: Model | Callable[[Any, Any], Model],
         *,
-        lam: Lam = 0.01,
+        lam: Lam = None,
         tol: float | None = 1e-3,
         max_passes: int = 1000,
         solver: AnySolver | None = None,

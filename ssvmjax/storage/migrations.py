@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from typing import Any
 
 _DECODERS = """
     arborescence argmax chain_distribution eisner forest forward_backward graph_cut k_best
@@ -50,3 +51,15 @@ def alias_moved_modules(package: str) -> None:
     """Let pickle find a package's former modules. The package calls this when it is imported."""
     for old, new in _MOVED_MODULES[package].items():
         sys.modules[f"{package}.{old}"] = importlib.import_module(f"ssvmjax.{new}")
+
+
+def upgrade_checkpoint(header: dict[str, Any]) -> dict[str, Any]:
+    """A checkpoint's header with the entries that later releases have added.
+
+    The entry ``"fixed default"`` is the `lam` of a run that may have been begun with the default of
+    version 0.2, and else None. The first of the ``"libraries"`` tells the versions apart.
+    """
+    settings = {"l1": 0.0, "prior": None} | header["settings"]
+    is_older = not isinstance(tracing := header["libraries"][0], int) or tracing <= 3
+    fixed_default = 0.01 if is_older and settings["lam"] == 0.01 else None
+    return {"engine": "jax"} | header | {"settings": settings, "fixed default": fixed_default}

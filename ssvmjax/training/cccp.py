@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from ssvmjax.core.model import Params
 from ssvmjax.packing.completion import with_latent
@@ -17,9 +16,10 @@ from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_race import race
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.checkpoint import Checkpoint
-from ssvmjax.training.engine import JaxEngine, make_engine
-from ssvmjax.training.result import Record, Result, Round
-from ssvmjax.training.stopping import Stop, Stopping
+from ssvmjax.training.engine import Engine, JaxEngine, make_engine
+from ssvmjax.training.loop import Job, Outcome
+from ssvmjax.training.result import Record, Round
+from ssvmjax.training.stopping import Stop, rounding_error
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils.trees import Tree
 
@@ -28,13 +28,6 @@ from ssvmjax.utils.trees import Tree
 _FIRST_TOLERANCE, _TIGHTENING = 0.1, 3
 _FIRST_PASSES = 10
 _LEAST_WAIT = 3  # a round takes several passes, and measuring it costs more than a pass
-_ROUNDING = 8  # in epsilons
-
-COLLAPSED = (
-    "The weights collapsed to w = 0, where every latent value ties: nothing was learnt. Start "
-    "from better weights (warm_start) or latent values, make restarts (ssvmjax.solvers.cccp), "
-    "or lower lam."
-)
 
 
 class _Point(NamedTuple):
@@ -60,40 +53,32 @@ class _Schedule:
 
 
 def _run_round(
-    solver: Solver[Any],
-    data: Data,
-    lam: float,
-    stopping: Stopping,
-    key: jax.Array,
-    last: _Point,
-    plan: _Schedule,
-    checkpoint: Checkpoint,
+    solver: Solver[Any], data: Data, job: Job, last: _Point, plan: _Schedule
 ) -> tuple[_Point, _Schedule]:
     """One round. It never raises the objective, since the solver returns its best point."""
-    tol, rounding = stopping.tol or 0.0, _ROUNDING * float(np.finfo(data.dtype).eps)
+    lam, stopping, key, _, checkpoint = job
+    tol, rounding = stopping.tol or 0.0, rounding_error(data.dtype)
     tolerance, budget = plan.tolerance, plan.budget
     limits = dataclasses.replace(
         stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
     )
-    result, stop = loop.solve(
+    solved = loop.run_passes(
         make_engine(solver, with_latent(data, last.state.latent)),
-        lam,
-        limits,
-        jax.random.fold_in(key, plan.number),
+        Job(lam, limits, jax.random.fold_in(key, plan.number), checkpoint=checkpoint),
         WarmStart(last.params, last.state.inner, plan.bound),
-        checkpoint=checkpoint,
         least_wait=_LEAST_WAIT,
     )
-    params, left = result.params, plan.left - result.passes
+    stop, result, params = solved.stop, solved.last, solved.params
+    left = plan.left - result.passes
     state, changed = cccp_state.update_latent(
-        solver, data, params, CCCPState(last.state.latent, result.state)
+        solver, data, params, CCCPState(last.state.latent, solved.state)
     )
     objective = cccp_state.objective(data, lam, params, state) if changed else result.primal
     settled = not changed or last.objective - objective <= (tolerance + rounding) * objective
 
-    solved = stop in (Stop.CONVERGED, Stop.STALLED)
+    is_solved = stop in (Stop.CONVERGED, Stop.STALLED)
     final: Stop | None = stop
-    if stop is Stop.MAX_PASSES or (solved and not (settled and tolerance <= tol)):
+    if stop is Stop.MAX_PASSES or (is_solved and not (settled and tolerance <= tol)):
         final = None if left else Stop.MAX_PASSES
     if settled:
         tolerance = max(tol, tolerance / _TIGHTENING if tolerance > rounding else 0)
@@ -137,7 +122,7 @@ class _Search:
     def resume(self, checkpoint: Checkpoint, state_template: Callable[[], CCCPState]) -> bool:
         """Go on from the checkpoint, and say whether it had a search."""
 
-        def template(about: Any) -> Tree:
+        def template(about: dict[str, Any]) -> Tree:
             return dict.fromkeys(about["objectives"], (self.best.params, state_template()))
 
         if not (found := checkpoint.resume("rounds", template)):
@@ -153,24 +138,13 @@ class _Search:
         return True
 
 
-def solve(
-    options: Any,
-    engine: JaxEngine,
-    lam: float,
-    stopping: Stopping,
-    key: jax.Array,
-    warm: WarmStart,
-    report: loop.Report,
-    checkpoint: Checkpoint,
-) -> tuple[Result, Stop]:
-    """Train a latent model as `loop.solve` trains a convex one. `options` may be a bare solver."""
-    options = options if isinstance(options, CCCP) else cccp(options)
-    began, solver, data, zeros = (
-        time.perf_counter(),
-        engine.solver,
-        engine.data,
-        engine.from_params(None),
-    )
+def run_rounds(given: Solver[Any] | CCCP, engine: Engine, job: Job, warm: WarmStart) -> Outcome:
+    """Train a latent model as `loop.run_passes` trains a convex one."""
+    assert isinstance(engine, JaxEngine)  # the native one knows no latent model
+    options = given if isinstance(given, CCCP) else cccp(given)
+    lam, stopping, key, report, checkpoint = job
+    solver, data, zeros = engine.solver, engine.data, engine.from_params(None)
+    began = time.perf_counter()
     keys = list(jax.random.split(key, 1 + options.restarts))
     guess, state = cccp_state.first_start(options, data, lam, keys[0], warm)
     at_zero = cccp_state.objective(data, lam, zeros, state)
@@ -200,9 +174,8 @@ def solve(
                 params = zeros if guess is None else guess
                 last = _Point(params, cccp_state.objective(data, lam, params, state), state)
             search.keep(checkpoint)
-            point, search.plan = _run_round(
-                solver, data, lam, stopping, keys[start], last, search.plan, checkpoint
-            )
+            own_job = job._replace(key=keys[start])
+            point, search.plan = _run_round(solver, data, own_job, last, search.plan)
             search.reach(point)
             search.endings[start] = point.stop
             history.append(_record_round(history, start, point, search.best, began))
@@ -217,30 +190,15 @@ def solve(
     best = search.best
     stop = abort or search.endings.get(search.best_start) or Stop.MAX_PASSES
     passes = history[-1].passes if history else 0
-    gain = at_zero - best.objective
-    collapsed = (
-        stop in (Stop.CONVERGED, Stop.STALLED, Stop.MAX_PASSES)
-        and passes > 0
-        and gain < _ROUNDING * float(np.finfo(data.dtype).eps) * at_zero
-    )
-    result = Result(
-        passes=passes,
-        primal=best.objective,
-        dual=None,
-        seconds=time.perf_counter() - began,
-        params=best.params,
-        lam=lam,
-        converged=stop is Stop.CONVERGED and not collapsed,
-        certificate=None,
-        interrupted=stop is Stop.INTERRUPTED,
-        status=COLLAPSED if collapsed else _explain(stop, stopping, len(history), passes),
-        history=tuple(history),
-        state=best.state,
-    )
-    return result, stop
+    has_ended = passes > 0 and stop in (Stop.CONVERGED, Stop.STALLED, Stop.MAX_PASSES)
+    if has_ended and at_zero - best.objective < rounding_error(data.dtype) * at_zero:
+        stop = Stop.COLLAPSED
+    seconds = time.perf_counter() - began
+    record = Record(passes=passes, primal=best.objective, dual=None, seconds=seconds)
+    return Outcome(stop, record, best.params, tuple(history), best.state)
 
 
-def _needs_race(options: CCCP, model: Any, guess: Params | None) -> bool:
+def _needs_race(options: CCCP, model: object, guess: Params | None) -> bool:
     """Whether the first start would otherwise be left to one random draw."""
     is_given = guess is not None or options.initial_latent is not None
     has_own = hasattr(model, "initial_latent") or hasattr(model, "cluster_latent")
@@ -259,19 +217,3 @@ def _record_round(
         objective=point.objective,
         changed=point.changed,
     )
-
-
-def _explain(stop: Stop, stopping: Stopping, rounds: int, passes: int) -> str:
-    after = f"after {rounds} round{'' if rounds == 1 else 's'} and {passes} pass"
-    after += "" if passes == 1 else "es"
-    if stop is Stop.CONVERGED:
-        return (
-            f"Converged {after} to a local optimum: a further round would lower the objective by "
-            f"about tol={stopping.tol:g} of it, or less."
-        )
-    if stop is Stop.MAX_PASSES and stopping.tol is not None:
-        return (
-            f"Did not converge to tol={stopping.tol:g} {after}. Raise max_passes, or continue "
-            "with warm_start=result. A solver that has no dual never converges: give it tol=None."
-        )
-    return stopping.explain(stop, Record(passes=passes, primal=0, dual=None, seconds=0))

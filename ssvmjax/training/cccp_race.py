@@ -17,7 +17,8 @@ from ssvmjax.solvers import Solver
 from ssvmjax.training import cccp_state, loop
 from ssvmjax.training.cccp_state import CCCPState
 from ssvmjax.training.engine import make_engine
-from ssvmjax.training.stopping import Stopping
+from ssvmjax.training.loop import Job
+from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
 
 _SHORT_ROUND = Stopping(tol=0.1, max_passes=3, check_every=3)
@@ -57,8 +58,8 @@ def _run_short_round(
     solver: Solver[Any], data: Data, lam: float, key: Array, params: Params, state: CCCPState
 ) -> Entrant:
     engine = make_engine(solver, with_latent(data, state.latent))
-    result, _ = loop.solve(engine, lam, _SHORT_ROUND, key, WarmStart(params, state.inner))
-    if result.interrupted:
+    result = loop.run_passes(engine, Job(lam, _SHORT_ROUND, key), WarmStart(params, state.inner))
+    if result.stop is Stop.INTERRUPTED:
         raise KeyboardInterrupt
     solved = CCCPState(state.latent, result.state)
     state, _ = cccp_state.update_latent(solver, data, result.params, solved)

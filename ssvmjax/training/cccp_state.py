@@ -23,7 +23,8 @@ from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training import loop
 from ssvmjax.training.engine import JaxEngine
-from ssvmjax.training.stopping import Stopping
+from ssvmjax.training.loop import Job
+from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.compiling import host_jit
@@ -45,7 +46,7 @@ class CCCPState(NamedTuple):
     """
 
     latent: list[Latent]
-    inner: Any
+    inner: Tree
 
 
 def first_start(
@@ -59,8 +60,9 @@ def first_start(
         return params, fresh_state(solver, data, lam, latent, params)
     if params is None and hasattr(model, "initial_model"):
         simpler = data._replace(model=model.initial_model())
-        result, _ = loop.solve(JaxEngine(bcfw(), simpler), lam, _FIRST_WEIGHTS, key, WarmStart())
-        if result.interrupted:
+        job = Job(lam, _FIRST_WEIGHTS, key)
+        result = loop.run_passes(JaxEngine(bcfw(), simpler), job, WarmStart())
+        if result.stop is Stop.INTERRUPTED:
             raise KeyboardInterrupt
         zeros = zero_params(model, data.dtype)
         params = nonnegative.clip(

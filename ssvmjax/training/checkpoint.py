@@ -9,7 +9,7 @@ import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,18 +25,30 @@ from ssvmjax.packing.mesh import (
     spans_processes,
     split_rows,
 )
-from ssvmjax.storage import archive
+from ssvmjax.storage import archive, migrations
 from ssvmjax.training.process_files import ProcessFiles
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
 
-if TYPE_CHECKING:
-    from ssvmjax.training.run_identity import RunIdentity
-
 _KIND = "checkpoint"
 _FORMATS = {"jax": 1, "native": 2}
-_NEWER_SETTINGS = {"l1": 0.0, "prior": None}  # as they were in a file that does not name them
 _SAME_OBJECTIVE = 1e-4  # relative; other hardware rounds differently
+
+
+class RunIdentity(NamedTuple):
+    """A run. Checkpoints hold the names and the values in it.
+
+    Attributes:
+        shared: the settings, which all the processes of a mesh must share.
+        data: digests of what was given for each example.
+        programs: digests of code whose settings cannot be read.
+        libraries: the versions within which `programs` can be compared.
+    """
+
+    shared: dict[str, Any]
+    data: dict[str, str]
+    programs: dict[str, str]
+    libraries: list[Any]
 
 
 class Checkpoint:
@@ -49,7 +61,7 @@ class Checkpoint:
         self,
         path: archive.PathLike | None = None,
         seconds: float = 0.0,
-        run: "RunIdentity | None" = None,
+        run: RunIdentity | None = None,
         engine: str = "jax",
         mesh: Mesh | None = None,
     ) -> None:
@@ -73,10 +85,10 @@ class Checkpoint:
             with failing_together(mesh):
                 self._read(source, run)
 
-    def _read(self, path: archive.PathLike, run: "RunIdentity") -> None:
+    def _read(self, path: archive.PathLike, run: RunIdentity) -> None:
         header, self._arrays = archive.read(path, _KIND)
         with archive.reporting_damage(path):
-            header["settings"] = _NEWER_SETTINGS | header["settings"]
+            header = migrations.upgrade_checkpoint(header)
             groups = ["settings"] + ["programs"] * (header["libraries"] == run.libraries)
             pairs = [(n, v, self._about[g][n]) for g in groups for n, v in header[g].items()]
             self._found = dict(header["parts"])
@@ -176,13 +188,13 @@ class Checkpoint:
         )
 
 
-def stored_engine(path: archive.PathLike | None) -> str | None:
-    """The engine that wrote the checkpoint at `path`, if there is one. Format 1 knew only JAX."""
+def read_header(path: archive.PathLike | None) -> dict[str, Any] | None:
+    """What the checkpoint at `path` says of its run, if there is one."""
     if path is None or not Path(path).expanduser().exists():
         return None
     header = archive.read_header(path, _KIND)
     with archive.reporting_damage(path):
-        return str(dict(header).get("engine", "jax"))
+        return migrations.upgrade_checkpoint(header)
 
 
 def _own_share(leaf: Any) -> NDArray[Any]:

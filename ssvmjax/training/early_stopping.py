@@ -1,5 +1,6 @@
 """Stopping once a score on validation examples no longer rises."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from ssvmjax.core.model import Model, Params, zero_params
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.held_out import HeldOut
-from ssvmjax.training.loop import Report
-from ssvmjax.training.result import Record, Result, amend
+from ssvmjax.training.loop import Job, Outcome
+from ssvmjax.training.result import Record
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.stopping import Stop
 
@@ -45,38 +46,30 @@ class EarlyStopping:
         """Whether the patience is used up."""
         return self._idle >= self._patience
 
-    def after(self, report: Report) -> Report:
-        """A report that also scores each pass, and asks to stop when the patience is used up."""
+    def watch(self, job: Job) -> Job:
+        """The job with a report that also scores each pass, and stops it once patience is out."""
 
-        def both(record: Record, params: Params) -> bool:
-            self._watch(record, params)
-            return report(record, params) or self.is_over
+        def report(record: Record, params: Params) -> bool:
+            self._score(record, params)
+            return job.report(record, params) or self.is_over
 
-        return both
+        stopping = dataclasses.replace(job.stopping, max_passes=0) if self.is_over else job.stopping
+        return job._replace(stopping=stopping, report=report)
 
-    def conclude(self, result: Result, stop: Stop) -> tuple[Result, Stop]:
-        """The result with the parameters that scored best."""
-        result = amend(result, validation_scores=tuple(self._scores))
+    def conclude(self, outcome: Outcome) -> Outcome:
+        """The outcome with the parameters that scored best."""
         if not self._scores:
-            return result, stop
-        passes, primal = self._best
-        status = result.status
-        if self.is_over and stop in (Stop.CALLBACK, Stop.MAX_PASSES):
-            stop = Stop.EARLY
-            status = f"Stopped early, after pass {result.passes}: the score no longer rises."
-        status += f" The validation score was best, {max(self._scores):.4g}, after pass {passes}"
-        if primal == result.primal:
-            return amend(result, status=f"{status}."), stop
-        result = amend(
-            result,
-            params=self._params,
-            primal=primal,
-            converged=False,
-            status=f"{status}, so the parameters and the objective are those of that pass.",
+            return outcome
+        (passes, primal), stop = self._best, outcome.stop
+        return dataclasses.replace(
+            outcome,
+            stop=Stop.EARLY if self.is_over and stop in (Stop.CALLBACK, Stop.MAX_PASSES) else stop,
+            params=outcome.params if primal == outcome.last.primal else self._params,
+            validation_scores=tuple(self._scores),
+            best=dataclasses.replace(outcome.last, passes=passes, primal=primal),
         )
-        return result, stop
 
-    def _watch(self, record: Record, params: Params) -> None:
+    def _score(self, record: Record, params: Params) -> None:
         if record.primal == self._primal:
             self._scores.append(self._scores[-1])
         else:

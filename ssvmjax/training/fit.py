@@ -1,42 +1,27 @@
 """`fit`: from a user's examples to trained parameters and their certificate."""
 
-import contextlib
-import dataclasses
-import functools
+import math
 import os
-import warnings
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import ArrayLike
-from tqdm.auto import tqdm
 
 from ssvmjax.core import surrogates
-from ssvmjax.core.latent import is_latent
-from ssvmjax.core.model import Model, Params, unwrap
-from ssvmjax.packing.mesh import (
-    failing_together,
-    from_each_process,
-    require_same,
-    spans_processes,
-    suspend_current_mesh,
-)
+from ssvmjax.core.model import Model, Params
+from ssvmjax.packing.mesh import from_each_process, suspend_current_mesh
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.solvers.interior_point import InteriorPoint
-from ssvmjax.training import cccp, hand_over, loop
-from ssvmjax.training.checkpoint import Checkpoint
-from ssvmjax.training.early_stopping import EarlyStopping
+from ssvmjax.training import driver
+from ssvmjax.training.checkpoint import read_header
+from ssvmjax.training.default_lam import find_default_lam
+from ssvmjax.training.engine_choice import PackedProblem, pack_problem, pose_problem
 from ssvmjax.training.held_out import Score
-from ssvmjax.training.problem import Problem, pack_problem
-from ssvmjax.training.result import ConvergenceWarning, Record, Result, amend
-from ssvmjax.training.run_identity import RunIdentity
+from ssvmjax.training.result import Result, warn_if_short
 from ssvmjax.training.settings import Callback, EngineName, Settings
-from ssvmjax.training.stopping import Stop
-from ssvmjax.training.warm_start import WarmStart, plan_warm_start
-from ssvmjax.utils.compiling import code_version
-from ssvmjax.utils.validation import regularization
+
+_SAME_LAM = 1e-3  # relative; other hardware rounds differently
 
 
 def fit(
@@ -44,7 +29,7 @@ def fit(
     xs: Any,
     ys: Any,
     *,
-    lam: float = 0.01,
+    lam: float | None = None,
     l1: float = 0.0,
     prior: Params | None = None,
     tol: float | None = 1e-3,
@@ -80,7 +65,9 @@ def fit(
         model: the structure, from `ssvmjax.models` or your own.
         xs: the inputs: NumPy, JAX or SciPy sparse arrays, in a list where their sizes vary.
         ys: the true outputs. Labels are integers from 0.
-        lam: the regularisation strength.
+        lam: the regularisation strength. By default it is computed from the size of the features,
+            the size of the loss and the number of examples, and `Result.lam` says what it was.
+            `tune` finds a better one, with several fits.
         l1: add ``l1 |w|_1``, which makes weights exactly zero (the elastic net).
         prior: parameters to shrink towards, by ``lam/2 |w - prior|^2``, and to start from.
         tol: stop once ``primal - dual <= tol * primal``, or the gap is down to rounding error.
@@ -125,134 +112,36 @@ def fit(
     >>> result.converged, ssvmjax.predict(model, result.params, [[-3.0], [2.0]]).tolist()
     (True, [0, 1])
     """
-    settings = Settings.check(
-        model,
-        {
-            "lam": lam,
-            "l1": l1,
-            "prior": prior,
-            "tol": tol,
-            "max_passes": max_passes,
-            "seed": seed,
-            "solver": solver,
-            "surrogate": surrogate,
-            "warm_start": warm_start,
-            "validation": validation,
-            "score": score,
-            "patience": patience,
-            "progress": progress,
-            "callback": callback,
-            "check_every": check_every,
-            "mesh": mesh,
-            "checkpoint": checkpoint,
-            "checkpoint_seconds": checkpoint_seconds,
-            "engine": engine,
-        },
-    )
-    with suspend_current_mesh(settings.mesh):
-        problem = pack_problem(model, xs, ys, sample_weight, settings)
-    return fit_packed(problem, settings)
+    options = {name: value for name, value in locals().items() if name in _OPTIONS}
+    return warn_if_short(fit_quietly(model, xs, ys, sample_weight, make_settings(model, **options)))
+
+
+_OPTIONS = {k: v for k, v in (fit.__kwdefaults__ or {}).items() if k != "sample_weight"}
 
 
 def make_settings(model: Model, **options: Any) -> Settings:
     """The settings of a `fit` that is given these of its options."""
-    defaults = dict(fit.__kwdefaults__ or {})
-    del defaults["sample_weight"]
-    if unknown := options.keys() - defaults.keys():
+    if unknown := options.keys() - _OPTIONS.keys():
         raise TypeError(f"fit has no option {min(unknown)!r}")
-    return Settings.check(model, defaults | options)
+    return Settings.check(model, _OPTIONS | options)
 
 
-def _warn(status: str) -> None:
-    warnings.warn(status, ConvergenceWarning, stacklevel=4)
+def fit_quietly(
+    model: Model, xs: object, ys: object, sample_weight: ArrayLike | None, settings: Settings
+) -> Result:
+    """`fit`, for a caller that gives the warning itself."""
+    packed = pack_problem(pose_problem(model, xs, ys, sample_weight, settings), settings)
+    return driver.train(packed, settings.lam or _choose_default(packed, xs, ys, settings), settings)
 
 
-def fit_packed(problem: Problem, settings: Settings, warn: Callable[[str], None] = _warn) -> Result:
-    """Train on examples that `pack_problem` has handed to an engine."""
-    engine, mesh, stopping = problem.engine, settings.mesh, settings.stopping
-    with (
-        _reporting(settings) as report,
-        suspend_current_mesh(mesh),
-        code_version(problem.code.digest),
-    ):
-        with failing_together(mesh):
-            lam = regularization(settings.lam, engine.dtype)
-            earlier = settings.prior if settings.warm_start is None else settings.warm_start
-            warm = plan_warm_start(
-                earlier, unwrap(engine.model), engine.dtype, problem.fingerprint, lam
-            )
-        checkpoint, key = _open_checkpoint(problem, settings, warm), engine.make_key(settings.seed)
-        solve = functools.partial(_choose_loop(problem, settings), engine, lam)
-        if settings.validation is None:
-            result, stop = solve(stopping, key, warm, report, checkpoint)
-        else:
-            early = EarlyStopping(unwrap(engine.model), settings, checkpoint, engine.dtype)
-            limits = dataclasses.replace(stopping, max_passes=0) if early.is_over else stopping
-            result, stop = early.conclude(
-                *solve(limits, key, warm, early.after(report), checkpoint)
-            )
-        # Ctrl-C may reach several processes at different passes.
-        if not (stop is Stop.INTERRUPTED and spans_processes(mesh)):
-            checkpoint.write(now=True)
-        params = result.params if mesh is None else jax.device_put(jax.device_get(result.params))
-    if stop is Stop.MAX_PASSES and stopping.tol is not None and not settings.hands_over:
-        result = _advise_default(result, problem)
-    if stopping.fell_short(stop) or result.status.startswith(cccp.COLLAPSED):
-        warn(result.status)
-    # Without a fingerprint, a result passes on its parameters alone, and not a state that is NaN.
-    fingerprint = None if stop is Stop.OVERFLOWED else problem.fingerprint
-    return amend(result, params=params, _fingerprint=fingerprint, _margins=problem.training_set)
-
-
-def _choose_loop(problem: Problem, settings: Settings) -> Callable[..., tuple[Result, Stop]]:
-    if is_latent(problem.engine.model):
-        return functools.partial(cccp.solve, settings.solver)
-    if settings.hands_over and problem.finisher is not None:
-        return functools.partial(hand_over.solve, problem.finisher)
-    return loop.solve
-
-
-def _advise_default(result: Result, problem: Problem) -> Result:
-    """Point out the finisher to a user whose own solver fell short."""
-    finisher, solver = problem.finisher, problem.engine.solver
-    if finisher is None or not finisher.fits or isinstance(solver, InteriorPoint):
-        return result
-    advice = "Or leave solver out, so that ssvmjax.solvers.interior_point() can finish."
-    return amend(result, status=f"{result.status} {advice}")
-
-
-def _open_checkpoint(problem: Problem, settings: Settings, warm: WarmStart) -> Checkpoint:
-    if settings.checkpoint is None and not spans_processes(settings.mesh):
-        return Checkpoint()
-    run = RunIdentity.from_fit(problem, settings, warm)
-    require_same(settings.mesh, "their settings", (run.shared, run.programs["optimizer"]))
-    path, seconds = settings.checkpoint, settings.checkpoint_seconds
-    require_same(settings.mesh, "whether they keep a checkpoint", "one" if path else "none")
-    return Checkpoint(path, seconds, run, problem.engine.name, settings.mesh)
-
-
-@contextlib.contextmanager
-def _reporting(settings: Settings) -> Iterator[loop.Report]:
-    """What the loop calls after each pass, to move the progress bar and to run the callback."""
-    callback, mesh, users_mesh = settings.callback, settings.mesh, jax.sharding.get_mesh()
-
-    def report(record: Record, params: Params) -> bool:
-        if settings.progress:
-            gap = (
-                ""
-                if record.gap is None
-                else f", gap={100 * record.gap / (record.primal or 1):.3g}%"
-            )
-            bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
-            bar.update(record.passes - bar.n)
-        if mesh is None:
-            return bool(callback and callback(record, params))
-        with failing_together(mesh), jax.set_mesh(users_mesh):
-            asked_to_stop = bool(callback and callback(record, jax.device_get(params)))
-        return bool(from_each_process(mesh, asked_to_stop).any())
-
-    with tqdm(
-        total=settings.stopping.max_passes, unit="pass", disable=not settings.progress
-    ) as bar:
-        yield report
-        bar.total = bar.n
+def _choose_default(packed: PackedProblem, xs: object, ys: object, settings: Settings) -> float:
+    """The default `lam`. A checkpoint that was begun with a default goes on at that one."""
+    with suspend_current_mesh(settings.mesh):
+        lam = find_default_lam(packed, xs, ys, settings.mesh)
+        if header := read_header(settings.checkpoint):
+            then = header["settings"]["lam"]
+            if header["fixed default"] or math.isclose(then, lam, rel_tol=_SAME_LAM):
+                lam = then
+        # The first process has the file of that name. Its number travels as bytes, unrounded.
+        sent = from_each_process(settings.mesh, np.array([lam], np.float64).view(np.uint8))
+    return float(sent[0].view(np.float64)[0])

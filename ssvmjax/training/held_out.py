@@ -30,7 +30,7 @@ class FoldScore:
 
     function: Callable[[Params, Any, Any], float]
 
-    def __call__(self, params: Params, xs: Any, ys: Any) -> float:
+    def __call__(self, params: Params, xs: object, ys: object) -> float:
         return self.function(params, xs, ys)
 
 
@@ -38,8 +38,8 @@ class Fold(NamedTuple):
     """The weights to train with, and the inputs that this training has not seen."""
 
     training_weights: NDArray[Any]
-    xs: Any
-    ys: Any
+    xs: object
+    ys: object
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +50,7 @@ class HeldOut:
     weights: NDArray[Any]
 
     @classmethod
-    def from_pair(cls, validation: Any, weights: NDArray[Any]) -> "HeldOut":
+    def from_pair(cls, validation: object, weights: NDArray[Any]) -> "HeldOut":
         """The user's validation set."""
         if not isinstance(validation, tuple | list) or len(validation) != 2:
             raise TypeError("validation must be a pair (xs, ys), or None")
@@ -61,7 +61,9 @@ class HeldOut:
         return cls([Fold(weights, xs, ys)], np.ones(size))
 
     @classmethod
-    def split(cls, xs: Any, ys: Any, weights: NDArray[Any], n_labels: int, seed: int) -> "HeldOut":
+    def split(
+        cls, xs: object, ys: object, weights: NDArray[Any], n_labels: int, seed: int
+    ) -> "HeldOut":
         """A tenth of the examples if that is enough, and else as many of five folds as are.
 
         A fold trains on all the examples, with its own at weight 0. So every fold has the same
@@ -78,7 +80,8 @@ class HeldOut:
         n_folds = min(math.ceil(share * n_parts), n_parts)
         parts = [np.sort(order[start::n_parts]) for start in range(n_folds)]
         folds = [
-            Fold(_leave_out(weights, rows), _take(xs, rows), _take(ys, rows)) for rows in parts
+            Fold(_leave_out(weights, rows), take_rows(xs, rows), take_rows(ys, rows))
+            for rows in parts
         ]
         return cls(folds, weights[np.concatenate(parts)])
 
@@ -108,7 +111,7 @@ class HeldOut:
 def count_labels(examples: list[RaggedExamples]) -> int:
     """How many decisions the true outputs hold: one for a class, and one for each token."""
 
-    def count(leaf: Any) -> int:
+    def count(leaf: Column | NDArray[Any]) -> int:
         if not isinstance(leaf, Column):
             return int(leaf.size)
         return len(leaf.values) if leaf.sizes.shape[1] else leaf.values.size
@@ -124,10 +127,10 @@ def _check_score(value: Any) -> float:
     return float(value)
 
 
-def _shuffle_by_class(rows: Integers, ys: Any, seed: int) -> Integers:
+def _shuffle_by_class(rows: Integers, ys: object, seed: int) -> Integers:
     """The rows in a random order. Those of one class are adjacent, so dealing them is fair."""
     rows = np.random.default_rng(seed).permutation(rows)
-    outputs = _take(ys, rows)
+    outputs = take_rows(ys, rows)
     if all(np.isscalar(y) for y in outputs):
         return rows[np.argsort(outputs, kind="stable")]
     return rows
@@ -141,7 +144,8 @@ def _leave_out(weights: NDArray[Any], rows: Integers) -> NDArray[Any]:
     return scaled
 
 
-def _take(values: Any, rows: Integers) -> Any:
+def take_rows(values: Any, rows: Integers) -> Any:
+    """Some of the examples in a list, an array or a sparse matrix."""
     if scipy.sparse.issparse(values):
         return values.tocsr()[rows]
     if hasattr(values, "shape"):

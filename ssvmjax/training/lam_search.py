@@ -5,17 +5,15 @@ import statistics
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import numpy as np
-import scipy.sparse
+from numpy.typing import NDArray
 
-from ssvmjax.core.ragged import Column, RaggedExamples, SparseRows
+from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.training.scale import measure_features, typical_share
 
 _PATIENCE = 2  # steps without a better score; two steps are a factor of 10
 _MOST_STEPS = 24  # beyond the scale of the data, in each direction
 _LAST_STEP = 60  # 1e30, so that every value is a float32
 _OVERFITTED = 0.7  # the objective fell to this share, and the score did not rise
-_SAMPLE_VALUES = 1 << 19
 
 
 class Scale(NamedTuple):
@@ -41,21 +39,16 @@ class Choice(NamedTuple):
     status: str
 
 
-def measure_scale(examples: list[RaggedExamples], weights: Any) -> Scale:
+def measure_scale(examples: list[RaggedExamples], weights: NDArray[Any]) -> Scale:
     """``|x|^2 / n``, if all the features of a row were as large as the median one, or the least.
 
-    That is an SVM's ``C = 1`` on rows of unit length. The features are taken to be the largest
-    array of floats in the inputs; without one, ``|x|`` is 1.
+    That is an SVM's ``C = 1`` on rows of unit length. Without features, ``|x|`` is 1.
     """
-    leaves = jax.tree.leaves([group.x for group in examples])
-    tables = [table for table in map(_as_table, leaves) if table.dtype.kind == "f"]
-    unit = float(np.mean(weights, dtype=np.float64)) / len(weights)
-    if tables and (table := max(tables, key=lambda table: table.size)).size:
-        squares, per_row = _measure_columns(table)
-        if len(squares):
-            typical, small = np.quantile(squares, [0.5, 0.02], method="lower").tolist()
-            return Scale(unit * per_row * typical, unit * per_row * small)
-    return Scale(unit, unit)
+    share, features = typical_share(weights), measure_features(examples)
+    if features is None:
+        return Scale(share, share)
+    unit = share * features.per_row
+    return Scale(unit * features.quantile(0.5), unit * features.quantile(0.02))
 
 
 def search(scale: Scale, attempt: Callable[[float, float], Trial]) -> list[Trial]:
@@ -99,7 +92,7 @@ def choose(trials: list[Trial]) -> Choice:
     if best in ([0], [len(trials) - 1]):
         status = (
             f"The score did not turn: it was still rising at lam={lam:g}, the last of {tried}. "
-            "Check that a higher score is better, and scale the features to about unit size."
+            "Check that a higher score is better."
         )
         return Choice(lam, False, status)
     return Choice(lam, True, f"Chose lam={lam:g}, with a score of {score:.4g}, among {tried}.")
@@ -136,22 +129,3 @@ def _step_near(lam: float) -> int:
 def _lam_at(step: int) -> float:
     exponent, is_odd = divmod(step, 2)
     return float(f"{3 if is_odd else 1}e{exponent}")
-
-
-def _as_table(leaf: Any) -> Any:
-    if isinstance(leaf, SparseRows):
-        return leaf.table
-    values = leaf.values if isinstance(leaf, Column) else leaf
-    return values.reshape(-1, values.shape[-1] if values.ndim > 1 and values.size else 1)
-
-
-def _measure_columns(table: Any) -> tuple[Any, float]:
-    """The squared size of each feature in use, and how many of them a row has."""
-    stride = max(1, min(table.size // _SAMPLE_VALUES, table.shape[0] // 100))
-    sample = table[::stride].astype(np.float64)
-    if not scipy.sparse.issparse(sample):
-        variances = sample.var(axis=0)[np.ptp(sample, axis=0) > 0]
-        return variances[variances > 0], len(variances)
-    sample.eliminate_zeros()
-    _, columns, counts = np.unique(sample.indices, return_inverse=True, return_counts=True)
-    return np.bincount(columns, sample.data**2) / counts, sample.nnz / sample.shape[0]

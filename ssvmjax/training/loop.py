@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,8 +17,8 @@ from ssvmjax.packing.fingerprint import probe_params
 from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine
-from ssvmjax.training.result import Record, Result
-from ssvmjax.training.stopping import Stop, Stopping
+from ssvmjax.training.result import Record
+from ssvmjax.training.stopping import WINDOW, Stop, Stopping, Yardstick, judge, rounding_error
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
@@ -26,13 +26,60 @@ from ssvmjax.utils.trees import Tree
 # Sees each record and the best parameters so far, and says whether to stop.
 Report = Callable[[Record, Params], bool]
 
-# Below this many epsilons of the objective at zero, a gap is rounding error: 1e-6 in float32.
-_FLOOR = 8
-# But if the objective is far smaller than that at zero, a run goes on for as long as so many passes
-# leave less than this share of the gap, down to so many epsilons of the objective itself.
-_WINDOW, _DECAY, _RESOLUTION = 100, 0.9, 1000
 _NEARLY_SEPARATED = 0.01  # an objective below this share of that at zero
 _ARRAYS = ("state", "key", "params", "unmeasured")
+
+
+class Job(NamedTuple):
+    """What a loop is to do, and whom it is to tell.
+
+    Attributes:
+        lam: the regularisation strength.
+        stopping: when to stop.
+        key: seeds the first pass, in the engine's own form.
+        report: what is called after each pass.
+        checkpoint: where the progress is kept, if anywhere.
+    """
+
+    lam: float
+    stopping: Stopping
+    key: Tree
+    report: Report = lambda *_: False
+    checkpoint: Checkpoint = Checkpoint()
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """How a loop ended. The driver makes a `Result` of it.
+
+    Attributes:
+        stop: why it ended.
+        last: where it stood then.
+        params: the parameters to return.
+        history: a record of each pass or round.
+        state: the solver's state, in its engine's own form.
+        learnt_nothing: whether it converged to weights that are all zero.
+        hand_overs: the passes after which another solver took over.
+        finisher_state: the state of `interior_point`, if that finished.
+        validation_scores: the score at each entry of `history`, under early stopping.
+        best: the record of the pass that scored best, whose parameters `params` then are.
+    """
+
+    stop: Stop
+    last: Record
+    params: Params
+    history: tuple[Record, ...]
+    state: Tree
+    learnt_nothing: bool = False
+    hand_overs: tuple[int, ...] = ()
+    finisher_state: Tree = None
+    validation_scores: tuple[float, ...] = ()
+    best: Record | None = None
+
+    @property
+    def is_rolled_back(self) -> bool:
+        """Whether early stopping has put earlier parameters in the place of the last."""
+        return self.best is not None and self.best.primal != self.last.primal
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +89,8 @@ class _Run:
     Checkpoints hold its fields by name. `unmeasured` are weights in the engine's own form.
     """
 
-    state: Any
-    key: Any
+    state: Tree
+    key: Tree
     passes: int
     params: Params
     primal: float
@@ -88,7 +135,7 @@ class _Run:
     def resume(
         self, checkpoint: Checkpoint, part: str, engine: Engine, lam: float, probe: float
     ) -> tuple["_Run", list[Record]] | None:
-        def template(about: Any) -> Tree:
+        def template(about: dict[str, Any]) -> Tree:
             arrays = {name: getattr(self, name) for name in _ARRAYS}
             if "shapes" in about:
                 arrays["state"] = _reshape(self.state, about["shapes"])
@@ -103,40 +150,52 @@ class _Run:
         return run, [Record(**record) for record in about["history"]]
 
 
-def solve(
+def run_passes(
     engine: Engine,
-    lam: float,
-    stopping: Stopping,
-    key: Any,
+    job: Job,
     warm: WarmStart,
-    report: Report = lambda *_: False,
-    checkpoint: Checkpoint | None = None,
     *,
     is_too_slow: Callable[[Sequence[Record]], bool] = lambda _: False,
-    after: Result | None = None,
+    after: Outcome | None = None,
+    part: str = "passes",
     least_wait: int = 1,
-) -> tuple[Result, Stop]:
-    """Run passes until `stopping`, the report, `is_too_slow` or Ctrl-C says to stop.
+) -> Outcome:
+    """Run passes until the job's limits, its report, `is_too_slow` or Ctrl-C says to stop.
 
-    `after` is the result of another solver, whose history and count of passes this run continues.
-    `least_wait` is the fewest passes between measurements, where the user has left that open.
+    Args:
+        engine: what runs the passes.
+        job: what to do.
+        warm: what to start from.
+        is_too_slow: sees the history before each pass.
+        after: another solver's outcome, whose history and count of passes this run continues.
+        part: the name that the checkpoint keeps this run under.
+        least_wait: the fewest passes between measurements, where the user has left that open.
     """
+    lam, stopping, key, report, checkpoint = job
     began, kind = time.perf_counter(), exactness(engine.model)
-    checkpoint, part = checkpoint or Checkpoint(), "passes" if after is None else "finish"
     history = [] if after is None else list(after.history)
-    run, scale = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
-    floor = _FLOOR * float(np.finfo(engine.dtype).eps) * scale
+    run, yardstick = _start(engine, lam, key, warm, precompile=stopping.max_passes > 0)
+    floor, scale, first_pass = yardstick.floor, yardstick.risk, len(history)
     first_check = min(least_wait, stopping.wait(0, run.primal, run.dual, floor, least_wait))
-    run = dataclasses.replace(run, passes=len(history), next_check=first_check)
+    run = dataclasses.replace(run, passes=first_pass, next_check=first_check)
     on_host = isinstance(engine.solver, HostSolver)
 
     def verdict(run: _Run) -> Stop | None:
         is_stuck = on_host and stopping.tol is not None and engine.solver.is_stuck(run.state)
-        is_going = not is_stuck and 0 < run.passes < stopping.max_passes
-        falling = is_going and _is_falling(run, history, engine.dtype)
-        exact = kind != "approximate"
-        found = stopping.verdict(run.primal, run.dual, floor, exact=exact, falling=falling)
-        return found or (Stop.OVERFLOWED if run.overflowed else Stop.STUCK if is_stuck else None)
+        if run.dual is not None:
+            earlier_gap = math.inf
+            if is_stuck or run.passes >= stopping.max_passes:
+                earlier_gap = 0.0
+            elif run.passes > first_pass + WINDOW:
+                earlier = history[run.passes - WINDOW - 1]
+                earlier_gap = earlier.primal if earlier.gap is None else earlier.gap
+            found = judge(run.primal, run.dual, earlier_gap, stopping.tol or 0.0, yardstick)
+            if found.is_contradicted and kind != "approximate":
+                return Stop.CONTRADICTED
+            if found.is_closed and stopping.tol is not None:
+                return Stop.STALLED if kind == "approximate" else Stop.CONVERGED
+            is_stuck |= bool(found.is_stuck and earlier_gap and stopping.tol is not None)
+        return Stop.OVERFLOWED if run.overflowed else Stop.STUCK if is_stuck else None
 
     def record(run: _Run) -> Record:
         dual = None
@@ -189,26 +248,15 @@ def solve(
             run = run.measure(engine, lam, scale)
         remember(run)
 
-    stop, last = stop or Stop.MAX_PASSES, record(run)
-    result = Result(
-        **vars(last),
-        params=run.params,
-        lam=lam,
-        converged=stop is Stop.CONVERGED,
-        certificate=None if last.dual is None or kind == "approximate" else kind,
-        interrupted=stop is Stop.INTERRUPTED,
-        status=stopping.explain(stop, last),
-        history=tuple(history),
-        state=engine.release(run.state),
-        engine=engine.name,
-    )
-    return result, stop
+    learnt_nothing = stop is Stop.CONVERGED and floor < yardstick.at_zero <= run.primal
+    state, stop = engine.release(run.state), stop or Stop.MAX_PASSES
+    return Outcome(stop, record(run), run.params, tuple(history), state, learnt_nothing)
 
 
 def _start(
-    engine: Engine, lam: float, key: Any, warm: WarmStart, *, precompile: bool
-) -> tuple[_Run, float]:
-    """The run before its first pass, and the mean hinge at zero."""
+    engine: Engine, lam: float, key: Tree, warm: WarmStart, *, precompile: bool
+) -> tuple[_Run, Yardstick[float]]:
+    """The run before its first pass, and what its bounds are measured against."""
     zeros = engine.from_params(None)
     guess = None if warm.params is None else engine.from_params(warm.params)
     state, dual = engine.start(lam, guess, warm.state)
@@ -226,20 +274,12 @@ def _start(
     run = _Run(
         state, key, 0, engine.to_params(zeros), at_zero, bound, () if guess is None else (guess,)
     )
-    # The distance from zero to a prior says nothing about rounding near the optimum.
-    scale = at_zero if Regularizer.of(engine.model).prior is None else engine.primal(zeros, 0.0)
-    return run.measure(engine, lam, scale), scale
+    risk = at_zero if Regularizer.of(engine.model).prior is None else engine.primal(zeros, 0.0)
+    yardstick = Yardstick(rounding_error(engine.dtype), at_zero, risk, engine.lightest)
+    return run.measure(engine, lam, risk), yardstick
 
 
-def _is_falling(run: _Run, history: Sequence[Record], dtype: np.dtype[Any]) -> bool:
-    """Whether the gap is above the objective's own rounding error, and still shrinks."""
-    gap = run.primal - (run.dual or 0)
-    if gap <= _RESOLUTION * float(np.finfo(dtype).eps) * run.primal:
-        return False
-    return run.passes <= _WINDOW or gap < _DECAY * (history[run.passes - _WINDOW - 1].gap or 0)
-
-
-def _reshape(state: Any, shapes: list[list[int]]) -> Any:
+def _reshape(state: Tree, shapes: list[list[int]]) -> Tree:
     """A template of a `HostSolver`'s state whose NumPy arrays have these shapes."""
     leaves, structure = jax.tree.flatten(state)
     resized = [

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from ssvmjax import prediction
 from ssvmjax.core.model import Input, Loss, Model, Output, Params, Scores
-from ssvmjax.core.ragged import Integers, RaggedExamples
-from ssvmjax.core.regularizer import Regularizer
+from ssvmjax.core.ragged import Integers
 from ssvmjax.core.surrogates import example_loss
+from ssvmjax.training.problem import Problem
 from ssvmjax.utils import trees
 
 _ROUNDING = 1e-3  # relative; other code sums the objective in another order
@@ -31,24 +31,20 @@ class TrainingSet:
     """A fit's examples, which may share memory with the user's.
 
     Attributes:
-        model: the model, with its surrogate and its regulariser.
-        examples: the examples.
-        weights: their weights.
+        problem: the examples, with the objective that they were trained under.
         is_whole: whether no other process has examples too.
     """
 
-    model: Model
-    examples: list[RaggedExamples]
-    weights: NDArray[Any]
+    problem: Problem
     is_whole: bool
 
     def measure(
         self, params: Params, lam: float, primal: float, gap: float | None
     ) -> Margins | None:
         """The margins at a fit's parameters, or None if they no longer give its objective."""
-        hinges = self._find_hinges(params)
-        penalty = float(Regularizer.of(self.model).value(params, lam))
-        objective = penalty + np.mean(self.weights * hinges, dtype=np.float64)
+        hinges, weights = self._find_hinges(params), self.problem.weights
+        penalty = float(self.problem.regularizer.value(params, lam))
+        objective = penalty + np.mean(weights * hinges, dtype=np.float64)
         floor = 8 * np.finfo(hinges.dtype).eps
         if self.is_whole and not math.isclose(objective, primal, rel_tol=_ROUNDING, abs_tol=floor):
             return None
@@ -57,11 +53,11 @@ class TrainingSet:
         error = _MOST_SLACK if gap is None else math.sqrt(gap / (primal or 1))
         slack = min(max(error, _LEAST_SLACK), _MOST_SLACK)
         shrunk = self._find_hinges(trees.scale(1 - slack, params))
-        return Margins(hinges, np.flatnonzero(self.weights * np.maximum(hinges, shrunk) > floor))
+        return Margins(hinges, np.flatnonzero(weights * np.maximum(hinges, shrunk) > floor))
 
     def _find_hinges(self, params: Params) -> NDArray[Any]:
         hinges: NDArray[Any] = prediction.measure_each(
-            self.model, jax.device_get(params), self.examples, _hinge
+            self.problem.model, jax.device_get(params), self.problem.examples, _hinge
         )
         return hinges
 

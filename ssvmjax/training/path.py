@@ -6,15 +6,17 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+import jax
 from numpy.typing import ArrayLike
 
 from ssvmjax.core import nonnegative, surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.packing.mesh import suspend_current_mesh
-from ssvmjax.training.fit import fit_packed, make_settings
-from ssvmjax.training.problem import pack_problem
-from ssvmjax.training.result import Result, amend
+from ssvmjax.training import driver
+from ssvmjax.training.engine_choice import pack_problem, pose_problem
+from ssvmjax.training.fit import make_settings
+from ssvmjax.training.result import Result, warn_if_short
 from ssvmjax.training.settings import Settings
+from ssvmjax.training.warm_start import WarmStart, plan_warm_start
 from ssvmjax.utils import trees, validation
 
 
@@ -61,32 +63,34 @@ def fit_path(
         raise ValueError("lams is empty, but needs at least one value")
     settings = make_settings(model, surrogate=surrogate, **options)
 
-    def settings_at(number: int, lam: float, warm_start: Any) -> Settings:
+    def number_checkpoint(number: int) -> Settings:
         path = settings.checkpoint and f"{os.fspath(settings.checkpoint)}.{number}"
-        return dataclasses.replace(settings, lam=lam, warm_start=warm_start, checkpoint=path)
+        return dataclasses.replace(settings, checkpoint=path)
 
-    with suspend_current_mesh(settings.mesh):
-        problem = pack_problem(model, xs, ys, sample_weight, settings_at(0, max(values), None))
-    validation.regularization(min(values), problem.engine.dtype)
+    problem = pose_problem(model, xs, ys, sample_weight, settings)
+    packed = pack_problem(problem, number_checkpoint(0))
+    validation.regularization(min(values), packed.engine.dtype)
 
     done: list[Result] = []
     for lam in sorted(set(values), reverse=True):
-        start = _extrapolate(model, done, lam) if done else settings.warm_start
+        warm = None
         if done:
-            done[-1] = amend(done[-1], state=None, _finisher_state=None)
-        done.append(fit_packed(problem, settings_at(len(done), lam, start)))
+            warm = plan_warm_start(done[-1], packed.engine, packed.fingerprint, lam)
+            warm = _extrapolate(model, warm, done, lam)
+            done[-1] = dataclasses.replace(done[-1], state=None, _finisher_state=None)
+        done.append(warn_if_short(driver.train(packed, lam, number_checkpoint(len(done)), warm)))
         if done[-1].interrupted:
             break
     results = {result.lam: result for result in done}
     return [results[lam] for lam in values if lam in results]
 
 
-def _extrapolate(model: Model, done: list[Result], lam: float) -> Result:
-    """The last result, with its weights carried on along a straight line in ``log(lam)``."""
+def _extrapolate(model: Model, warm: WarmStart, done: list[Result], lam: float) -> WarmStart:
+    """The start, with its weights carried on along a straight line in ``log(lam)``."""
     if len(done) < 2:
-        return done[-1]
+        return warm
     before, last = done[-2:]
     # Going further than the last step did would magnify the two fits' errors.
     reach = min(math.log(last.lam / lam) / math.log(before.lam / last.lam), 1)
     params = trees.add_scale(last.params, reach, trees.sub(last.params, before.params))
-    return amend(last, params=nonnegative.clip(model, params))
+    return warm._replace(params=jax.device_get(nonnegative.clip(model, params)))

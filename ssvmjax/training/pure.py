@@ -21,12 +21,16 @@ from ssvmjax.solvers.bcfw import bcfw
 from ssvmjax.solvers.host import HostSolver
 from ssvmjax.solvers.lbfgs import lbfgs
 from ssvmjax.training.derivatives import Optimum, differentiable, read_planes
+from ssvmjax.training.stopping import (
+    WINDOW,
+    Verdict,
+    Yardstick,
+    find_lightest,
+    judge,
+    rounding_error,
+)
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
-
-# As in `fit`: a gap below this many epsilons of the objective at zero is rounding error, and a
-# dual this many times further above the primal is none.
-_FLOOR, _BEYOND_ROUNDING = 8, 100
 
 
 class Solution(NamedTuple):
@@ -39,7 +43,8 @@ class Solution(NamedTuple):
             approximate. NaN if the model is faulty: the dual rose above the primal, or the
             scores are not linear.
         passes: how many passes it ran.
-        converged: whether ``primal - dual`` fell to ``tol * primal``, or to rounding error.
+        converged: whether ``primal - dual`` fell to ``tol * primal``, or the objective itself to
+            rounding error. It is the rule of `fit`.
     """
 
     params: Params
@@ -108,7 +113,7 @@ def solve(
     return Solution(optimum.params, optimum.primal, optimum.dual, passes, converged)
 
 
-def _check_solver(solver: Any, data: Data) -> Solver[Any]:
+def _check_solver(solver: object, data: Data) -> Solver[Any]:
     """The solver to use, if it and the data make a convex problem."""
     if not isinstance(data, Data):
         raise TypeError(
@@ -135,10 +140,11 @@ def _check_solver(solver: Any, data: Data) -> Solver[Any]:
 
 
 class _Progress(NamedTuple):
-    """The best that a problem has reached, and whether that is its last word."""
+    """The best that a problem has reached, what its bounds say, and whether it is done."""
 
     best: Optimum
     passes: Int[Array, ""]
+    verdict: Verdict
     is_done: Bool[Array, ""]
 
 
@@ -157,40 +163,44 @@ def _run(
     state = trees.cast_like(state, state)
     zeros = zero_params(data.model, data.dtype)
     at_zero = primal(zeros, data, lam)
-    floor = _FLOOR * jnp.finfo(data.dtype).eps * at_zero
+    risk = at_zero if Regularizer.of(data.model).prior is None else primal(zeros, data, 0.0)
+    lightest = find_lightest([bucket.weight for bucket in data.buckets])
+    yardstick = Yardstick(rounding_error(data.dtype), at_zero, risk, lightest)
 
-    def is_closed(best: Optimum) -> Array:
-        if best.dual is None or tol is None:
-            return jnp.asarray(False)
-        return best.primal - best.dual <= jnp.maximum(tol * best.primal, floor)
+    def report(best: Optimum, passes: Array, gaps: Array) -> tuple[Array, _Progress]:
+        """`gaps` has those of the last `WINDOW` passes, each in the place of its number."""
+        is_last, verdict = passes >= max_passes, Verdict(*jnp.zeros(3, bool))
+        if best.dual is not None:
+            earlier_gap = jnp.where(is_last, 0, gaps[passes % WINDOW])
+            gaps = gaps.at[passes % WINDOW].set(best.primal - best.dual)
+            share = jnp.asarray(0 if tol is None else tol, data.dtype)
+            verdict = judge(best.primal, best.dual, earlier_gap, share, yardstick)
+        has_ended = (verdict.is_closed | verdict.is_stuck) & (tol is not None)
+        return gaps, _Progress(best, passes, verdict, has_ended | ~_is_finite(best) | is_last)
 
-    def report(best: Optimum, passes: Array) -> _Progress:
-        is_done = is_closed(best) | ~_is_finite(best) | (passes >= max_passes)
-        return _Progress(best, passes, is_done)
-
-    def run_pass(carry: tuple[Any, Array, _Progress]) -> tuple[Any, Array, _Progress]:
-        state, passes, last = carry
+    def run_pass(carry: tuple[Any, Array, Array, _Progress]) -> tuple[Any, Array, Array, _Progress]:
+        state, passes, gaps, last = carry
         state = solver.run_pass(state, data, jax.random.fold_in(key, passes))
         best = _keep_best(solver, last.best, solver.candidates(state, data), data, lam)
         dual = jax.tree.map(jnp.maximum, best.dual, solver.dual(state))  # both may be None
-        now = report(best._replace(dual=dual, planes=read_planes(state)), passes + 1)
+        gaps, now = report(best._replace(dual=dual, planes=read_planes(state)), passes + 1, gaps)
         # Under `vmap` all the problems run until the last is done, but each keeps its own result.
-        return state, passes + 1, trees.where(last.is_done, last, now)
+        return state, passes + 1, gaps, trees.where(last.is_done, last, now)
 
     first = Optimum(zeros, at_zero, solver.dual(state), read_planes(state))
     if guess is not None:
         first = _keep_best(solver, first, (guess,), data, lam)
-    start = state, jnp.int32(0), report(first, jnp.int32(0))
-    best, passes, _ = jax.lax.while_loop(lambda c: _any(~c[2].is_done), run_pass, start)[2]
+    start = state, jnp.int32(0), *report(first, jnp.int32(0), jnp.full(WINDOW, jnp.inf, data.dtype))
+    best, passes, verdict, _ = jax.lax.while_loop(lambda c: _any(~c[3].is_done), run_pass, start)[3]
 
     is_finite, converged = _is_finite(best), jnp.asarray(False)
     if best.dual is None or exactness(data.model) == "approximate":
         best = best._replace(dual=None)
     else:
-        is_bound = best.dual - best.primal <= _BEYOND_ROUNDING * floor
+        is_bound = jnp.logical_not(verdict.is_contradicted)
         if not is_built_in(data.model):
             is_bound &= _are_scores_linear(best.params, data)
-        converged = is_closed(best) & is_bound & is_finite
+        converged = is_bound & is_finite & verdict.is_closed & (tol is not None)
         best = best._replace(dual=jnp.where(is_bound, jnp.minimum(best.dual, best.primal), jnp.nan))
     return jax.tree.map(lambda v: jnp.where(is_finite, v, jnp.nan), best), passes, converged
 
@@ -241,5 +251,5 @@ def _any(flag: Bool[Array, ""]) -> Bool[Array, ""]:
 
 
 @_any.def_vmap
-def _any_of_batch(_size: int, _is_batched: Any, flags: Bool[Array, " B"]) -> tuple[Array, bool]:
+def _any_of_batch(_size: int, _is_batched: object, flags: Bool[Array, " B"]) -> tuple[Array, bool]:
     return _any(flags.any()), False

@@ -1,6 +1,7 @@
 """What `fit` reports, during training and at its end."""
 
 import dataclasses
+import warnings
 from typing import TYPE_CHECKING, Any, Literal
 
 from numpy.typing import NDArray
@@ -9,9 +10,11 @@ from ssvmjax.core.model import Params
 from ssvmjax.native.states import NativeState
 from ssvmjax.packing.fingerprint import Fingerprint
 from ssvmjax.training.margins import Margins, TrainingSet
+from ssvmjax.utils.errors import Worded, Words
+from ssvmjax.utils.trees import Tree
 
 
-class ConvergenceWarning(UserWarning):
+class ConvergenceWarning(Worded, UserWarning):
     """`fit` stopped without the certificate that was asked for. The result is still usable."""
 
 
@@ -63,11 +66,12 @@ class Result(Record):
     interrupted: bool
     status: str
     history: tuple[Record, ...] = dataclasses.field(repr=False)
-    state: Any = dataclasses.field(repr=False)
+    state: Tree = dataclasses.field(repr=False)
     engine: Literal["native", "jax"] = "jax"
     validation_scores: tuple[float, ...] = dataclasses.field(repr=False, default=())
+    _warning: Words = dataclasses.field(repr=False, default=())
     _fingerprint: Fingerprint | None = dataclasses.field(repr=False, default=None)
-    _finisher_state: Any = dataclasses.field(repr=False, default=None)
+    _finisher_state: Tree = dataclasses.field(repr=False, default=None)
     _margins: TrainingSet | Margins | None = dataclasses.field(repr=False, default=None)
 
     __eq__ = object.__eq__
@@ -128,22 +132,18 @@ class Round(Record):
     changed: int
 
 
-def stored_state(result: Result) -> Any:
+def stored_state(result: Result) -> Tree:
     """A result's state in its engine's own form."""
     return vars(result)["state"]
 
 
-def as_jax_state(state: Any) -> Any:
+def as_jax_state(state: Tree) -> Tree:
     """A state of either engine as the solver's `step` and `params` take it."""
     return state.to_jax() if isinstance(state, NativeState) else state
 
 
-def give_up(result: Result) -> Result:
-    """A result for one warm start, which may write over its state."""
-    state = stored_state(result)
-    return amend(result, state=state.give_up()) if isinstance(state, NativeState) else result
-
-
-def amend(result: Result, **changes: Any) -> Result:
-    """`dataclasses.replace`, without converting the state."""
-    return Result(**vars(result) | changes)
+def warn_if_short(result: Result) -> Result:
+    """Warn the caller of a public function if this is not the result that they asked for."""
+    if result._warning:
+        warnings.warn(ConvergenceWarning(*result._warning), stacklevel=3)
+    return result

@@ -29,7 +29,7 @@ class Settings:
     `hands_over` says that the user named no solver, and asked for a certificate.
     """
 
-    lam: float
+    lam: float | None
     l1: float
     prior: Params | None
     stopping: Stopping
@@ -57,7 +57,8 @@ class Settings:
             check_every = 1
         options["patience"] = validation.integer("patience", options["patience"])
         options["hands_over"] = options["solver"] is None and tol is not None
-        options["lam"] = validation.number("lam", options["lam"])
+        if options["lam"] is not None:
+            options["lam"] = validation.number("lam", options["lam"])
         options["stopping"] = Stopping(
             None if tol is None else validation.number("tol", tol, allow_zero=True),
             validation.integer("max_passes", options.pop("max_passes"), least=0),

@@ -1,18 +1,27 @@
-"""When to measure the objective, when to stop, and how to say why."""
+"""When to measure the objective, and when to stop. `fit` and `solve` share the one rule here."""
 
 import dataclasses
 import enum
 import math
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
 
-from ssvmjax.training.result import Record
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
 
-# A dual this many floors above the primal is no rounding error.
-_BEYOND_ROUNDING = 100
+from ssvmjax.utils.trees import DType
+
+Number = TypeVar("Number", float, Array)
+
+_ROUNDING = 8  # in epsilons: about 1e-6 in float32
+_BEYOND_ROUNDING = 100  # times that; a dual so far above the primal is no rounding error
+WINDOW, _DECAY = 100, 0.9  # a gap still falls if so many passes leave less than this share of it
 _LONGEST_WAIT = 10
 
 
 class Stop(enum.Enum):
-    """Why training ended."""
+    """Why training ended. Checkpoints hold the names."""
 
     CONVERGED = enum.auto()
     STALLED = enum.auto()
@@ -24,6 +33,74 @@ class Stop(enum.Enum):
     STUCK = enum.auto()
     TOO_SLOW = enum.auto()
     EARLY = enum.auto()
+    COLLAPSED = enum.auto()
+
+
+def rounding_error(dtype: DType) -> float:
+    """The share of a sum in this type that may be rounding error."""
+    return _ROUNDING * float(np.finfo(dtype).eps)
+
+
+class Yardstick(NamedTuple, Generic[Number]):
+    """What a problem's bounds are measured against.
+
+    Attributes:
+        rounding: the `rounding_error` of its float type.
+        at_zero: its objective at zero weights.
+        risk: the mean hinge there. The distance to a prior says nothing about rounding.
+        lightest: the least positive weight of an example, over the mean weight.
+    """
+
+    rounding: float
+    at_zero: Number
+    risk: Number
+    lightest: Number
+
+    @property
+    def floor(self) -> Number:
+        """An objective so small that the hinge of even the lightest example is rounding error."""
+        return self.rounding * self.risk * self.lightest
+
+
+def find_lightest(weights: Sequence[Array]) -> Array:
+    """`Yardstick.lightest`, from the weights of each bucket."""
+    joined = jnp.concatenate(weights)
+    least = jnp.where(joined > 0, joined, joined.max()).min()
+    return jnp.where(least > 0, least / joined.mean(), 1)
+
+
+class Verdict(NamedTuple):
+    """What the bounds say. The fields are traced if the bounds are.
+
+    Attributes:
+        is_closed: the gap is within `tol`, or the objective itself is down to rounding error.
+        is_stuck: it is not, and rounding error keeps it open.
+        is_contradicted: the dual is above the primal, so it is no bound.
+    """
+
+    is_closed: Array | bool
+    is_stuck: Array | bool
+    is_contradicted: Array | bool
+
+
+def judge(
+    primal: Number, dual: Number, earlier_gap: Number, tol: Number, yardstick: Yardstick[Number]
+) -> Verdict:
+    """The stopping rule, for floats and for tracers.
+
+    `earlier_gap` is the gap of `WINDOW` passes ago. It is infinite before then, and 0 if no further
+    pass can follow.
+    """
+    gap, rounding, floor = primal - dual, yardstick.rounding, yardstick.floor
+    has_settled = gap >= _DECAY * earlier_gap
+    is_within_tol = (gap <= tol * primal) | (gap <= rounding * primal)
+    # Zero weights predict nothing, however near their objective is to the optimum.
+    has_learnt = (primal < yardstick.at_zero) | (gap <= floor) | has_settled
+    return Verdict(
+        is_closed=(is_within_tol & has_learnt) | (has_settled & (primal <= floor)),
+        is_stuck=has_settled & (gap <= floor),
+        is_contradicted=-gap > _BEYOND_ROUNDING * rounding * (yardstick.risk + primal),
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,21 +111,6 @@ class Stopping:
     max_passes: int
     check_every: int | None = None
 
-    def verdict(
-        self, primal: float, dual: float | None, floor: float, *, exact: bool, falling: bool
-    ) -> Stop | None:
-        """What the bounds say, if anything. A gap below `floor` is rounding error, unless it is
-        still `falling`."""
-        if dual is None:
-            return None
-        if exact and dual - primal > _BEYOND_ROUNDING * floor:
-            return Stop.CONTRADICTED
-        if self.tol is not None and primal - dual <= max(
-            self.tol * primal, 0 if falling else floor
-        ):
-            return Stop.CONVERGED if exact else Stop.STALLED
-        return None
-
     def wait(self, passes: int, primal: float, dual: float | None, floor: float, least: int) -> int:
         """How many passes to run before the objective is next measured, which is costly."""
         if self.check_every is not None or self.tol is None or dual is None:
@@ -56,49 +118,3 @@ class Stopping:
         # The gap falls about as 1 / passes^2, so this is a little less than the way that is left.
         excess = (primal - dual) / (self.tol * primal + floor or math.inf)
         return max(least, min(_LONGEST_WAIT, int(passes * math.log(max(excess, 1)) / 2.5)))
-
-    def fell_short(self, stop: Stop) -> bool:
-        """Whether the user should be warned."""
-        if stop is Stop.MAX_PASSES:
-            return self.tol is not None
-        return stop in (Stop.OVERFLOWED, Stop.CONTRADICTED, Stop.STUCK)
-
-    def explain(self, stop: Stop, last: Record) -> str:
-        """Why the run ended, and what to do about it."""
-        after = f"after {last.passes} pass{'' if last.passes == 1 else 'es'}"
-        gap = "there is no certificate"
-        if last.gap is not None:
-            gap = f"the gap is {100 * last.gap / (last.primal or 1):.3g}% of the objective"
-        if stop is Stop.CONVERGED:
-            if (last.gap or 0) <= (self.tol or 0) * last.primal:
-                return f"Converged {after}: {gap}."
-            return (
-                f"Converged {after} as far as rounding error allows: the objective is "
-                f"{last.primal:.3g} and the gap is {last.gap:.3g}, which is above tol, but within "
-                "rounding error of the objective at zero."
-            )
-        if stop is Stop.MAX_PASSES and self.tol is not None:
-            advice = (
-                "Use ssvmjax.solvers.bcfw() and an exact decoder to get one, or tol=None to run "
-                "max_passes passes without this warning."
-                if last.gap is None
-                else "Raise max_passes, or continue with warm_start=result. If the gap hardly "
-                "falls, scale the features to about unit size or raise lam."
-            )
-            return f"Did not converge to tol={self.tol:g} {after}: {gap}. {advice}"
-        return {
-            Stop.MAX_PASSES: f"Stopped at max_passes, {after}: {gap}.",
-            Stop.TOO_SLOW: f"Handed over {after}: {gap}.",
-            Stop.STUCK: f"Did not converge {after}: {gap}, and rounding error keeps it from "
-            "falling. Scale the features to about unit size, raise lam or raise tol.",
-            Stop.CALLBACK: f"Stopped by the callback {after}: {gap}.",
-            Stop.INTERRUPTED: f"Interrupted {after}: {gap}. Continue with warm_start=result.",
-            Stop.STALLED: f"Stopped {after}: the decoder finds no further progress. It is "
-            "approximate, so the objective may be understated and there is no certificate.",
-            Stop.OVERFLOWED: f"Stopped {after}: the objective is no longer finite, so the best "
-            "earlier parameters are returned. Scale the features to about unit size, raise lam "
-            "or lower the learning rate.",
-            Stop.CONTRADICTED: f"Stopped {after}: the dual rose above the primal, so there is no "
-            "certificate. The oracle is not exact or the scores are not linear; "
-            "run ssvmjax.check_model.",
-        }[stop]

@@ -2,25 +2,27 @@
 
 import dataclasses
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from ssvmjax.core.latent import is_latent
-from ssvmjax.core.model import Model, Params
-from ssvmjax.packing import pack
+from ssvmjax.core.model import Model, Params, unwrap
+from ssvmjax.native.states import NativeState
 from ssvmjax.packing.mesh import spans_processes, suspend_current_mesh
 from ssvmjax.solvers.bcfw import BCFW
-from ssvmjax.training import lam_search
-from ssvmjax.training.fit import fit_packed, make_settings
-from ssvmjax.training.held_out import HeldOut, Score, count_labels
-from ssvmjax.training.lam_search import Trial
-from ssvmjax.training.problem import pack_problem
-from ssvmjax.training.result import ConvergenceWarning, Result, give_up
+from ssvmjax.training import driver, lam_search
+from ssvmjax.training.engine_choice import PackedProblem, pack_problem, pose_problem
+from ssvmjax.training.fit import fit_quietly, make_settings
+from ssvmjax.training.held_out import Fold, HeldOut, Score, count_labels
+from ssvmjax.training.lam_search import Choice, Trial
+from ssvmjax.training.problem import Problem
+from ssvmjax.training.result import ConvergenceWarning, Result, warn_if_short
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.stopping import Stopping
+from ssvmjax.training.warm_start import WarmStart, plan_warm_start
 
 _SEARCH_TOL, _TRUSTED_GAP = 0.01, 0.1
 # On much data, BCFW's predictions settle long before its gap does. So a fit of the search ends
@@ -96,72 +98,83 @@ def tune(
     if spans_processes(settings.mesh):
         raise ValueError("tune cannot use a mesh that spans several processes; use fit_path")
 
-    trials = try_lams(model, xs, ys, sample_weight, validation, score, settings)
-    choice = lam_search.choose(trials)
-    if not choice.found:
-        warnings.warn(choice.status, ConvergenceWarning, stacklevel=2)
-    settings = dataclasses.replace(settings, lam=choice.lam)
-    with suspend_current_mesh(settings.mesh):
-        problem = pack_problem(model, xs, ys, sample_weight, settings)
-    return Tuning(
-        lam=choice.lam,
-        result=fit_packed(problem, settings),
-        lams=tuple(trial.lam for trial in trials),
-        scores=tuple(trial.score for trial in trials),
-        status=choice.status,
-    )
+    search = search_lam(model, xs, ys, sample_weight, validation, score, settings)._replace(fits=[])
+    if not search.choice.found:
+        warnings.warn(search.choice.status, ConvergenceWarning, stacklevel=2)
+    settings = dataclasses.replace(settings, lam=search.choice.lam)
+    return search.to_tuning(warn_if_short(fit_quietly(model, xs, ys, sample_weight, settings)))
 
 
-def try_lams(
+class HeldOutFit(NamedTuple):
+    """Parameters, and a fold whose examples they were not trained on."""
+
+    params: Params
+    fold: Fold
+
+
+class Search(NamedTuple):
+    """The outcome of `search_lam`: what it tried, what it chose, and the fits at that `lam`."""
+
+    trials: list[Trial]
+    choice: Choice
+    fits: list[HeldOutFit]
+
+    def to_tuning(self, result: Result) -> Tuning:
+        """The search as a user sees it."""
+        lams, scores, _ = zip(*self.trials, strict=True)
+        lam, _, status = self.choice
+        return Tuning(lam=lam, result=result, lams=lams, scores=scores, status=status)
+
+
+def search_lam(
     model: Model,
-    xs: Any,
-    ys: Any,
+    xs: object,
+    ys: object,
     sample_weight: ArrayLike | None,
     validation: tuple[Any, Any] | None,
     score: Score | None,
     settings: Settings,
-) -> list[Trial]:
-    """The search of `tune`. All that it holds is freed before the last fit begins."""
-    with suspend_current_mesh(settings.mesh):
-        examples = pack.prepare(model, xs, pack.require_outputs(ys))
-    weights = pack.example_weights(examples, sample_weight).astype(np.float64)
-    scale, n_labels = lam_search.measure_scale(examples, weights), count_labels(examples)
-    del examples
-    if validation is None:
-        held_out = HeldOut.split(xs, ys, weights, n_labels, settings.seed)
-    else:
-        held_out = HeldOut.from_pair(validation, weights)
-    path = _Path(model, xs, ys, held_out, settings)
-    n_folds = len(held_out.folds)
-    quick = _limit_fits(model, settings, n_folds * len(weights), n_folds * n_labels)
-    thorough = Stopping(_TRUSTED_GAP, settings.stopping.max_passes - quick.max_passes)
-
-    def evaluate() -> float:
-        with suspend_current_mesh(settings.mesh):
-            return held_out.evaluate(model, [result.params for result in path.results], score)
+) -> Search:
+    """The search of `tune`, with no warning. Its engines are freed before the last fit begins."""
+    problem = pose_problem(model, xs, ys, sample_weight, settings)
+    path = _Path(problem, xs, ys, validation, settings)
+    thorough = Stopping(_TRUSTED_GAP, settings.stopping.max_passes - path.quick.max_passes)
+    leaders: dict[float, list[HeldOutFit]] = {}  # the fits that share the best score
 
     def attempt(lam: float, best_score: float) -> Trial:
-        path.fit(lam, quick)
-        value = evaluate()
+        path.fit(lam, path.quick)
+        value = path.evaluate(score)
         # A fit that was cut short predicts like one at a larger lam, so it must not win as it is.
         if value >= best_score and thorough.max_passes and not all(map(_is_trusted, path.results)):
             path.fit(lam, thorough)
-            value = evaluate()
+            value = path.evaluate(score)
+        if value > best_score:
+            leaders.clear()
+        if value >= best_score:
+            leaders[lam] = path.list_fits()
         bar.set_postfix_str(f"lam={lam:g}, score={value:.4g}", refresh=False)
         bar.update()
         return Trial(lam, value, sum(result.primal for result in path.results))
 
     with tqdm(desc="choosing lam", unit=" values", disable=not settings.progress) as bar:
-        return lam_search.search(scale, attempt)
+        scale = lam_search.measure_scale(problem.examples, problem.weights)
+        trials = lam_search.search(scale, attempt)
+    choice = lam_search.choose(trials)
+    return Search(trials, choice, leaders[choice.lam])
 
 
-def _limit_fits(model: Model, settings: Settings, n_examples: int, n_labels: int) -> Stopping:
-    """When a fit of the search is to stop. The counts are over all the folds."""
-    passes = settings.stopping.max_passes
-    if isinstance(settings.solver, BCFW) and not is_latent(model):
-        enough = _ENOUGH_PASSES, _ENOUGH_STEPS // n_examples, _ENOUGH_LABELS // max(n_labels, 1)
-        passes = min(passes, max(enough), _MOST_PASSES)
-    return Stopping(_SEARCH_TOL, passes)
+def fit_held_out(
+    model: Model,
+    xs: object,
+    ys: object,
+    sample_weight: ArrayLike | None,
+    lam: float,
+    settings: Settings,
+) -> list[HeldOutFit]:
+    """The loose fits that a search would make at this one `lam`."""
+    path = _Path(pose_problem(model, xs, ys, sample_weight, settings), xs, ys, None, settings)
+    path.fit(lam, path.quick)
+    return path.list_fits()
 
 
 def _is_trusted(result: Result) -> bool:
@@ -171,30 +184,65 @@ def _is_trusted(result: Result) -> bool:
 class _Path:
     """Each fold's problem, which is packed once, and its latest result."""
 
-    def __init__(self, model: Model, xs: Any, ys: Any, held_out: HeldOut, settings: Settings):
-        settings = dataclasses.replace(settings, progress=False, callback=None, checkpoint=None)
-        self._settings, self._is_latent = settings, is_latent(model)
-        with suspend_current_mesh(settings.mesh):
-            self._problems = [
-                pack_problem(model, xs, ys, fold.training_weights, settings)
-                for fold in held_out.folds
-            ]
+    def __init__(
+        self,
+        problem: Problem,
+        xs: object,
+        ys: object,
+        validation: tuple[Any, Any] | None,
+        settings: Settings,
+    ) -> None:
+        weights, n_labels = problem.weights.astype(np.float64), count_labels(problem.examples)
+        if validation is None:
+            self._held_out = HeldOut.split(xs, ys, weights, n_labels, settings.seed)
+        else:
+            self._held_out = HeldOut.from_pair(validation, weights)
+        self._model, folds = unwrap(problem.model), self._held_out.folds
+        self._settings = dataclasses.replace(
+            settings, progress=False, callback=None, checkpoint=None, validation=None
+        )
+        fold_weights = (fold.training_weights.astype(problem.weights.dtype) for fold in folds)
+        self._folds = [
+            pack_problem(problem._replace(weights=kept), self._settings) for kept in fold_weights
+        ]
+        self.quick = self._limit_fits(len(folds) * len(weights), len(folds) * n_labels)
         self.results: list[Result] = []
 
     def fit(self, lam: float, stopping: Stopping) -> None:
-        """Fit each fold, with no warnings."""
+        """Fit each fold."""
         earlier, self.results = self.results, []
-        for problem in self._problems:
-            start = self._choose_start(earlier.pop(0) if earlier else None, lam)
-            settings = dataclasses.replace(
-                self._settings, lam=lam, stopping=stopping, warm_start=start
-            )
-            self.results.append(fit_packed(problem, settings, warn=lambda _: None))
+        settings = dataclasses.replace(self._settings, stopping=stopping)
+        for packed in self._folds:
+            warm = self._choose_start(earlier.pop(0) if earlier else None, packed, lam)
+            self.results.append(driver.train(packed, lam, settings, warm))
             if self.results[-1].interrupted:
                 raise KeyboardInterrupt
 
-    def _choose_start(self, earlier: Result | None, lam: float) -> Result | Params | None:
-        if self._is_latent:  # its start decides its local optimum, so it starts as the last fit
-            return self._settings.warm_start
+    def evaluate(self, score: Score | None) -> float:
+        """The score of the latest fits."""
+        with suspend_current_mesh(self._settings.mesh):
+            return self._held_out.evaluate(self._model, [r.params for r in self.results], score)
+
+    def list_fits(self) -> list[HeldOutFit]:
+        """The latest fits, without their solvers' states."""
+        pairs = zip(self.results, self._held_out.folds, strict=True)
+        return [HeldOutFit(result.params, fold) for result, fold in pairs]
+
+    def _limit_fits(self, n_examples: int, n_labels: int) -> Stopping:
+        """When a loose fit is to stop. The counts are over all the folds."""
+        passes = self._settings.stopping.max_passes
+        if isinstance(self._settings.solver, BCFW) and not is_latent(self._model):
+            enough = _ENOUGH_PASSES, _ENOUGH_STEPS // n_examples, _ENOUGH_LABELS // max(n_labels, 1)
+            passes = min(passes, max(enough), _MOST_PASSES)
+        return Stopping(_SEARCH_TOL, passes)
+
+    def _choose_start(
+        self, earlier: Result | None, packed: PackedProblem, lam: float
+    ) -> WarmStart | None:
+        if is_latent(self._model):  # its start decides its optimum, so it starts as the last fit
+            return None
         # The user's start may have seen the held-out examples, so the search does without it.
-        return give_up(earlier) if earlier is not None and earlier.lam >= lam else None
+        start = earlier if earlier is not None and earlier.lam >= lam else self._settings.prior
+        warm = plan_warm_start(start, packed.engine, packed.fingerprint, lam)
+        is_native = isinstance(warm.state, NativeState)  # and used once, so it may be written over
+        return warm._replace(state=warm.state.give_up()) if is_native else warm

@@ -1,13 +1,13 @@
 """What an earlier fit may pass on. Dual variables certify only the examples that they came from."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from ssvmjax.core.model import Model, Params
+from ssvmjax.core.model import Params, unwrap
 from ssvmjax.packing.fingerprint import Fingerprint
 from ssvmjax.packing.pack import check_params
+from ssvmjax.training.engine import Engine
 from ssvmjax.training.result import Result, stored_state
+from ssvmjax.utils.trees import Tree
 
 
 class WarmStart(NamedTuple):
@@ -21,21 +21,18 @@ class WarmStart(NamedTuple):
     """
 
     params: Params | None = None
-    state: Any = None
+    state: Tree = None
     dual: float = 0.0
-    finisher_state: Any = None
+    finisher_state: Tree = None
 
 
 def plan_warm_start(
-    earlier: Result | Params | None,
-    model: Model,
-    dtype: np.dtype[Any],
-    fingerprint: Fingerprint,
-    lam: float,
+    earlier: Result | Params | None, engine: Engine, fingerprint: Fingerprint, lam: float
 ) -> WarmStart:
     """As much of an earlier result, or of bare parameters, as holds for this problem."""
     if earlier is None:
         return WarmStart()
+    model, dtype = unwrap(engine.model), engine.dtype
     if not isinstance(earlier, Result):
         return WarmStart(check_params(model, earlier, dtype, "warm_start"))
     params = check_params(model, earlier.params, dtype, "warm_start.params")

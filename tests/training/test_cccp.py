@@ -47,21 +47,21 @@ def test_a_trivial_latent_variable_gives_the_plain_svm():
 
 
 def test_the_dual_of_each_round_is_true_after_the_latent_values_change(monkeypatch):
-    solve, rounds = loop.solve, []
+    solve, rounds = loop.run_passes, []
 
     def spy(engine, *arguments, **options):
-        result, stop = solve(engine, *arguments, **options)
-        rounds.append((np.asarray(engine.data.buckets[0].y[1]), result))
-        return result, stop
+        result = solve(engine, *arguments, **options)
+        rounds.append((np.asarray(engine.data.buckets[0].y[1]), result.last, result.params))
+        return result
 
-    monkeypatch.setattr(loop, "solve", spy)
+    monkeypatch.setattr(loop, "run_passes", spy)
     history = fit(solver=cccp(initial_latent=[0] * 20)).history
     assert sum(record.changed for record in history) > 3
     convex = dataclasses.replace(CASE, loss=lambda x, truth, y: float(truth[0] != y[0]))
-    for latent, result in rounds:
+    for latent, result, params in rounds:
         truths = list(zip(YS, latent, strict=True))
         assert result.dual <= reference.optimum(convex, XS, truths, LAM) * (1 + 1e-5)
-        value = reference.objective(convex, result.params, XS, truths, LAM)
+        value = reference.objective(convex, params, XS, truths, LAM)
         assert result.primal == pytest.approx(value, rel=1e-5)
     # The dual variables were carried over: the last round began with nearly nothing left to do.
     assert rounds[-1][1].dual >= rounds[-1][1].primal * (1 - 1.1e-3)
@@ -89,7 +89,7 @@ def test_no_seed_ends_in_a_poor_optimum_that_one_random_start_falls_into():
     xs, ys, planted = make_bags(60, 20, 40, 8.0)
 
     def end(solver, seed=0):
-        return ssvmjax.fit(Bags(40), xs, ys, tol=0.1, solver=solver, seed=seed).primal
+        return ssvmjax.fit(Bags(40), xs, ys, lam=0.01, tol=0.1, solver=solver, seed=seed).primal
 
     best = end(cccp(initial_latent=planted))
     assert max(end(None, seed) for seed in range(3)) < 1.2 * best
@@ -97,32 +97,32 @@ def test_no_seed_ends_in_a_poor_optimum_that_one_random_start_falls_into():
 
 
 def test_only_a_fit_with_no_start_runs_the_race(monkeypatch):
-    solve, passes = loop.solve, []
+    solve, passes = loop.run_passes, []
 
     def spy(*arguments, **options):
-        result, stop = solve(*arguments, **options)
-        passes.append(result.passes)
-        return result, stop
+        result = solve(*arguments, **options)
+        passes.append(result.last.passes)
+        return result
 
     def uncounted(**options):
         passes.clear()
         return -fit(**options).passes + sum(passes)
 
-    monkeypatch.setattr(loop, "solve", spy)
+    monkeypatch.setattr(loop, "run_passes", spy)
     assert 0 < uncounted(solver=cccp(trials=3)) <= 6 * 3 < uncounted() <= 6 * 16
     assert uncounted(solver=cccp(trials=1)) == uncounted(tol=None, max_passes=0) == 0
     assert uncounted(solver=cccp(initial_latent=[0] * 20)) == uncounted(warm_start=np.ones(D)) == 0
 
 
 def test_ctrl_c_in_the_race_keeps_its_leader(monkeypatch, tmp_path):
-    solve, calls = loop.solve, itertools.count()
+    solve, calls = loop.run_passes, itertools.count()
 
     def interrupt(*arguments, **options):
         if next(calls) == 5:
             raise KeyboardInterrupt
         return solve(*arguments, **options)
 
-    monkeypatch.setattr(loop, "solve", interrupt)
+    monkeypatch.setattr(loop, "run_passes", interrupt)
     result = fit(checkpoint=tmp_path / "run")
     assert result.interrupted
     assert result.primal == pytest.approx(objective(result.params), rel=1e-5)

@@ -13,7 +13,6 @@ import scipy.sparse
 
 import ssvmjax
 from ssvmjax.solvers import bcfw, subgradient
-from ssvmjax.training.stopping import Stop, Stopping
 from tests.support import reference
 from tests.support.cases import problem
 from tests.support.cases.chains import chain_case
@@ -101,7 +100,7 @@ def test_ctrl_c_returns_the_best_so_far_and_can_be_continued():
 
 @pytest.mark.parametrize(
     ("solver", "advice"),
-    [(bcfw(), "Raise max_passes.*scale the features"), (subgradient(), "no certificate")],
+    [(bcfw(), "Raise max_passes.*hardly falls, raise lam"), (subgradient(), "no certificate")],
 )
 def test_not_converging_warns_with_advice(solver, advice):
     with pytest.warns(ssvmjax.ConvergenceWarning, match=advice):
@@ -195,7 +194,8 @@ def test_every_bit_of_the_seed_counts(engine):
 
 
 def test_an_objective_at_rounding_level_is_not_reported_as_a_share():
-    last = ssvmjax.Record(passes=3, primal=1e-7, dual=6e-10, seconds=0)
-    status = Stopping(tol=1e-3, max_passes=10).explain(Stop.CONVERGED, last)
-    assert "as far as rounding error allows: the objective is 1e-07" in status
-    assert "%" not in status
+    model, xs = ssvmjax.models.binary(1, bias=False), [[1.0]]
+    result = ssvmjax.fit(model, xs, [1], lam=1e-9, max_passes=0, warm_start={"weights": [2.0]})
+    assert result.converged
+    assert f"as far as rounding error allows: the objective is {result.primal:.3g}" in result.status
+    assert "%" not in result.status

@@ -9,7 +9,7 @@ from sklearn.datasets import load_wine
 import ssvmjax
 from benchmarks.jobs import DOCUMENTS, documents
 from ssvmjax.sklearn import MulticlassSVM
-from ssvmjax.training.hand_over import Finisher, predict_passes
+from ssvmjax.training.finisher import Finisher, predict_passes
 
 XS, YS = load_wine(return_X_y=True)
 MODEL = ssvmjax.models.multiclass(3, 13)
@@ -18,18 +18,20 @@ MODEL = ssvmjax.models.multiclass(3, 13)
 @pytest.mark.parametrize("engine", ["auto", "jax"])
 def test_the_history_is_one_curve_and_the_status_says_what_happened(engine):
     seen = []
-    result = ssvmjax.fit(MODEL, XS, YS, engine=engine, callback=lambda r, _: seen.append(r))
+    result = ssvmjax.fit(
+        MODEL, XS, YS, lam=0.01, engine=engine, callback=lambda r, _: seen.append(r)
+    )
     assert result.converged
     assert "BCFW handed over to interior_point after pass" in result.status
     assert [r.passes for r in seen] == [r.passes for r in result.history]
     assert [r.passes for r in seen] == list(range(1, result.passes + 1))
     primal, dual, seconds = np.array([(r.primal, r.dual, r.seconds) for r in result.history]).T
     assert (np.diff([-primal, dual, seconds]) >= -1e-6).all()
-    assert ssvmjax.fit(MODEL, XS, YS, engine=engine).history == result.history
+    assert ssvmjax.fit(MODEL, XS, YS, lam=0.01, engine=engine).history == result.history
 
 
 def test_a_given_solver_never_hands_over_and_its_advice_works():
-    estimator = MulticlassSVM(solver=ssvmjax.solvers.bcfw(), max_passes=200)
+    estimator = MulticlassSVM(lam=0.01, solver=ssvmjax.solvers.bcfw(), max_passes=200)
     with pytest.warns(ssvmjax.ConvergenceWarning, match="warm_start=True.*leave solver out"):
         assert estimator.fit(XS, YS).n_iter_ == 200
     assert estimator.set_params(solver=None).fit(XS, YS).converged_
@@ -43,7 +45,7 @@ def test_easy_problems_and_fixed_numbers_of_passes_stay_with_bcfw():
 def test_past_the_finishers_limit_the_advice_does_not_name_it(monkeypatch):
     monkeypatch.setattr(Finisher, "fits", False)
     with pytest.warns(ssvmjax.ConvergenceWarning, match="scale the features") as caught:
-        ssvmjax.fit(MODEL, XS, YS, max_passes=200)
+        ssvmjax.fit(MODEL, XS, YS, lam=0.01, max_passes=200)
     assert "interior_point" not in str(caught[0].message)
 
 
@@ -58,8 +60,8 @@ def test_ctrl_c_at_the_hand_over_keeps_the_passes_so_far(monkeypatch):
     def press(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Finisher, "engine", property(press))
-    result = ssvmjax.fit(MODEL, XS, YS)
+    monkeypatch.setattr(Finisher, "make_engine", press)
+    result = ssvmjax.fit(MODEL, XS, YS, lam=0.01)
     assert result.interrupted
     assert result.passes > 20
 

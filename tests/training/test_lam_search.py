@@ -87,5 +87,6 @@ def scale_of(xs):
 def test_the_scale_is_that_of_the_median_feature_and_of_the_least():
     signs = np.tile([[1.0], [-1.0]], (5, 1))
     assert scale_of(signs * [0.1, 2, 500, 0] + 7) == pytest.approx((3 * 4 / 10, 0.03 / 10), 1e-4)
-    assert scale_of(scipy.sparse.csr_array(3 * np.eye(10))) == pytest.approx((0.9, 0.9))
+    assert scale_of(scipy.sparse.csr_array(3 * np.eye(10))) == scale_of(3 * np.eye(10))
+    assert scale_of(3 * np.eye(10)) == pytest.approx((0.81, 0.81))
     assert scale_of(np.zeros((10, 2))) == scale_of(scipy.sparse.csr_array((10, 2))) == (0.1, 0.1)

@@ -10,6 +10,7 @@ from scipy import stats
 
 import ssvmjax
 from ssvmjax import models
+from ssvmjax.training import driver
 from ssvmjax.training import tuning as tuning_module
 from ssvmjax.training.held_out import FoldScore, HeldOut
 
@@ -151,14 +152,14 @@ def test_no_value_wins_on_a_fit_that_was_cut_short(monkeypatch):
     """After one pass a small `lam` has not overfitted yet, and would look as good as the best."""
     for name in ("_ENOUGH_PASSES", "_ENOUGH_STEPS", "_ENOUGH_LABELS"):
         monkeypatch.setattr(tuning_module, name, 1)
-    fit_packed, gaps = tuning_module.fit_packed, {}
+    train, gaps = driver.train, {}
 
     def watch(*arguments, **options):
-        result = fit_packed(*arguments, **options)
+        result = train(*arguments, **options)
         gaps.setdefault(result.lam, []).append(result.gap / result.primal)
         return result
 
-    monkeypatch.setattr(tuning_module, "fit_packed", watch)
+    monkeypatch.setattr(driver, "train", watch)
     (xs, ys), shift = draw(300), 3  # uncentred features are slow to fit
     options = {"validation": (VALIDATION[0] + shift, VALIDATION[1]), "tol": 0.1}
     tuning = ssvmjax.tune(MODEL, xs + shift, ys, **options)
@@ -174,7 +175,7 @@ def test_a_score_that_never_changes_is_a_warning():
 
 def test_ctrl_c_ends_the_search(monkeypatch, tuning):
     stopped = dataclasses.replace(tuning.result, interrupted=True)
-    monkeypatch.setattr(tuning_module, "fit_packed", lambda *_, **__: stopped)
+    monkeypatch.setattr(driver, "train", lambda *_, **__: stopped)
     with pytest.raises(KeyboardInterrupt):
         ssvmjax.tune(MODEL, XS, YS)
 

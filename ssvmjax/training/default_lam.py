@@ -1,0 +1,141 @@
+"""The default `lam`, which follows from the size of the features and of the loss, with no fit.
+
+SVMlight's default is ``C = 1 / |x|^2``, or ``lam = |x|^2 / n``. Features that are s times as large
+need s^2 times that, and a loss that is c times as large needs 1 / c of it. So for any model,
+
+    lam = |psi|^2 / (2 n loss)
+
+where `psi` is the joint feature of the truth less that of a wrong output, and `loss` is that
+output's. `psi` is measured by how it moves when each feature is shaken by as much as the median
+feature varies. So a bias, an offset or one raw column does not move the default.
+"""
+
+import dataclasses
+import itertools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh
+from jaxtyping import Float
+
+from ssvmjax import prediction
+from ssvmjax.core.hinge import violation
+from ssvmjax.core.latent import complete_truth
+from ssvmjax.core.model import Input, Loss, Model, Output, Scores, localize, unwrap, zero_params
+from ssvmjax.core.ragged import Integers
+from ssvmjax.packing import pack
+from ssvmjax.packing.mesh import failing_together, from_each_process
+from ssvmjax.training import scale
+from ssvmjax.training.engine_choice import PackedProblem
+from ssvmjax.training.held_out import take_rows
+from ssvmjax.training.problem import Problem
+from ssvmjax.utils import trees
+
+_FACTOR = 1.0
+_SAMPLE, _LEAST_SAMPLE = 64, 8  # examples
+_SIGNS = np.random.default_rng(0).choice([-1, 1], 4093).astype(np.int8)
+
+
+class _Sizes(NamedTuple):
+    """What one example shows.
+
+    Attributes:
+        loss: the loss of its worst output.
+        gain: the squared change of `psi`, for a change of size 1 in each feature.
+        square: ``|psi|^2``, if all its entries but the zeros were as large as the median one.
+    """
+
+    loss: Loss
+    gain: Loss
+    square: Loss
+
+
+def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh | None) -> float:
+    """The default for a problem that was posed with these examples."""
+    problem = packed.problem
+    with failing_together(mesh):
+        # NumPy code may refuse an input that the user did not give, so it sees none.
+        features = None if packed.code.calls_host else scale.measure_features(problem.examples)
+        rows = _choose_sample(problem)
+        sample = pack.prepare(unwrap(problem.model), take_rows(xs, rows), take_rows(ys, rows))
+        zeros = zero_params(problem.model, problem.weights.dtype)
+        task = _Measure(features and features.array)
+        found = prediction.measure_each(problem.model, zeros, sample, task)
+    loss, gain, square = (np.mean(values, dtype=np.float64) for values in found)
+    if features and 0 < gain < np.inf:
+        square = gain * features.quantile(0.5)
+    per_loss = square / (2 * loss) if 0 < square < np.inf and loss > 0 else 1.0
+    size = len(problem.weights)
+    total, sizes = (
+        from_each_process(mesh, value)
+        for value in (per_loss * scale.typical_share(problem.weights) * size, size)
+    )
+    limits = np.finfo(problem.weights.dtype)
+    return float(np.clip(_FACTOR * float(total.mean()) / sizes.sum(), limits.tiny, limits.max))
+
+
+def _choose_sample(problem: Problem) -> Integers:
+    """Evenly spaced examples that have a weight, of as few forms as will do: each one compiles."""
+    groups = [group.ids[problem.weights[group.ids] > 0] for group in problem.examples]
+    groups.sort(key=len, reverse=True)
+    n_small = sum(size < _LEAST_SAMPLE for size in itertools.accumulate(map(len, groups)))
+    rows = np.concatenate(groups[: n_small + 1])
+    return np.take(rows, np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Measure:
+    """The task that finds an example's `_Sizes`. `array` is that of `scale.FeatureSizes`."""
+
+    array: int | None
+
+    def __call__(self, model: Model, _: Scores, x: Input, y: Output) -> _Sizes:
+        leaves, structure = jax.tree.flatten(x)
+        floats = [i for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)]
+        if self.array is None or self.array >= len(floats):
+            psi, loss = _find_plane(model, x, y)
+            return _Sizes(loss, jnp.zeros_like(loss), _square_robustly(psi))
+        place = floats[self.array]
+
+        def find_plane_at(features: Array) -> tuple[Array, Loss]:
+            changed = [*leaves[:place], features, *leaves[place + 1 :]]
+            return _find_plane(model, jax.tree.unflatten(structure, changed), y)
+
+        features = leaves[place]
+        size = jnp.max(jnp.abs(features), initial=0)
+        shaken = features + size * _draw_signs(features)
+        (psi, moved), (loss, _) = jax.lax.map(find_plane_at, jnp.stack([features, shaken]))
+        gain = jnp.sum(jnp.square((moved - psi) / jnp.where(size > 0, size, 1)))
+        return _Sizes(loss, gain, _square_robustly(psi))
+
+
+def _find_plane(model: Model, x: Input, y: Output) -> tuple[Float[Array, " P"], Loss]:
+    """`psi` at the weights that the example touches, and the loss, of its worst output."""
+    columns, x = localize(model, x)
+    zeros = zero_params(model, trees.float_dtype(x))
+    if columns:
+        zeros = zeros | {name: zeros[name][..., index] for name, index in columns.items()}
+    scores, transpose = jax.vjp(lambda params: model.scores(params, x), zeros)
+    completed, y = complete_truth(model, scores, x, y)
+    difference, loss = violation(completed, scores, x, y)
+    return ravel_pytree(transpose(difference)[0])[0], loss
+
+
+def _square_robustly(psi: Float[Array, " P"]) -> Loss:
+    """For a model whose features are no floats, or cannot be shaken."""
+    count = jnp.count_nonzero(psi)
+    return count.astype(psi.dtype) * jnp.sort(psi**2)[-1 - count // 2]
+
+
+def _draw_signs(features: Array) -> Array:
+    """1 or -1 at each value that is not 0, whatever the padding and the form of the rows."""
+    is_used = jnp.atleast_1d(features) != 0
+    code = jnp.cumsum(is_used, axis=-1)
+    for axis, places in enumerate(jnp.indices(is_used.shape, sparse=True)[:-1]):
+        code += places * (127 + 1000 * axis)
+    signs = jnp.asarray(_SIGNS)[code % len(_SIGNS)].astype(features.dtype)
+    return jnp.where(is_used, signs, 0).reshape(features.shape)

@@ -23,7 +23,6 @@ import ssvmjax
 from benchmarks.timing import machine
 from ssvmjax.datasets import conll2000, download
 from ssvmjax.named.encoder import Encoder, number_names
-from ssvmjax.named.model_file import NamedModel
 
 TARGET_F1 = 0.935
 PERCEPTRON_ITERATIONS = 10
@@ -70,10 +69,10 @@ def write_attributes(path: Path, encoder: Encoder, train: Any) -> Path:
     return write_rows(path, sentences)
 
 
-def save_for_dicts(named: NamedModel, path: Path) -> Path:
+def save_for_dicts(trained: ssvmjax.TrainedModel, path: Path) -> Path:
     """The same tagger, for feature dicts in place of columns."""
-    names = (name.replace("=", ":", 1) for name in named.encoder.vocabulary)
-    dataclasses.replace(named, encoder=Encoder(number_names(names))).save(path)
+    names = (name.replace("=", ":", 1) for name in trained.encoder.vocabulary)
+    dataclasses.replace(trained, encoder=Encoder(number_names(names))).save(path)
     return path
 
 
@@ -103,16 +102,16 @@ def compare(folder: Path, train: Any, test: Any, iterations: list[int], repeats:
 
     training = write_rows(folder / "train.txt", train)
     seconds, megabytes = run("-m", "ssvmjax", "train", "tag", training, "-o", ours)
-    named, tagger = NamedModel.load(ours), ssvmjax.Tagger.load(ours)
+    trained, tagger = ssvmjax.TrainedModel.load(ours), ssvmjax.Tagger.load(ours)
     f1 = ssvmjax.metrics.chunk_f1(tags, list(map(tagger.tag, columns)))
     print(
         f"ssvmjax train tag: {seconds:.1f} s, {megabytes:.0f} MB, chunk F1 {100 * f1:.2f} at "
-        f"lam {named.certificate['lam']:g}"
+        f"lam {trained.certificate['lam']:g}"
     )
 
-    attributes = write_attributes(folder / "train.attributes", named.encoder, train)
+    attributes = write_attributes(folder / "train.attributes", trained.encoder, train)
     dicts = [
-        [dict(name.split(":", 1) for name in token) for token in list_features(named.encoder, x)]
+        [dict(name.split(":", 1) for name in token) for token in list_features(trained.encoder, x)]
         for x in columns
     ]
 
@@ -134,7 +133,7 @@ def compare(folder: Path, train: Any, test: Any, iterations: list[int], repeats:
     size, its_size = (path.stat().st_size / 1e6 for path in (ours, theirs))
     print(f"model file: {size:.2f} MB, {size / its_size:.2f} times the perceptron's {its_size:.2f}")
 
-    for_dicts = save_for_dicts(named, folder / "for_dicts")
+    for_dicts = save_for_dicts(trained, folder / "for_dicts")
     commands = {
         "importing JAX and one jit": ["-c", TRIVIAL_JIT],
         "first answer, dicts": ["-c", FIRST_ANSWER.format(dicts[0]), for_dicts],

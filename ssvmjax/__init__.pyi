@@ -15,6 +15,11 @@ from .core.model import Model as Model
 from .core.model import joint_feature as joint_feature
 from .core.surrogates import surrogate_loss as surrogate_loss
 from .named.tagger import Tagger as Tagger
+from .named.tasks import train_classifier as train_classifier
+from .named.tasks import train_coreference as train_coreference
+from .named.tasks import train_parser as train_parser
+from .named.tasks import train_ranker as train_ranker
+from .named.trained import TrainedModel as TrainedModel
 from .packing.data import Data as Data
 from .packing.objective import primal as primal
 from .packing.pack import pack as pack

@@ -5,24 +5,22 @@ import dataclasses
 import json
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import jax
 import numpy as np
-from numpy.typing import NDArray
 
+import ssvmjax.models  # noqa: F401  # which fills BUILT_IN
 from ssvmjax.core.model import BUILT_IN, Model, is_built_in, param_shapes, require_model
 from ssvmjax.kernels import storing
 from ssvmjax.kernels.feature_map import FeatureMap
 from ssvmjax.kernels.functions import KERNELS, Kernel, is_built_in_kernel
 from ssvmjax.kernels.model import Kernelized, kernelize
-from ssvmjax.storage import archive
+from ssvmjax.storage import archive, schema
+from ssvmjax.storage.schema import Arrays, Json, Record, Stored
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import Tree
-
-_KIND = "model"
-_KERNEL_FORMAT = 4
 
 
 def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
@@ -39,16 +37,18 @@ def save(path: archive.PathLike, model: Model | None, params: Tree) -> None:
         params: the parameters, such as ``result.params``: any pytree of arrays of real numbers.
             With a model, they must be finite and shaped like ``model.init()``.
     """
-    version = _KERNEL_FORMAT if isinstance(model, Kernelized) else 1
-    archive.write(path, _KIND, *to_stored(model, params), version)
+    schema.write_plain(path, to_stored(model, params))
 
 
-def to_stored(model: Model | None, params: Tree) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The checked header and arrays that stand for a model and its parameters in a file."""
+def to_stored(model: Model | None, params: Tree) -> Stored:
+    """A model and its checked parameters as a file holds them."""
     if isinstance(model, Kernelized):
-        header, arrays = to_stored(model.model, params)
-        header["feature_map"] = _describe_feature_map(model.feature_map)
-        return header, arrays | storing.to_arrays(model.feature_map)
+        inner, feature_map = to_stored(model.model, params), model.feature_map
+        return dataclasses.replace(
+            inner,
+            description={**(inner.description or {}), "feature_map": _describe_map(feature_map)},
+            arrays={**inner.arrays, **storing.to_arrays(feature_map)},
+        )
     described = None
     if model is not None:
         require_model(model)
@@ -62,17 +62,20 @@ def to_stored(model: Model | None, params: Tree) -> tuple[dict[str, Any], dict[s
         for name, array in arrays.items():
             if found := validation.first_unusable(array, np.float64):
                 raise ValueError(f"{name}{list(found[0])} is {found[1]}, so nothing was saved")
-    return {"model": described, "params": _outline(params, ())}, arrays
+    return Stored(description=described, outline=_outline(params, ()), arrays=arrays)
 
 
 def load(
     path: archive.PathLike, *, like: Tree | None = None, kernel: Kernel | None = None
 ) -> tuple[Any, Tree]:
-    """``(model, params)`` from a file that `save` wrote. Nothing in it is imported or run.
+    """``(model, params)`` from any model file. Nothing in it is imported or run.
 
     The model is None unless it is a built-in one. The parameters are NumPy arrays of the types
     that were saved, in the same dicts, lists and tuples. Any other container, such as a named
     tuple or a dataclass, comes back as a dict of its fields, unless `like` is given.
+
+    The file may also be an estimator's, a tagger's or the command's. The model then takes numbered
+    features and gives numbered labels; `TrainedModel` has their names too.
 
     Args:
         path: the file.
@@ -83,38 +86,38 @@ def load(
     Raises:
         ValueError: the file is damaged, needs a newer ssvmjax, or does not fit `like` or `kernel`.
     """
-    return from_stored(path, *archive.read(path, _KIND), like=like, kernel=kernel)
+    stored = schema.read(path)
+    model = build_model(path, stored, kernel)
+    return model, stored.params if like is None else build_params(path, stored, like)
 
 
-def from_stored(
-    path: archive.PathLike,
-    header: Any,
-    arrays: Mapping[str, Any],
-    like: Tree | None = None,
-    kernel: Kernel | None = None,
-) -> tuple[Any, Tree]:
-    """The model and the parameters that `to_stored` was given. Errors name `path`."""
-    with archive.reporting_damage(path):
-        params, described = _filled(header["params"], arrays), header["model"]
-    param_arrays = {name: v for name, v in arrays.items() if not name.startswith(storing.PREFIX)}
-    model: Any = None
+def build_model(path: archive.PathLike, stored: Stored, kernel: Kernel | None = None) -> Any:
+    """The model that `to_stored` was given; None for a user's own. Errors name `path`."""
+    described, model = stored.description, None
     if described is not None:
         with _reporting_unknown(path):
             model = _rebuilt(described)
         with archive.reporting_damage(path):
-            _require_shapes(param_arrays, param_shapes(model), "it has", "its model needs")
-    if "feature_map" in header:
-        feature_map = _rebuild_feature_map(path, header["feature_map"], arrays, kernel)
-        with archive.reporting_damage(path):
-            model = kernelize(model, feature_map)
-    elif kernel is not None:
+            _require_shapes(_list_params(stored), param_shapes(model), "it has", "its model needs")
+        if "feature_map" in described:
+            feature_map = _rebuild_map(path, described["feature_map"], stored.arrays, kernel)
+            with archive.reporting_damage(path):
+                return kernelize(model, feature_map)
+    if kernel is not None:
         raise ValueError(f"{path} holds a model with no kernel, so leave out kernel=")
-    if like is not None:
-        if isinstance(like, Model) or hasattr(like, "decode"):
-            raise TypeError("like is a model, but must be parameters, such as model.init()")
-        _require_shapes(param_arrays, like, f"{path} has", "like has")
-        params = jax.tree.map_with_path(lambda keys, _: arrays[_name(keys)], like)
-    return model, params
+    return model
+
+
+def build_params(path: archive.PathLike, stored: Stored, like: Tree) -> Tree:
+    """The parameters in the containers of `like`, whose shapes they must have."""
+    if isinstance(like, Model) or hasattr(like, "decode"):
+        raise TypeError("like is a model, but must be parameters, such as model.init()")
+    _require_shapes(_list_params(stored), like, f"{path} has", "like has")
+    return jax.tree.map_with_path(lambda keys, _: stored.arrays[_name(keys)], like)
+
+
+def _list_params(stored: Stored) -> Arrays:
+    return {k: v for k, v in stored.arrays.items() if not k.startswith(schema.KERNEL_PREFIX)}
 
 
 @contextlib.contextmanager
@@ -128,7 +131,7 @@ def _reporting_unknown(path: archive.PathLike) -> Iterator[None]:
         ) from error
 
 
-def _describe_feature_map(feature_map: FeatureMap) -> dict[str, Any]:
+def _describe_map(feature_map: FeatureMap) -> Record:
     """What a feature map holds besides arrays, as JSON values. A user's kernel is None."""
     kernel: Any = feature_map.kernel
     described = None
@@ -137,8 +140,8 @@ def _describe_feature_map(feature_map: FeatureMap) -> dict[str, Any]:
     return {"kernel": described, "n_inputs": feature_map.n_inputs}
 
 
-def _rebuild_feature_map(
-    path: archive.PathLike, described: Any, arrays: Mapping[str, Any], own_kernel: Kernel | None
+def _rebuild_map(
+    path: archive.PathLike, described: Record, arrays: Arrays, own_kernel: Kernel | None
 ) -> FeatureMap:
     with _reporting_unknown(path):
         n_inputs, kernel = _typed(described["n_inputs"], int, "n_inputs"), described["kernel"]
@@ -160,7 +163,7 @@ def _rebuild_feature_map(
     return feature_map
 
 
-def _described(model: Any) -> Any:
+def _described(model: Any) -> Record:
     """A built-in model as JSON values, if they give that model back."""
     fields = json.dumps(dataclasses.asdict(model), default=lambda scalar: scalar.item())
     described = {"class": type(model).__name__, "fields": json.loads(fields)}
@@ -168,16 +171,15 @@ def _described(model: Any) -> Any:
     return described
 
 
-def _rebuilt(described: Mapping[str, Any]) -> Any:
-    import ssvmjax.models  # noqa: F401  # fills BUILT_IN; late, as a tagger starts sooner without
-
+def _rebuilt(described: Record) -> Model:
     name = described["class"]
     if name not in BUILT_IN:
         raise ValueError(f"there is no {name!r}")
-    return _typed(described["fields"], BUILT_IN[name], name)
+    model: Model = _typed(described["fields"], BUILT_IN[name], name)
+    return model
 
 
-def _typed(value: Any, kind: Any, name: str) -> Any:
+def _typed(value: object, kind: object, name: str) -> Any:
     """A JSON value as the type `kind`. The annotations, not the file, decide what is built."""
     origin, options = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
@@ -210,7 +212,7 @@ def _named_leaves(tree: Tree) -> dict[str, Any]:
     return {_name(keys): leaf for keys, leaf in jax.tree.leaves_with_path(tree)}
 
 
-def _require_shapes(arrays: Mapping[str, NDArray[Any]], like: Tree, has: str, needs: str) -> None:
+def _require_shapes(arrays: Arrays, like: Tree, has: str, needs: str) -> None:
     found, wanted = (
         {name: np.shape(leaf) for name, leaf in leaves.items()}
         for leaves in (arrays, _named_leaves(like))
@@ -222,7 +224,7 @@ def _require_shapes(arrays: Mapping[str, NDArray[Any]], like: Tree, has: str, ne
             raise ValueError(f"{has} {name} of shape {shape}, but {needs} {wanted[name]}")
 
 
-def _outline(node: Tree, keys: tuple[Any, ...]) -> Any:
+def _outline(node: Tree, keys: tuple[Any, ...]) -> Json:
     """The containers of a pytree as JSON values, with the name of its array at each leaf."""
     if node is None:
         return None
@@ -237,18 +239,9 @@ def _outline(node: Tree, keys: tuple[Any, ...]) -> Any:
     return {"dict": [[_label(key), child] for key, child in children]}
 
 
-def _label(key: Any) -> str | int:
+def _label(key: object) -> str | int:
     """A dict's key, or the name or the place of another container's child."""
     label = getattr(key, "key", jax.tree_util.keystr((key,), simple=True))
     if not isinstance(label, str | int):
         raise TypeError(f"the keys in params must be strings or integers, but one is {label!r}")
     return label
-
-
-def _filled(outline: Any, arrays: Mapping[str, NDArray[Any]]) -> Tree:
-    if outline is None or isinstance(outline, str):
-        return None if outline is None else arrays[outline]
-    ((container, children),) = dict(outline).items()
-    if container == "dict":
-        return {label: _filled(child, arrays) for label, child in children}
-    return {"list": list, "tuple": tuple}[container](_filled(child, arrays) for child in children)

@@ -1,5 +1,6 @@
-"""The command ``ssvmjax``. Each task is a module with `train`, `predict` and `evaluate`.
+"""The command ``ssvmjax``: its options, its files and its messages.
 
-`main` imports no JAX, so that ``--help`` answers at once. The tasks reach the solvers and the
-metrics through the package's lazy root, so that ``predict`` does not wait for those.
+Each task is a module with `train`, `predict` and `evaluate`, which turn lines into the inputs of
+`ssvmjax.named` and its answers into lines. They reach the solvers and the metrics through the
+package's lazy root, so that ``predict`` does not wait for those.
 """

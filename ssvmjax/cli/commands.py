@@ -1,87 +1,72 @@
 """What each command does, for any task."""
 
-import ctypes
 import dataclasses
 import importlib
 import io
 import os
-import platform
 import sys
 import tempfile
+import types
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ssvmjax.cli import reports
+from ssvmjax.cli.corpus import Corpus, open_source
 from ssvmjax.cli.options import Answers, Source, Training
-from ssvmjax.io import text
-from ssvmjax.named.model_file import NamedModel
-
-_M_MMAP_THRESHOLD = -3  # as in malloc.h
-
-# The task that applies each class of model.
-_TASKS = {
-    "Chain": "tag",
-    "Multiclass": "classify",
-    "PairwiseRanking": "rank",
-    "DependencyTree": "parse",
-    "Coreference": "coref",
-}
+from ssvmjax.named.trained import TrainedModel
 
 
 def train(
-    task: str, source: Source, training: Training, output: str, options: dict[str, Any]
+    task: str, source: Source, training: Training, output: str, options: dict[str, object]
 ) -> None:
     """Train, and only then replace the model file."""
     _require_writable(output)
-    _return_freed_memory()
-    dev = None if training.dev is None else dataclasses.replace(source, file=training.dev)
-    named = _import_task(task).train(source, dev, training, **options)
-    named.save(output)
-    training.report(f"lam {named.certificate['lam']:.3g}. {named.certificate['status']}")
+    corpus = Corpus(source)
+    dev = None if training.dev is None else Corpus(dataclasses.replace(source, file=training.dev))
+    with corpus.naming_lines(dev):
+        trained = _import_task(task).train(corpus, dev, training, **options)
+    trained.save(output)
+    training.report(f"lam {trained.certificate['lam']:.3g}. {trained.certificate['status']}")
     training.report(f"Wrote {output}.")
 
 
 def predict(path: str, source: Source, answers: Answers) -> None:
     """Write each answer as soon as its example has been read."""
-    named, task = _open_model(path, source, answers)
-    extra = {"answers": answers} if task == "tag" else {}
-    with text.open_lines(source.readable, source.encoding, strip=False) as lines:
-        pieces = _import_task(task).predict(path, named, lines, source, **extra)
-        _write(pieces, source.output_encoding)
+    trained, task = _open_model(path, source, answers)
+    with open_source(source) as lines:
+        _write(task.predict(trained, lines, source, answers), source.output_encoding)
 
 
 def evaluate(path: str, source: Source, as_json: bool) -> None:
     """Print the task's usual scores."""
-    named, task = _open_model(path, source, Answers())
-    _print(_import_task(task).evaluate(path, named, source), as_json)
+    trained, task = _open_model(path, source, Answers())
+    with (corpus := Corpus(source)).naming_lines():
+        report = task.evaluate(trained, corpus)
+    _print(report, as_json)
 
 
 def inspect(path: str, top: int, as_json: bool) -> None:
     """Print what any model file holds."""
-    named = NamedModel.load(path)
-    _print({"task": _find_task(named)} | reports.describe_model(named, top), as_json)
+    trained = TrainedModel.load(path)
+    _print({"task": trained.task} | reports.describe_model(trained, top), as_json)
 
 
-def _import_task(task: str) -> Any:
+def _import_task(task: str) -> types.ModuleType:
     return importlib.import_module(f"ssvmjax.cli.{task}")
 
 
-def _find_task(named: NamedModel) -> str | None:
-    """None for a `StructuredSVM`, whose inputs no format describes."""
-    is_structured = named.origin.get("estimator") == "StructuredSVM"
-    return None if is_structured else _TASKS.get(named.structure or "")
-
-
-def _open_model(path: str, source: Source, answers: Answers) -> tuple[NamedModel, str]:
-    named = NamedModel.load(path)
-    if (task := _find_task(named)) is None:
+def _open_model(
+    path: str, source: Source, answers: Answers
+) -> tuple[TrainedModel, types.ModuleType]:
+    """The model in a file, and the module of its task."""
+    trained = TrainedModel.load(path)
+    if trained.task is None:
         raise ValueError(f"{path} holds a model whose inputs only Python can give it")
-    if task != "tag" and (source.format or source.has_layout or answers != Answers()):
+    if trained.task != "tag" and (source.format or source.has_layout or answers != Answers()):
         raise click.UsageError(f"{path} is no tagger, so of the options it takes only --encoding.")
-    return named, task
+    return trained, _import_task(trained.task)
 
 
 def _require_writable(output: str) -> None:
@@ -93,13 +78,7 @@ def _require_writable(output: str) -> None:
         raise OSError(error.errno, error.strerror, output) from error
 
 
-def _return_freed_memory() -> None:
-    """Left alone, glibc keeps freed arrays of up to 32 MB, which adds a third to the peak."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-
-
-def _print(report: dict[str, Any], as_json: bool) -> None:
+def _print(report: reports.Report, as_json: bool) -> None:
     _write([reports.format_json(report) if as_json else reports.format_text(report)], "utf-8")
 
 

@@ -1,13 +1,13 @@
 """The commands and their options."""
 
 import dataclasses
-import importlib
 import math
 import os
 import sys
+import types
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import click
 
@@ -19,7 +19,8 @@ _SCHEMES = ("auto", "none", "IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU")
 _FILE = click.Path(exists=True, allow_dash=True)
 _MODEL = click.Path(exists=True, dir_okay=False)
 
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+_Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+_Record = TypeVar("_Record", Answers, Source, Training)
 
 
 class _Strength(click.ParamType):  # type: ignore[type-arg]
@@ -27,23 +28,27 @@ class _Strength(click.ParamType):  # type: ignore[type-arg]
 
     name = "number"
 
-    def __init__(self, *also: Any) -> None:
+    def __init__(self, *also: float | str) -> None:
         self.also = also
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        number = value if value in self.also else click.FLOAT.convert(value, param, ctx)
-        if number not in self.also and not 0 < number < math.inf:
+    def convert(
+        self, value: float | str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float | str:
+        number = value if value in self.also else click.FLOAT(value, param, ctx)
+        if number not in self.also and not 0 < float(number) < math.inf:
             self.fail(f"{value} is not a positive number.", param, ctx)
         return number
 
 
-def _parse_label_weights(_context: Any, _option: Any, given: tuple[str, ...]) -> Any:
+def _parse_label_weights(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> object:
     if given in ((), ("balanced",)):
         return given[0] if given else None
     pairs = [entry.rpartition("=") for entry in given]
     if not all(label for label, _, _ in pairs):
         raise click.BadParameter("each must be LABEL=WEIGHT, or else the only one 'balanced'.")
-    return {label: _Strength(0).convert(weight, _option, _context) for label, _, weight in pairs}
+    return {label: _Strength(0).convert(weight, option, context) for label, _, weight in pairs}
 
 
 def _stack(*decorators: _Decorator) -> _Decorator:
@@ -147,7 +152,7 @@ def train() -> None:
 @_option("--partial", is_flag=True, help="The label _ is unknown, and A|B is one of A and B.")
 @_option("--field", type=click.Choice(["upos", "xpos", "feats"]), help="What to tag in CoNLL-U.")
 @_stack(_label_weight, _bias, _surrogate("zero_one", "slack_rescaled"), _layout)
-def tag(**options: Any) -> None:
+def tag(**options: object) -> None:
     """Label each token: CoNLL columns, CoNLL-U, CRFsuite or SVM-hmm."""
     _train("tag", options)
 
@@ -155,7 +160,7 @@ def tag(**options: Any) -> None:
 @train.command()
 @_training("100 / C, as in svm_multiclass_learn", tol=0.001)
 @_stack(_label_weight, _bias, _surrogate())
-def classify(**options: Any) -> None:
+def classify(**options: object) -> None:
     """Give each line a class: SVMlight."""
     _train("classify", options)
 
@@ -163,7 +168,7 @@ def classify(**options: Any) -> None:
 @train.command()
 @_training("1 / C, as in svm_rank_learn", tol=0.001)
 @_option("--normalize-loss", is_flag=True, help="Count each query the same, and not each pair.")
-def rank(**options: Any) -> None:
+def rank(**options: object) -> None:
     """Order the lines of each qid: SVMlight and LETOR."""
     _train("rank", options)
 
@@ -172,7 +177,7 @@ def rank(**options: Any) -> None:
 @_training("1 / (C n), for n sentences", tol=0.01)
 @_option("--projective", is_flag=True, help="Allow no crossing arcs.")
 @_option("--xpos", is_flag=True, help="Read the XPOS column as well as UPOS.")
-def parse(**options: Any) -> None:
+def parse(**options: object) -> None:
     """Give each word its head and its relation: CoNLL-U."""
     _train("parse", options)
 
@@ -185,7 +190,7 @@ def parse(**options: Any) -> None:
     default=0.5,
     help="The cost of a wrong link, where a missing one costs 1.",
 )
-def coref(**options: Any) -> None:
+def coref(**options: object) -> None:
     """Cluster the given mentions: CoNLL-2012, a file or a folder."""
     _train("coref", options)
 
@@ -197,7 +202,7 @@ def coref(**options: Any) -> None:
 @_option("--n-best", type=click.IntRange(1), help="A tagger gives this many labellings.")
 @_option("--fixed", is_flag=True, help="A tagger keeps the labels given. _ is free, A|B either.")
 @_stack(_encoding, _layout)
-def predict(model: str, **options: Any) -> None:
+def predict(model: str, **options: object) -> None:
     """Write FILE, or standard input, with the model's answers."""
     _commands().predict(model, _take(Source, options), _take(Answers, options))
 
@@ -206,7 +211,7 @@ def predict(model: str, **options: Any) -> None:
 @click.argument("model", type=_MODEL)
 @click.argument("file", type=_FILE)
 @_stack(_json, _encoding, _layout)
-def evaluate(model: str, as_json: bool, **options: Any) -> None:
+def evaluate(model: str, as_json: bool, **options: object) -> None:
     """Score the model's answers against those in FILE."""
     _commands().evaluate(model, _take(Source, options), as_json)
 
@@ -249,15 +254,20 @@ def _train(task: str, options: dict[str, Any]) -> None:
     inputs = filter(None, map(options.get, ("file", "dev", "templates")))
     if os.path.realpath(output) in map(os.path.realpath, inputs):
         raise click.UsageError(f"-o {output} would overwrite an input file.")
+    if options["lam"] not in (None, "auto") or options["c"] or options.get("c2"):
+        options["dev"] = None  # there is nothing to choose
     source, training = _take(Source, options), _take(Training, options)
     _commands().train(task, source, training, output, options)
 
 
-def _take(record: Any, options: dict[str, Any]) -> Any:
+def _take(record: type[_Record], options: dict[str, Any]) -> _Record:
     """Move the options that are fields of a dataclass into one."""
     names = [field.name for field in dataclasses.fields(record) if field.name in options]
     return record(**{name: options.pop(name) for name in names})
 
 
-def _commands() -> Any:
-    return importlib.import_module("ssvmjax.cli.commands")
+def _commands() -> types.ModuleType:
+    """Imported late, so that ``--help`` does not wait for NumPy."""
+    from ssvmjax.cli import commands
+
+    return commands

@@ -3,9 +3,12 @@
 import codecs
 import dataclasses
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any, TypeVar
 
 import click
+
+_X = TypeVar("_X")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,7 @@ class Source:
         return "<stdin>" if self.file == "-" else self.file
 
     @property
-    def readable(self) -> Any:
+    def readable(self) -> str | IO[bytes]:
         """The file as the readers take it."""
         return sys.stdin.buffer if self.file == "-" else self.file
 
@@ -71,8 +74,16 @@ class Training:
         if self.shows_progress:
             click.echo(message, err=True)
 
+    def count(self, examples: Iterable[_X], unit: str) -> Iterator[_X]:
+        """The same examples. After the last, it reports how many there were."""
+        size = 0
+        for example in examples:
+            size += 1
+            yield example
+        self.report(f"Read {size:,} {unit}.")
+
     def fit_options(self, lam_at_unit_c: float) -> dict[str, Any]:
-        """The options of `ssvmjax.named.training.train`, given the `lam` that ``-c 1`` means."""
+        """The options that every task's training takes, given the `lam` that ``-c 1`` means."""
         return ({"l1": self.l1} if self.l1 else {}) | {
             "lam": (self.lam or "auto") if self.c is None else lam_at_unit_c / self.c,
             "tol": self.tol,

@@ -1,7 +1,6 @@
 """What `evaluate` and `inspect` print: a dict of values, of dicts, and of lists of rows."""
 
 import json
-import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,13 +8,13 @@ import numpy as np
 
 import ssvmjax
 from ssvmjax.named.chain import rank_weights
-from ssvmjax.named.model_file import NamedModel
 from ssvmjax.named.tagger import Tagger
+from ssvmjax.named.trained import TrainedModel
 
 Report = dict[str, Any]
 
 
-def write_label(label: Any) -> str:
+def write_label(label: object) -> str:
     """A label as a file has it."""
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
@@ -37,32 +36,34 @@ def score_labels(true: Sequence[str], predicted: Sequence[str]) -> Report:
     if all(label.removeprefix("-").isdecimal() for label in labels):
         labels.sort(key=int)
     rows = [{"label": label} | _list_scores(scores.by_type[label]) for label in labels]
-    macro_f1 = statistics.fmean(its.f1 for its in scores.by_type.values())
+    macro_f1 = float(np.mean([its.f1 for its in scores.by_type.values()]))
     return {"by_label": rows, "accuracy": scores.recall, "macro_f1": macro_f1, "support": len(true)}
 
 
-def describe_model(named: NamedModel, top: int) -> Report:
+def describe_model(trained: TrainedModel, top: int) -> Report:
     """The settings, the certificate, the labels and the highest weights."""
-    certificate = dict(named.certificate)
+    certificate = dict(trained.certificate)
     search = zip(certificate.pop("lams", ()), certificate.pop("scores", ()), strict=True)
     report = {
-        "model": named.structure,
-        "features": named.description and named.description["fields"].get("n_features"),
-        "labels": named.labels and [write_label(label) for label in named.labels],
-        "settings": {name: value for name, value in named.settings.items() if name != "templates"},
+        "model": trained.description and trained.description["class"],
+        "features": trained.description and trained.description["fields"].get("n_features"),
+        "labels": trained.labels and [write_label(label) for label in trained.labels],
+        "settings": {
+            name: value for name, value in trained.settings.items() if name != "templates"
+        },
         "certificate": certificate,
         "search": [{"lam": lam, "validation_score": score} for lam, score in search],
     }
-    if named.encoder and named.encoder.templates:
-        report["templates"] = [{"template": line} for line in named.encoder.templates.lines]
-    report["top_features"] = _list_top_features(named, top)
-    if named.structure == "Chain" and named.labels:
+    if trained.encoder and trained.encoder.templates:
+        report["templates"] = [{"template": line} for line in trained.encoder.templates.lines]
+    report["top_features"] = _list_top_features(trained, top)
+    if trained.task == "tag":
         report["top_transitions"] = [
             {"previous": write_label(previous), "next": write_label(label), "weight": weight}
-            for previous, label, weight in Tagger(named).top_transitions(top)
+            for previous, label, weight in Tagger(trained).top_transitions(top)
         ]
-    if named.then is not None:
-        report["relations"] = describe_model(named.then, top)
+    if trained.then is not None:
+        report["relations"] = describe_model(trained.then, top)
     return report
 
 
@@ -89,24 +90,24 @@ def format_text(report: Report) -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs if lines) + "\n"
 
 
-def _list_scores(scores: Any) -> Report:
+def _list_scores(scores: object) -> Report:
     return {name: getattr(scores, name) for name in ("precision", "recall", "f1", "support")}
 
 
-def _list_top_features(named: NamedModel, top: int) -> list[Report]:
+def _list_top_features(trained: TrainedModel, top: int) -> list[Report]:
     """A parser's features are hashed, and an estimator's columns may have no names."""
-    if named.structure is None or "weights" not in named.params:
+    if trained.description is None or "weights" not in trained.params:
         return []
-    weights = np.atleast_2d(named.params["weights"].T).reshape(
-        named.params["weights"].shape[-1], -1
+    weights = np.atleast_2d(trained.params["weights"].T).reshape(
+        trained.params["weights"].shape[-1], -1
     )
-    if named.encoder is not None:
-        names = list(named.encoder.vocabulary)
-    elif named.structure == "Coreference" and "estimator" not in named.origin:
+    if trained.encoder is not None:
+        names = list(trained.encoder.vocabulary)
+    elif trained.task == "coref":
         names = ssvmjax.datasets.mention_features.name_pair_features()
     else:
-        names = named.origin.get("column_names") or [f"column {i}" for i in range(len(weights))]
-    labels = [write_label(label) for label in named.labels or range(weights.shape[1])]
+        names = trained.origin.get("column_names") or [f"column {i}" for i in range(len(weights))]
+    labels = [write_label(label) for label in trained.labels or range(weights.shape[1])]
     return [
         {"feature": name} | ({"label": label} if len(labels) > 1 else {}) | {"weight": weight}
         for name, label, weight in rank_weights(weights, names, labels, top)
@@ -122,7 +123,7 @@ def _format_table(rows: list[Report]) -> list[str]:
     return ["  ".join(cells) for cells in zip(*columns, strict=True)]
 
 
-def _format_value(name: str, value: Any) -> str:
+def _format_value(name: str, value: object) -> str:
     if isinstance(value, list):
         return " ".join(map(str, value))
     if isinstance(value, float):

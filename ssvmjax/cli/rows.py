@@ -4,19 +4,21 @@ An index is a feature's name like any other. So files may count from 0 or from 1
 weights only for the indices that occur.
 """
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import scipy.sparse
+from typing import NamedTuple, TypeAlias
 
 from ssvmjax.io import text
 from ssvmjax.io.svmlight import Row, parse_row
 from ssvmjax.named.encoder import Encoder, number_names
-from ssvmjax.named.model_file import NamedModel
+from ssvmjax.named.labels import ClassWeight
+from ssvmjax.named.trained import TrainedModel
+
+Features: TypeAlias = dict[str, float]
 
 _LABEL = re.compile(r"\s*[^\s:]++(?!:)")
-_MOSTLY_NONZERO = 0.5
+_WHOLE = re.compile(r"[+-]?\d+")
 
 
 class Line(NamedTuple):
@@ -27,7 +29,7 @@ class Line(NamedTuple):
     row: Row | None
 
     @property
-    def features(self) -> dict[str, float]:
+    def features(self) -> Features:
         """The example's features, as a feature dict."""
         entries = self.row.entries if self.row else []
         return dict(zip(map(str, map(int, entries[::2])), entries[1::2], strict=True))
@@ -76,24 +78,23 @@ def group_by_qid(lines: Iterable[Line]) -> Iterator[list[Line]]:
         yield group
 
 
-def replace_label(line: str, answer: str) -> str:
-    """The line with this in its label's place."""
+def write_answer(line: str, answer: str, confidence: str | None = None) -> str:
+    """The line with an answer in its label's place, and any confidence as a comment."""
     label = _LABEL.match(line)
-    return answer + (line[label.end() :] if label else f" {line}")
+    written = answer + (line[label.end() :] if label else f" {line}")
+    return written if confidence is None else f"{written} # {confidence}"
 
 
-def find_encoder(named: NamedModel) -> Encoder:
-    """The model's own. An estimator that was trained on a matrix has index 1 in column 0."""
-    width = named.params["weights"].shape[-1]
-    return named.encoder or Encoder(number_names(map(str, range(1, width + 1))))
+def name_columns(trained: TrainedModel) -> TrainedModel:
+    """A model whose features have names. One that was trained on a matrix has index 1 first."""
+    if trained.encoder is not None:
+        return trained
+    names = map(str, range(1, trained.params["weights"].shape[-1] + 1))
+    return dataclasses.replace(trained, encoder=Encoder(number_names(names)))
 
 
-def is_dense(table: scipy.sparse.csr_array) -> bool:
-    """Whether training is quicker on the table as a plain array."""
-    return bool(table.nnz >= _MOSTLY_NONZERO * table.shape[0] * table.shape[1])
-
-
-def require_examples(examples: list[Any]) -> None:
-    """Refuse a file that gave none."""
-    if not examples:
-        raise ValueError("it holds no examples")
+def number_keys(class_weight: ClassWeight) -> ClassWeight:
+    """The weights of ``--label-weight``, for labels that are whole numbers."""
+    if not isinstance(class_weight, dict):
+        return class_weight
+    return {int(k) if _WHOLE.fullmatch(k) else k: weight for k, weight in class_weight.items()}

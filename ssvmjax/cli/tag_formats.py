@@ -171,7 +171,7 @@ class SvmHmm(Format):
         return self._group(lines, labelled=False)
 
     def answer(self, line: str, label: str, confidence: str | None) -> str:
-        return rows.replace_label(line, label) + ("" if confidence is None else f" # {confidence}")
+        return rows.write_answer(line, label, confidence)
 
     def _group(self, lines: text.Lines, labelled: bool) -> Iterator[Sentence]:
         for group in rows.group_by_qid(rows.parse_lines(lines, labelled=labelled)):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
 from ssvmjax.io import text
+from ssvmjax.utils.errors import InputError, Option
 
 _Token = tuple[str, ...]
 
@@ -77,9 +78,11 @@ def parse_sentences(
         if row[0][:1] == "#" and comments is not False:
             is_comment = _is_comment(row, texts[number], seen, not sentences[-1])
             if is_comment is None and comments is None:
-                raise ValueError(
-                    f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. "
-                    "Pass comments=True if it is a comment, or False if the file has none"
+                raise InputError(
+                    f"line {number}, {text.quote(' '.join(row))}, may be a comment or a token. ",
+                    Option("comments", "True", before="Pass "),
+                    Option("comments", "False", before=" if it is a comment, or "),
+                    " if the file has none",
                 )
             if is_comment is not False:
                 continue
@@ -145,10 +148,9 @@ def _reads_as_comment(row: _Token, line: str, comments: bool | None) -> bool:
 
 def _require_width(number: int, row: _Token, first: int, width: int, separator: str | None) -> None:
     if len(row) != width:
-        advice = "" if separator else ". If words hold spaces, pass separator='\\t'"
-        raise ValueError(
-            f"line {number} has {len(row)} columns, but line {first} has {width}{advice}"
-        )
+        advice = Option("separator", repr("\t"), before=". If words hold spaces, pass ")
+        fault = f"line {number} has {len(row)} columns, but line {first} has {width}"
+        raise InputError(fault, "" if separator else advice)
 
 
 def _split_columns(line: str, separator: str | None) -> _Token:
@@ -169,9 +171,8 @@ def _check_separator(cells: Sequence[str]) -> None:
     """Refuse a single column that another separator would split on every line."""
     for mark in "\t,;":
         if all(mark in cell for cell in cells):
-            raise ValueError(
-                f"every line is one column that holds {mark!r}; pass separator={mark!r}"
-            )
+            advice = Option("separator", repr(mark), before="; pass ")
+            raise InputError(f"every line is one column that holds {mark!r}", advice)
 
 
 def _drop_margins(rows: dict[int, _Token], plain: Sequence[int]) -> dict[int, _Token]:

@@ -37,7 +37,7 @@ def tags_to_segments(
         with naming_example(number):
             if isinstance(sequence, str | bytes):
                 raise TypeError(f"{sequence!r} is one string, but must be a list of tags")
-            parsed = tags.parse_tags(sequence, None, item="position {} has tag")
+            parsed = tags.parse_tags(sequence, None)
             gaps = [(t, t + 1, _OUTSIDE) for t, tag in enumerate(parsed) if tag == tags.OUTSIDE]
             rows = []
             for start, stop, name in sorted([*tags.find_chunks(parsed), *gaps]):

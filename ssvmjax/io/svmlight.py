@@ -8,14 +8,16 @@ import dataclasses
 import math
 import re
 from collections import Counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from ssvmjax.io import text
 from ssvmjax.utils import validation
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 # Columns are numbered in 32 bits on the device.
 MAX_FEATURES = 2**31 - 1
@@ -50,7 +52,7 @@ class Rows:
             SVM-light, rows with one sid share a slack variable. No model here reads them.
     """
 
-    x: scipy.sparse.csr_array
+    x: "csr_array"
     y: NDArray[np.number] = dataclasses.field(repr=False)
     qids: list[int] | None = dataclasses.field(repr=False)
     comments: list[str] = dataclasses.field(repr=False)
@@ -60,9 +62,7 @@ class Rows:
     _name: str = dataclasses.field(repr=False)
     _lines: list[int] = dataclasses.field(repr=False)
 
-    def by_qid(
-        self, *, merge: bool = False
-    ) -> tuple[list[scipy.sparse.csr_array], list[NDArray[np.number]]]:
+    def by_qid(self, *, merge: bool = False) -> tuple[list["csr_array"], list[NDArray[np.number]]]:
         """``(xs, ys)``: the features and the labels of each sequence or query, in file order.
 
         Args:
@@ -241,12 +241,14 @@ def _describe_fault(body: str) -> str:
 
 def _build_matrix(
     pairs: NDArray[np.float64], starts: list[int], base: int, n_features: int | None
-) -> scipy.sparse.csr_array:
+) -> "csr_array":
+    from scipy.sparse import csr_array  # late, as `ssvmjax predict` reads rows without it
+
     columns = (pairs[:, 0] - base).astype(np.int32)
     shape = len(starts) - 1, int(columns.max(initial=0)) + 1
     # scikit-learn's own estimators take only 32-bit indices.
     ends = np.array(starts, np.int32 if len(pairs) <= MAX_FEATURES else np.int64)
-    x = scipy.sparse.csr_array((pairs[:, 1].copy(), columns, ends), shape=shape)
+    x = csr_array((pairs[:, 1].copy(), columns, ends), shape=shape)
     x.resize((shape[0], n_features or shape[1]))
     x.sort_indices()
     x.eliminate_zeros()

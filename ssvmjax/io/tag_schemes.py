@@ -32,6 +32,6 @@ def convert_tags(sequences: Iterable[Iterable[str]], *, scheme: tags.Scheme) -> 
         with naming_example(number):
             if isinstance(sequence, str | bytes):
                 raise TypeError(f"{sequence!r} is one string, but must be a list of tags")
-            parsed = tags.parse_tags(sequence, None, item="position {} has tag")
+            parsed = tags.parse_tags(sequence, None)
         converted.append(tags.write_tags(tags.find_chunks(parsed), len(parsed), scheme))
     return converted

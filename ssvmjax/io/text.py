@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from ssvmjax.utils.errors import EncodingError, naming_file
+
 File: TypeAlias = str | os.PathLike[str] | IO[bytes] | IO[str]
 Lines: TypeAlias = Iterator[tuple[int, str]]
 
@@ -28,14 +30,8 @@ def open_lines(file: File, encoding: str, *, strip: bool = True) -> Iterator[Lin
     With `strip`, the blanks at both ends go too.
     A `ValueError` raised within the block gets the file's name put in front.
     """
-    with contextlib.ExitStack() as stack:
-        try:
-            yield _number_lines(_open_text(file, encoding, stack), strip)
-        except UnicodeDecodeError as error:
-            error.reason += f" in {file_name(file)}; name its encoding, such as encoding='latin-1'"
-            raise
-        except ValueError as error:
-            raise ValueError(f"{file_name(file)}: {error}") from error
+    with contextlib.ExitStack() as stack, naming_file(name := file_name(file)):
+        yield _number_lines(_open_text(file, encoding, stack), name, strip)
 
 
 def split_blocks(lines: Lines, is_end: Callable[[str], bool]) -> Iterator[list[tuple[int, str]]]:
@@ -84,7 +80,7 @@ def _open_text(file: File, encoding: str, stack: contextlib.ExitStack) -> IO[str
     return decoded
 
 
-def _number_lines(stream: IO[str], strip: bool) -> Lines:
+def _number_lines(stream: IO[str], name: str, strip: bool) -> Lines:
     outer = "\ufeff\r\n\f\v" + (" \t" if strip else "")
     number, previous = 1, ""
     try:
@@ -98,9 +94,12 @@ def _number_lines(stream: IO[str], strip: bool) -> Lines:
             previous = line
     except UnicodeDecodeError as error:
         # Text is decoded some lines ahead of the one that is asked for.
-        ahead = len(_LINE_END.findall(error.object[: error.start]))
-        error.reason += f" on line {number + ahead}"
-        raise
+        number += len(_LINE_END.findall(error.object[: error.start]))
+        advice = "name its encoding, such as encoding='latin-1'"
+        reason = f"{error.reason} on line {number} in {name}; {advice}"
+        placed = EncodingError(error.encoding, error.object, error.start, error.end, reason)
+        placed.file, placed.line = name, number
+        raise placed from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(
             f"the gzip archive is truncated or damaged, which shows at line {number} ({error})"

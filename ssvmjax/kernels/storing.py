@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ssvmjax.kernels.feature_map import FeatureMap
 from ssvmjax.kernels.functions import Kernel, is_built_in_kernel
+from ssvmjax.storage.schema import KERNEL_PREFIX as PREFIX
 
-PREFIX = "feature_map."
 SAMPLE = PREFIX + "sample"
 _SAMPLE_SIZE = 16  # how many landmarks a user's kernel is recognised by
 

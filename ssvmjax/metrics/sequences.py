@@ -9,7 +9,7 @@ import numpy as np
 
 from ssvmjax.metrics.label_values import checked_label, list_examples, require_comparable
 from ssvmjax.utils import tags, validation
-from ssvmjax.utils.errors import naming_example
+from ssvmjax.utils.errors import InputError, Place, naming_example
 
 _Labels = list[Hashable]
 _Sequences = Iterable[Iterable[Hashable]]
@@ -148,7 +148,7 @@ def _read_chunks(
         labels = [names[label] for label in validation.labels(labels, len(names), item="position")]
     elif labels and isinstance(labels[0], int):
         raise ValueError(f"position 0 has tag {labels[0]}; for integer labels, pass label_names")
-    parsed = tags.parse_tags(labels, strict, item="position {} has tag")
+    parsed = tags.parse_tags(labels, strict)
     return set(tags.find_strict_chunks(parsed, strict) if strict else tags.find_chunks(parsed))
 
 
@@ -161,9 +161,10 @@ def _pair_sequences(y_true: _Sequences, y_pred: _Sequences) -> list[tuple[_Label
         with naming_example(number):
             true, predicted = map(_list_labels, pair)
         if len(true) != len(predicted):
-            raise ValueError(
-                f"example {number} has true labels of shape ({len(true)},) and predicted labels of "
-                f"shape ({len(predicted)},), but both must be sequences of one length"
+            raise InputError(
+                Place("example", number),
+                f" has true labels of shape ({len(true)},) and predicted labels of "
+                f"shape ({len(predicted)},), but both must be sequences of one length",
             )
         pairs.append((true, predicted))
     if not any(true for true, _ in pairs):

@@ -68,8 +68,9 @@ def _forward(unary: Scores, transitions: Scores) -> NDArray[np.float64]:
     return sums
 
 
-def _logsumexp(scores: Scores) -> Any:
+def _logsumexp(scores: Scores) -> Scores:
     """Over the first axis. SciPy's own takes ten times as long on so few numbers."""
     top = np.maximum(scores.max(axis=0), np.finfo(float).min)
     with np.errstate(divide="ignore"):
-        return np.log(np.exp(scores - top).sum(axis=0)) + top
+        total: Scores = np.log(np.exp(scores - top).sum(axis=0)) + top
+    return total

@@ -3,10 +3,15 @@
 import functools
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Set
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
+
+from ssvmjax.utils.errors import InputError, InputTypeError, Place, at_position
+
+# A feature dict or a tuple of columns for each token, or else a matrix with a row for each.
+Tokens: TypeAlias = Iterable[object]
 
 _Text = str | bytes
 
@@ -24,23 +29,28 @@ class Entries(NamedTuple):
     starts: list[int]
     values: dict[int, float]
 
+    @property
+    def place(self) -> Place:
+        """The token that is being read."""
+        return at_position(len(self.starts) - 1)
 
-def list_tokens(x: Any) -> Any:
+
+def list_tokens(x: Any) -> Tokens:
     """A lazy sequence, or CRFsuite's own, as a list of tokens; anything else as it is."""
     if type(x) is list:
         return x
     if type(x).__name__ == "ItemSequence":  # by name, as python-crfsuite is no dependency
-        return x.items()
+        return list(x.items())
     is_plain = isinstance(x, list | tuple | str | bytes | Mapping | Set) or hasattr(x, "shape")
     return list(x) if isinstance(x, Iterable) and not is_plain else x
 
 
-def is_listed(x: Any) -> bool:
+def is_listed(x: object) -> TypeGuard[Sequence[Any]]:
     """Whether `x` is a list of tokens, and no matrix of numbers."""
     return isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype == object)
 
 
-def are_named(xs: list[Any]) -> bool:
+def are_named(xs: Sequence[Tokens]) -> bool:
     """Whether the sequences hold named features, and not rows of numbers."""
     if isinstance(xs[0], Mapping):
         return True  # one sequence in place of a list of them, which `read_dicts` names
@@ -53,11 +63,8 @@ def are_named(xs: list[Any]) -> bool:
     return False
 
 
-def read_dicts(sentence: Any, *, decode_keys: bool = True) -> Entries:
-    """The features of each token, named as CRFsuite names them. Entry i of a vector is ``key:i``.
-
-    Without `decode_keys`, the key ``b"k"`` has the name ``b'k'``, as in estimators from 0.2.0.
-    """
+def read_dicts(sentence: Tokens) -> Entries:
+    """Each token's features, named as CRFsuite names them. Entry i of a vector is ``key:i``."""
     if not is_listed(sentence):
         raise TypeError(
             f"the sequence is a {type(sentence).__name__}, but must be a list with the named "
@@ -66,19 +73,19 @@ def read_dicts(sentence: Any, *, decode_keys: bool = True) -> Entries:
     entries = Entries([], [0], {})
     for token in sentence:
         if type(token) is dict or isinstance(token, Mapping):
-            _add_dict(entries, token, "", decode_keys)
+            _add_dict(entries, token, "")
         else:
             _add_names(entries, token, "")
         entries.starts.append(len(entries.names))
     return entries
 
 
-def _add_dict(entries: Entries, token: Mapping[Any, Any], prefix: str, decode_keys: bool) -> None:
+def _add_dict(entries: Entries, token: Mapping[Any, Any], prefix: str) -> None:
     """Serving spends most of its time here, so the common types are tested for first."""
     names = entries.names
     for key, value in token.items():
         if type(key) is not str:
-            key = f"{_decode(key) if decode_keys else key}"
+            key = f"{_decode(key)}"
         if type(value) is str:
             names.append(f"{prefix}{key}:{value}")
         elif value is False:
@@ -90,7 +97,7 @@ def _add_dict(entries: Entries, token: Mapping[Any, Any], prefix: str, decode_ke
         elif isinstance(value, _Text):
             names.append(f"{prefix}{key}:{_decode(value)}")
         elif isinstance(value, Mapping):
-            _add_dict(entries, value, f"{prefix}{key}:", decode_keys)
+            _add_dict(entries, value, f"{prefix}{key}:")
         elif _is_vector(value):
             _add_vector(entries, prefix + key, np.asarray(value, float).tolist())
         else:
@@ -99,22 +106,19 @@ def _add_dict(entries: Entries, token: Mapping[Any, Any], prefix: str, decode_ke
 
 def _add_number(entries: Entries, name: str, value: float) -> None:
     if not math.isfinite(value):
-        raise ValueError(f"feature '{name}' of position {len(entries.starts) - 1} is {value}")
+        raise InputError(f"feature '{name}' of ", entries.place, f" is {value}")
     if value not in (0, 1):
         entries.values[len(entries.names)] = value
     if value:
         entries.names.append(name)
 
 
-def _is_vector(value: Any) -> bool:
+def _is_vector(value: object) -> bool:
     if isinstance(value, list | tuple):
         is_names = not value or isinstance(value[0], _Text)
         return not is_names and all(isinstance(v, float | int | numbers.Real) for v in value)
-    return hasattr(value, "__array__") and np.ndim(value) == 1 and _is_real(np.asarray(value))
-
-
-def _is_real(array: np.ndarray) -> bool:
-    return np.can_cast(array.dtype, float)
+    array = np.asarray(value if hasattr(value, "__array__") else None)
+    return array.ndim == 1 and np.can_cast(array.dtype, float)
 
 
 def _add_vector(entries: Entries, name: str, vector: list[float]) -> None:
@@ -132,21 +136,21 @@ def _name_entries(name: str, size: int) -> tuple[str, ...]:
     return tuple(f"{name}:{i}" for i in range(size))
 
 
-def _add_names(entries: Entries, token: Any, prefix: str) -> None:
+def _add_names(entries: Entries, token: object, prefix: str) -> None:
     if type(token) is list and set(map(type, token)) == {str}:
         entries.names.extend([prefix + name for name in token] if prefix else token)
         return
     token = list(token) if isinstance(token, Iterator) else token
     if not isinstance(token, list | tuple | Set) or not all(isinstance(n, _Text) for n in token):
-        where = f"feature {prefix[:-1]!r} of position" if prefix else "position"
+        feature = f"feature {prefix[:-1]!r} of " if prefix else ""
         wanted = "a dict or a list of strings"
         wanted = f"a number, a vector, a string, {wanted}" if prefix else wanted
-        raise TypeError(f"{where} {len(entries.starts) - 1} is {token!r}, but must be {wanted}")
+        raise InputTypeError(feature, entries.place, f" is {token!r}, but must be {wanted}")
     names = [prefix + _decode(name) for name in token]
     # A set's order changes from one process to the next, and with it the rounding.
     entries.names.extend(sorted(names) if isinstance(token, Set) else names)
 
 
-def _decode(name: Any) -> Any:
+def _decode(name: str | bytes) -> str:
     """Bytes as the string that they encode in UTF-8. Other bytes stay distinct from any text."""
     return name.decode(errors="surrogateescape") if isinstance(name, bytes) else name

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.utils import tags, validation
-from ssvmjax.utils.errors import naming_example
+from ssvmjax.utils.errors import InputError, Option, at_position, map_examples, naming_example
 
-ClassWeight: TypeAlias = Mapping[Hashable, float] | Literal["balanced"] | None
+Label: TypeAlias = Hashable
+ClassWeight: TypeAlias = Mapping[Any, float] | Literal["balanced"] | None
 SchemeChoice: TypeAlias = tags.Scheme | Literal["auto"] | None
 Weights: TypeAlias = NDArray[np.float64]
 
@@ -22,21 +23,28 @@ Weights: TypeAlias = NDArray[np.float64]
 _SCHEMES: tuple[tags.Scheme, ...] = ("IOBES", "BILOU", "IOB2", "IOE2", "IOB1", "IOE1")
 
 
-def list_labels(ys: Any, *, partial: bool = False) -> list[list[Any]]:
+def list_labels(ys: object, *, partial: bool = False) -> list[list[Any]]:
     """The checked labels of each sequence. With `partial`, there may be sets."""
     if not isinstance(ys, Iterable):
         raise TypeError(f"y is {ys!r}, but must hold the labels of each sequence")
-    sequences = []
-    for number, y in enumerate(ys):
-        with naming_example(number):
-            if not isinstance(y, Iterable):
-                raise TypeError(f"y has the one label {y!r}, but needs one for each position")
-            sequences.append(y.tolist() if hasattr(y, "tolist") else list(y))
-            for position, label in enumerate(sequences[-1]):
-                is_allowed = isinstance(label, Hashable) or (partial and type(label) is set)
-                if not is_allowed or label != label:
-                    raise ValueError(f"position {position} has {label!r}, which is not a label")
-    return sequences
+    return map_examples(lambda y: check_labels(y, partial=partial), ys)
+
+
+def check_labels(y: object, *, partial: bool = False) -> list[Any]:
+    """The labels of one sequence, as a list."""
+    if not isinstance(y, Iterable):
+        raise TypeError(f"y has the one label {y!r}, but needs one for each position")
+    labels = y.tolist() if hasattr(y, "tolist") else list(y)
+    for position, label in enumerate(labels):
+        is_allowed = isinstance(label, Hashable) or (partial and type(label) is set)
+        if not is_allowed or label != label:
+            raise InputError(at_position(position), f" has {label!r}, which is not a label")
+    return labels
+
+
+def number_labels(y: Iterable[Label], numbers: Mapping[Label, int]) -> NDArray[np.int32]:
+    """The number of each label, and -1 for one that has none."""
+    return np.array([numbers.get(label, -1) for label in y], np.int32)
 
 
 def find_labels(ys: Iterable[Iterable[Any]]) -> list[Any]:
@@ -69,7 +77,7 @@ def mark_candidates(y: Sequence[Any], numbers: Mapping[Any, int]) -> NDArray[np.
             continue
         for label in members:
             if label not in numbers:
-                raise ValueError(f"position {position} has {label!r}, which is no known label")
+                raise InputError(at_position(position), f" has {label!r}, which is no known label")
             candidates[position, numbers[label]] = True
     return candidates
 
@@ -119,13 +127,23 @@ def _require_scheme(
 ) -> None:
     for step, (number, position) in steps.items():
         with naming_example(number):
-            written = ["O" if label is None else label for label in step]
-            parsed = tags.parse_tags(written, scheme, item=f"position {position} has")
-            if not tags.may_follow(parsed[0], parsed[1], scheme):
+            start = at_position(position), " has"
+            previous, tag = (tags.parse_tag("O" if v is None else v, scheme, *start) for v in step)
+            if not tags.may_follow(previous, tag, scheme):
                 before = "at the start" if step[0] is None else f"after {step[0]!r}"
                 what = f"{step[0]!r} at the end" if step[1] is None else f"{step[1]!r} {before}"
-                raise ValueError(f"position {position} has {what}, which {scheme} forbids")
+                raise InputError(*start, f" {what}, which {scheme} forbids")
     tags.parse_tags(labels, scheme, item="label {} is")
+
+
+def weigh_by_class(
+    class_weight: ClassWeight, labels: Sequence[Label], ys: NDArray[np.integer], weights: Weights
+) -> Weights:
+    """The examples' weights, each multiplied by the weight of its class."""
+    if class_weight is None:
+        return weights
+    totals = np.bincount(ys, weights).astype(np.float64)
+    return weights * weigh_classes(class_weight, labels, totals).take(ys)
 
 
 def weigh_classes(class_weight: ClassWeight, labels: Sequence[Any], totals: Weights) -> Weights:
@@ -139,11 +157,14 @@ def weigh_classes(class_weight: ClassWeight, labels: Sequence[Any], totals: Weig
     unknown = [label for label in class_weight if label not in labels]
     # A fold may lack a rare class, so a spare key is a mistake only beside a class without one.
     if unknown and any(label not in class_weight for label in labels):
-        raise ValueError(f"class_weight has the label {unknown[0]!r}, but y has only {labels}")
+        fault = f" has the label {unknown[0]!r}, but "
+        raise InputError(Option("class_weight"), fault, Option("y"), f" has only {labels}")
     weights = np.ones(len(labels))
     for k, label in enumerate(labels):
         name = f"class_weight[{label!r}]"
         weights[k] = validation.number(name, class_weight.get(label, 1), allow_zero=True)
     if not weights @ totals:
-        raise ValueError("class_weight is zero for every label that y has")
+        raise InputError(
+            Option("class_weight"), " is zero for every label that ", Option("y"), " has"
+        )
     return weights

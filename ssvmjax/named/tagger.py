@@ -4,20 +4,17 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-import numpy as np
-
 from ssvmjax.named.chain import NamedChain
-from ssvmjax.named.encoder import ServingEncoder
+from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, SchemeChoice
-from ssvmjax.named.model_file import NamedModel
-from ssvmjax.storage import archive
+from ssvmjax.named.trained import TrainedModel, with_settings
 
 
 class Tagger(NamedChain):
     """Labels for the tokens of a sentence, from a linear chain over named features.
 
-    Get one from `Tagger.train` or `Tagger.load`. It compiles nothing to tag, needs no
-    scikit-learn, and is safe to call from many threads.
+    Get one from `Tagger.train` or `Tagger.load`. Loading and tagging import no JAX, and it is safe
+    to call from many threads.
 
     ``score(y) = sum_t weights[y_t] . x_t + sum_t transitions[y_(t-1), y_t]``, as in
     `ssvmjax.models.chain` (Altun, Tsochantaridis and Hofmann 2003).
@@ -28,17 +25,12 @@ class Tagger(NamedChain):
     ['D', 'N']
     """
 
-    def __init__(self, _named: NamedModel) -> None:
-        self._named = _named
-        params, encoder = _named.params, _named.encoder
-        params["weights"] = np.asfortranarray(params["weights"])  # a feature's lie side by side
-        if encoder is not None and encoder.templates is None:
-            encoder = ServingEncoder(encoder.vocabulary, None, encoder.decode_keys)
-        forbidden = dict(_named.description or {})["fields"]["constraints"]
-        super().__init__(params, _named.labels or [], encoder, forbidden)
+    def __init__(self, _trained: TrainedModel) -> None:
+        super().__init__(_trained._chain)
+        self._trained = _trained
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._named,)
+        return type(self), (self._trained,)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -49,11 +41,10 @@ class Tagger(NamedChain):
         Raises:
             ValueError: the file is damaged, needs a newer ssvmjax, or holds no tagger.
         """
-        named = NamedModel.load(path)
-        if named.structure != "Chain" or named.labels is None:
+        trained = TrainedModel.load(path)
+        if trained.task != "tag":
             raise ValueError(f"{path} holds no tagger: its model is not a chain with named labels")
-        with archive.reporting_damage(path):
-            return cls(named)
+        return cls(trained)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the weights, labels, vocabulary and templates to one file, with no pickle.
@@ -61,12 +52,12 @@ class Tagger(NamedChain):
         Features whose weights are all zero are left out. An earlier file is replaced only once the
         new one is whole.
         """
-        self._named.save(path)
+        self._trained.save(path)
 
     @classmethod
     def train(
         cls,
-        sentences: Iterable[Any],
+        sentences: Iterable[Tokens],
         labels: Iterable[Iterable[Any]],
         *,
         templates: str | None = None,
@@ -98,21 +89,13 @@ class Tagger(NamedChain):
             tol: the relative duality gap at which to stop.
             **options: any others of `ssvmjax.fit`, such as `l1` or ``surrogate="crf"``.
         """
-        from ssvmjax.named.training import train_tagger  # late, as serving needs no solver
+        from ssvmjax.named import chain_training, tables  # late, as serving needs no JAX
 
-        if validation is not None and lam != "auto":
-            raise ValueError("validation is for choosing lam, so it needs lam='auto'")
-        named = train_tagger(
-            sentences,
-            labels,
-            validation,
-            templates,
-            min_freq,
-            scheme=scheme,
-            class_weight=class_weight,
-            bias=bias,
-            lam=lam,
-            tol=tol,
-            **options,
+        encoder, encoded = tables.learn_encoder(sentences, templates=templates, min_freq=min_freq)
+        xs = encoded.split()
+        del encoded
+        options |= {"scheme": scheme, "class_weight": class_weight, "bias": bias}
+        trained = chain_training.train_chain(
+            encoder, xs, labels, validation, lam=lam, tol=tol, **options
         )
-        return cls(named)
+        return cls(with_settings(trained, templates=templates, min_freq=min_freq))

@@ -9,7 +9,8 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ssvmjax.named.feature_dicts import Entries, is_listed
+from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed
+from ssvmjax.utils.errors import InputError, InputTypeError, at_position, prefixing
 
 _MACRO = re.compile(r"%(\w+)\[ *([+-]?\d{1,2}) *, *(\d{1,4}) *\]", re.ASCII)
 _LIKE_MACRO = re.compile(r"%\w*\[[^\]]*\]?")
@@ -75,7 +76,7 @@ class Templates:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.lines,)
 
-    def apply(self, sentence: Any) -> Entries:
+    def apply(self, sentence: Tokens) -> Entries:
         """The features of a sentence, whose tokens are tuples of columns, or else bare words."""
         tokens = _list_columns(sentence, self.n_columns)
         views = {}
@@ -111,16 +112,14 @@ def built_in_templates(n_columns: int) -> Templates:
     return Templates(lines)
 
 
-def choose_templates(text: Any, token: Any) -> Templates:
+def choose_templates(text: str, token: object) -> Templates:
     """The templates that a user's text gives. With ``"auto"``, the built-in ones for this token."""
     if not isinstance(text, str):
         raise TypeError(f"templates must be the text of a template file or 'auto', not {text!r}")
     if text == "auto":
         return built_in_templates(len(_list_columns([token], 1)[0]))
-    try:
+    with prefixing("templates: "):
         return Templates(text.split("\n"))
-    except ValueError as error:
-        raise ValueError(f"templates: {error}") from error
 
 
 def _makes_features(number: int, line: str) -> bool:
@@ -149,7 +148,7 @@ def _parse_template(number: int, line: str) -> _Template:
     return _Template("%s".join(pieces), tuple(macros))
 
 
-def _list_columns(sentence: Any, n_columns: int) -> list[Sequence[str]]:
+def _list_columns(sentence: Tokens, n_columns: int) -> list[Sequence[str]]:
     if not is_listed(sentence):
         raise TypeError(
             f"the sequence is a {type(sentence).__name__}, but must be a list with the columns of "
@@ -159,11 +158,12 @@ def _list_columns(sentence: Any, n_columns: int) -> list[Sequence[str]]:
     for position, token in enumerate(tokens):
         cells = token[:n_columns] if isinstance(token, tuple | list) else [None]
         if not all(isinstance(cell, str) for cell in cells):
-            raise TypeError(
-                f"position {position} is {token!r}, but templates need a tuple of strings"
+            raise InputTypeError(
+                at_position(position), f" is {token!r}, but templates need a tuple of strings"
             )
         if len(token) < n_columns:
-            raise ValueError(
-                f"position {position} has {len(token)} columns, but the templates read {n_columns}"
+            raise InputError(
+                at_position(position),
+                f" has {len(token)} columns, but the templates read {n_columns}",
             )
     return tokens

@@ -1,129 +1,121 @@
-"""Training for `Tagger` and the command line, which ends in what a model file holds."""
+"""The training that the tasks and the estimators share: a search for `lam`, and then the fit."""
 
-import dataclasses
-from collections.abc import Iterable
-from typing import Any, Literal
+import warnings
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ssvmjax.core.model import Model
-from ssvmjax.named.chain_problem import pose_chain
-from ssvmjax.named.encoder import Encoder, learn_encoder
-from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
-from ssvmjax.named.model_file import NamedModel, describe
-from ssvmjax.training.fit import fit
+from ssvmjax import saving
+from ssvmjax.core.model import Model, Params
+from ssvmjax.named.encoder import Encoder
+from ssvmjax.named.labels import Label, Weights
+from ssvmjax.named.trained import TrainedModel
+from ssvmjax.storage.schema import Record
+from ssvmjax.training.fit import fit_quietly, make_settings
 from ssvmjax.training.held_out import Score
-from ssvmjax.training.tuning import Tuning, tune
+from ssvmjax.training.result import ConvergenceWarning, Result
+from ssvmjax.training.tuning import Search, Tuning, search_lam
+from ssvmjax.utils.errors import Words
 
-Lam = float | Literal["auto"] | None
+Lam: TypeAlias = float | Literal["auto"] | None
+Pair: TypeAlias = tuple[Any, Any]  # inputs and their outputs
 
-_RECORDED = ("l1", "surrogate", "tol", "max_passes", "seed")
+_RECORDED = ("lam", "l1", "surrogate", "tol", "max_passes", "seed")
+_CERTIFIED = ("lam", "primal", "gap", "converged", "passes", "status")
+
+
+class Job(NamedTuple):
+    """A model and its numbered examples.
+
+    Attributes:
+        model: the model to train.
+        xs: the inputs.
+        ys: the true outputs.
+        weights: each example's weight; None if all are 1.
+        validation: the user's examples to choose `lam` or to stop early on, if there are any.
+        score: what those are scored by; None for minus the model's mean loss.
+    """
+
+    model: Model
+    xs: object
+    ys: object
+    weights: Weights | None = None
+    validation: Pair | None = None
+    score: Score | None = None
+
+
+class Run(NamedTuple):
+    """What `run` gives: the last fit, and the search before it if there was one."""
+
+    result: Result
+    search: Search | None
+
+    @property
+    def params(self) -> Params:
+        """The parameters, as NumPy arrays."""
+        return jax.tree.map(np.array, self.result.params)
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """The search's curve. It has no result, which would hold a solver's state."""
+        return self.search and self.search.to_tuning(None)  # type: ignore[arg-type]
+
+    @property
+    def warnings(self) -> list[Words]:
+        """What the user must be told."""
+        choice = self.search and self.search.choice
+        unfound = (choice.status,) if choice and not choice.found else ()
+        return [words for words in (unfound, self.result._warning) if words]
+
+
+def run(job: Job, *, lam: Lam, stops_early: bool = False, **options: Any) -> Run:
+    """`ssvmjax.fit` with these options, after the search of `tune` if `lam` is ``"auto"``."""
+    model, xs, ys, weights, validation, score = job
+    weights = options.pop("sample_weight", weights)  # as a task passes it on
+    search = None
+    if lam == "auto":
+        settings = make_settings(model, **options)
+        search = search_lam(model, xs, ys, weights, validation, score, settings)
+        lam = search.choice.lam
+    if stops_early:
+        options |= {"validation": validation, "score": score}
+    result = fit_quietly(model, xs, ys, weights, make_settings(model, lam=lam, **options))
+    if result.interrupted:
+        # An unfinished model must neither take an earlier file's place nor be scored in a grid.
+        raise KeyboardInterrupt
+    return Run(result, search)
 
 
 def train(
-    model: Model,
-    xs: Any,
-    ys: Any,
+    job: Job,
+    options: Record,
     *,
-    lam: Lam,
-    validation: tuple[Any, Any] | None,
-    score: Score,
-    **options: Any,
-) -> NamedModel:
-    """The result of `fit`, or of `tune` if `lam` is ``"auto"``, with no names yet."""
-    search = {}
-    if lam == "auto":
-        tuning = tune(model, xs, ys, validation=validation, score=score, **options)
-        result = tuning.result
-        search = describe_search(tuning)
-    else:
-        result = fit(model, xs, ys, lam=lam, **options)
-    if result.interrupted:
-        raise KeyboardInterrupt  # an unfinished model must not take an earlier file's place
-    fields = ("lam", "primal", "gap", "converged", "passes", "status")
-    params = jax.tree.map(np.asarray, result.params)
-    return NamedModel(
-        **describe(model, params),
-        settings={"lam": lam} | {name: options[name] for name in _RECORDED if name in options},
-        certificate={field: getattr(result, field) for field in fields} | search,
-    )
-
-
-def describe_search(tuning: Tuning) -> dict[str, Any]:
-    """What a certificate says of how `lam` was chosen."""
-    return {"lams": list(tuning.lams), "scores": list(tuning.scores), "choice": tuning.status}
-
-
-def train_chain(
-    encoder: Encoder,
-    xs: list[Any],
-    ys: list[list[Any]],
-    *,
-    validation: tuple[list[Any], list[list[Any]]] | None,
-    scheme: SchemeChoice,
-    class_weight: ClassWeight,
-    bias: bool,
-    sample_weight: ArrayLike | None = None,
-    **options: Any,
-) -> NamedModel:
-    """`Tagger.train`, for sentences that are encoded."""
-    problem = pose_chain(
-        xs,
-        ys,
-        sample_weight,
-        scheme=scheme,
-        class_weight=class_weight,
-        surrogate=options.get("surrogate", "hinge"),
-        bias=bias,
-        boundary=bias,
-    )
-    named = train(
-        problem.model,
-        problem.xs,
-        problem.ys,
-        validation=validation,
-        score=problem.score,
-        sample_weight=problem.weights / problem.weights.mean(),
-        **options,
-    )
-    settings = {"scheme": problem.scheme, "class_weight": class_weight}
-    return dataclasses.replace(
-        named,
-        **describe(problem.chain, named.params),
-        labels=problem.labels,
+    labels: list[Label] | None = None,
+    encoder: Encoder | None = None,
+    predicts_with: Model | None = None,
+    **settings: object,
+) -> TrainedModel:
+    """`run` with these options, as a model with its names and with more `settings` on record."""
+    if job.validation is not None and options["lam"] != "auto":
+        raise ValueError("validation is for choosing lam, so it needs lam='auto'")
+    done = run(job, **options)
+    for words in done.warnings:
+        warnings.warn(ConvergenceWarning(*words), stacklevel=3)
+    certificate = {field: getattr(done.result, field) for field in _CERTIFIED}
+    params = done.params
+    return TrainedModel(
+        description=saving.to_stored(predicts_with or job.model, params).description,
+        params=params,
+        labels=labels,
         encoder=encoder,
-        settings={**named.settings, **settings, "bias": bias, "boundary": bias},
+        settings={name: options[name] for name in _RECORDED if name in options} | settings,
+        certificate=certificate | describe_search(done.tuning),
     )
 
 
-def train_tagger(
-    sentences: Iterable[Any],
-    labels: Iterable[Iterable[Any]],
-    validation: tuple[Any, Any] | None,
-    templates: str | None,
-    min_freq: int,
-    **options: Any,
-) -> NamedModel:
-    """`Tagger.train`."""
-    encoder, encoded = learn_encoder(sentences, templates=templates, min_freq=min_freq)
-    xs, ys = encoded.split(), list_labels(labels, partial=True)
-    del encoded
-    validation = validation and encode_validation(encoder, *validation)
-    named = train_chain(encoder, xs, ys, validation=validation, **options)
-    return named.with_settings(templates=templates, min_freq=min_freq)
-
-
-def encode_validation(
-    encoder: Encoder | None, sentences: Iterable[Any], labels: Iterable[Iterable[Any]]
-) -> tuple[list[Any], list[list[Any]]]:
-    """Matrices, and labels that stay names, since training may not have seen them all."""
-    try:
-        xs = list(sentences) if encoder is None else encoder.encode(sentences).split()
-        ys = list_labels(labels, partial=True)
-        if [np.shape(x)[:1] for x in xs] != [(len(y),) for y in ys]:
-            raise ValueError("the sentences and their labels differ in number or in length")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"validation: {error}") from error
-    return [x for x, y in zip(xs, ys, strict=True) if y], [y for y in ys if y]
+def describe_search(tuning: Tuning | None) -> dict[str, object]:
+    """What a certificate says of how `lam` was chosen."""
+    if tuning is None:
+        return {}
+    return {"lams": list(tuning.lams), "scores": list(tuning.scores), "choice": tuning.status}

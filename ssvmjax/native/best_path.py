@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import logging
 import struct
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -62,6 +61,8 @@ def _load_function() -> Any:
     try:
         function = open_library().ssvmjax_best_path
     except (OSError, AttributeError) as error:
+        import logging  # late, as a first answer would wait for it
+
         logging.getLogger("ssvmjax").warning("ssvmjax tags in NumPy, not natively: %s", error)
         return None
     sizes = [ctypes.c_size_t] * 3

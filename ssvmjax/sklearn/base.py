@@ -1,30 +1,28 @@
 """What the estimators share: the call of `ssvmjax.fit`, and what is kept of its result."""
 
+import dataclasses
 import numbers
 import warnings
 from typing import Any, NamedTuple, Self, TypeAlias
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 
 from ssvmjax.core import surrogates
-from ssvmjax.core.model import Model, Params
-from ssvmjax.named.labels import Weights
-from ssvmjax.named.training import Lam
+from ssvmjax.core.model import Params
+from ssvmjax.named.training import Job, Lam, run
 from ssvmjax.sklearn import solver_options
-from ssvmjax.sklearn.files import Saveable, build_tuning
-from ssvmjax.sklearn.scoring import Scoring, Validation, choose_score, hold_out
+from ssvmjax.sklearn.files import Saveable, name_estimator
+from ssvmjax.sklearn.scoring import NameOutputs, Scoring, adapt_scorer, hold_out
 from ssvmjax.solvers import Solver, default_for
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.training.fit import fit_quietly, make_settings
+from ssvmjax.storage import migrations
 from ssvmjax.training.result import ConvergenceWarning, Result
-from ssvmjax.training.tuning import Tuning, search_lam
 from ssvmjax.utils import validation
-from ssvmjax.utils.errors import Option, Words
+from ssvmjax.utils.errors import Option, Word
 
 AnySolver: TypeAlias = Solver[Any] | CCCP
 Seed: TypeAlias = int | np.random.RandomState | None
@@ -43,31 +41,30 @@ class EarlierFit(NamedTuple):
     vocabulary: dict[str, int] | None
 
 
+# The options are the fields of a dataclass. scikit-learn prints and compares the estimators.
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     """An estimator that pickles as NumPy parameters and a few numbers, with no solver's state."""
 
-    lam: Lam
-    tol: float | None
-    max_passes: int
-    solver: AnySolver | None
-    surrogate: surrogates.Name
-    random_state: Seed
-    progress: bool
-
-    # Pickles of earlier releases lack these, and so get them from the class.
+    lam: Lam = None
+    tol: float | None = 1e-3
+    max_passes: int = 1000
+    solver: AnySolver | None = None
+    surrogate: surrogates.Name = "hinge"
+    random_state: Seed = 0
+    progress: bool = False
     warm_start: bool = False
     scoring: Scoring = None
     early_stopping: bool = False
     validation_fraction: float = 0.1
     n_iter_no_change: int = 10
-    _result: Result | None = None
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments; with `deep`, also the solver's, such as ``solver__batch_size``."""
         params: dict[str, Any] = super().get_params(deep)
         return params | solver_options.list_options(self.solver) if deep else params
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set arguments. One such as ``solver__batch_size`` makes a new solver with that option."""
         params, options = solver_options.split_options(params)
         super().set_params(**params)
@@ -79,10 +76,13 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_result"}
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        super().__setstate__(migrations.upgrade_estimator(name_estimator(type(self)), state))
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "params_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
         tags.input_tags.sparse = True
@@ -106,7 +106,7 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
     def _holds_out(self) -> bool:
         return self.early_stopping or self.lam == "auto"
 
-    def _has_validation(self, xs: Any, ys: Any) -> bool:
+    def _has_validation(self, xs: object, ys: object) -> bool:
         """Whether `fit` was given examples to validate on."""
         if (xs is None) != (ys is None):
             raise ValueError("X_val and y_val must be given together")
@@ -116,48 +116,33 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
     def _train(
         self,
-        model: Model,
-        xs: Any,
-        ys: Any,
-        weights: Weights | None,
+        job: Job,
         earlier: EarlierFit | None,
-        held_out: Validation,
-        **options: Any,
+        name_outputs: NameOutputs = lambda ys: ys,
+        **options: object,
     ) -> None:
+        """Train, and keep the result. `name_outputs` gives a scorer the labels that `y` had."""
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        options |= {
-            "tol": self.tol,
-            "max_passes": self.max_passes,
-            "seed": validation.integer("random_state", seed, least=0),
-            "solver": self.solver,
-            "surrogate": self.surrogate,
-            "progress": self.progress,
-        }
+        seed = options["seed"] = validation.integer("random_state", seed, least=0)
+        for name in ("tol", "max_passes", "solver", "surrogate", "progress"):
+            options[name] = getattr(self, name)
         if earlier is not None:
             options["warm_start"] = earlier.params if earlier.result is None else earlier.result
-        pair, score = held_out.pair, choose_score(self, held_out)
-        if self.early_stopping and pair is None and weights is not None:
-            pair, weights = hold_out(self, xs, ys, weights, options["seed"])
-        weights = None if weights is None else weights / weights.mean()
-
-        tuning = None
-        if self.lam == "auto":
-            tuning = _choose_lam(
-                model, xs, ys, weights, pair, score, make_settings(model, **options)
-            )
+        if self.scoring is not None:
+            job = job._replace(score=adapt_scorer(self, name_outputs))
         if self.early_stopping:
-            patience = validation.integer("n_iter_no_change", self.n_iter_no_change)
-            options |= {"validation": pair, "score": score, "patience": patience}
-        settings = make_settings(model, lam=tuning.lam if tuning else self.lam, **options)
-        result = fit_quietly(model, xs, ys, weights, settings)
-        _warn(result._warning)
-        if result.interrupted:
-            # A search would otherwise score the unfinished model and go on to the next.
-            raise KeyboardInterrupt
-        self.params_ = jax.tree.map(np.array, result.params)
-        self.lam_, self.tuning_ = result.lam, tuning
+            options["patience"] = validation.integer("n_iter_no_change", self.n_iter_no_change)
+            job = hold_out(self, job, seed)
+        if job.weights is not None:
+            job = job._replace(weights=job.weights / job.weights.mean())
+
+        done = run(job, lam=self.lam, stops_early=self.early_stopping, **options)
+        for words in done.warnings:
+            warnings.warn(EstimatorConvergenceWarning(*map(_respell, words)), stacklevel=3)
+        result = done.result
+        self.params_, self.lam_, self.tuning_ = done.params, result.lam, done.tuning
         self.validation_scores_ = result.validation_scores if self.early_stopping else None
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
@@ -165,25 +150,11 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
             self._result = result
 
 
-def _choose_lam(*arguments: Any) -> Tuning:
-    """The search of `ssvmjax.tune`, without its last fit."""
-    trials, choice, _ = search_lam(*arguments)
-    if not choice.found:
-        warnings.warn(choice.status, EstimatorConvergenceWarning, stacklevel=4)
-    lams, scores, _ = zip(*trials, strict=True)
-    return build_tuning(choice.lam, lams, scores, choice.status)
-
-
-def _warn(words: Words) -> None:
-    """Give any warning of a fit, with its advice in the estimator's terms."""
-    own = [
-        word._replace(value="True")
-        if isinstance(word, Option) and word.name == "warm_start"
-        else word
-        for word in words
-    ]
-    if own:
-        warnings.warn(EstimatorConvergenceWarning(*own), stacklevel=4)
+def _respell(word: Word) -> Word:
+    """A fit's advice in the estimator's terms."""
+    if isinstance(word, Option) and word.name == "warm_start":
+        return word._replace(value="True")
+    return word
 
 
 def require_same_classes(earlier: EarlierFit | None, classes: NDArray[Any]) -> None:

@@ -1,36 +1,38 @@
 """The linear chain as a scikit-learn estimator. Shapes: T positions, K labels."""
 
 # ruff: noqa: N803
-import os
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import metrics, models, prediction
-from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
 from ssvmjax.named import feature_dicts
-from ssvmjax.named.chain import Fixed, NamedChain
-from ssvmjax.named.chain_problem import is_empty, pose_chain
-from ssvmjax.named.encoder import Encoder, learn_encoder
-from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels
-from ssvmjax.named.model_file import NamedModel
-from ssvmjax.named.templates import Templates
-from ssvmjax.named.training import Lam, encode_validation
-from ssvmjax.sklearn.base import AnySolver, EarlierFit, Estimator, Seed, require_same_classes
+from ssvmjax.named.chain import NamedChain
+from ssvmjax.named.chain_training import encode_validation, is_empty, pose_chain
+from ssvmjax.named.encoder import Encoder, number_names
+from ssvmjax.named.feature_dicts import Tokens
+from ssvmjax.named.labels import ClassWeight, SchemeChoice, list_labels, number_labels
+from ssvmjax.named.scorers import ChainScorer, Fixed
+from ssvmjax.named.tables import learn_encoder
+from ssvmjax.sklearn.base import EarlierFit, Estimator, require_same_classes
 from ssvmjax.sklearn.files import as_classes
-from ssvmjax.sklearn.scoring import Scoring, Validation
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import validation
-from ssvmjax.utils.errors import naming_example
+from ssvmjax.utils.errors import map_examples
 
-_FixedLabels = Sequence[Fixed] | None
+Sequences: TypeAlias = Iterable[Tokens]
+Labels: TypeAlias = Iterable[Iterable[Any]]
+_FixedLabels: TypeAlias = Sequence[Fixed] | None
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class ChainSVM(Estimator):
     """A linear-chain tagger with Hamming loss, for labels of any hashable type.
 
@@ -88,61 +90,23 @@ class ChainSVM(Estimator):
     [['DET', 'NOUN']]
     """
 
-    # Pickles of earlier releases lack these, and so get them from the class.
+    bias: bool = True
+    boundary: bool = True
+    normalize_loss: bool = False
     class_weight: ClassWeight = None
     scheme: SchemeChoice = None
-    min_freq = 1
-    l1 = 0.0
+    min_freq: int = 1
+    l1: float = 0.0
     templates: str | None = None
-    _label_weights: Sequence[float] | None = None
-    _forbidden: Mapping[str, Any] = {"transitions": (), "first": (), "last": ()}
-    _templates: Templates | None = None
-
-    _decodes_keys = False  # until a fit; see `feature_dicts.read_dicts`
-
-    def __init__(
-        self,
-        *,
-        lam: Lam = None,
-        bias: bool = True,
-        boundary: bool = True,
-        normalize_loss: bool = False,
-        tol: float | None = 1e-3,
-        max_passes: int = 1000,
-        solver: AnySolver | None = None,
-        surrogate: surrogates.Name = "hinge",
-        random_state: Seed = 0,
-        progress: bool = False,
-        class_weight: ClassWeight = None,
-        warm_start: bool = False,
-        scheme: SchemeChoice = None,
-        min_freq: int = 1,
-        l1: float = 0.0,
-        templates: str | None = None,
-        scoring: Scoring = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-    ) -> None:
-        self.lam, self.bias = lam, bias
-        self.boundary, self.normalize_loss = boundary, normalize_loss
-        self.tol, self.max_passes = tol, max_passes
-        self.solver, self.surrogate = solver, surrogate
-        self.random_state, self.progress = random_state, progress
-        self.class_weight, self.warm_start = class_weight, warm_start
-        self.scheme, self.min_freq = scheme, min_freq
-        self.l1, self.templates = l1, templates
-        self.scoring, self.early_stopping = scoring, early_stopping
-        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: Sequences,
+        y: Labels,
         sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
+        X_val: Sequences | None = None,
+        y_val: Labels | None = None,
     ) -> Self:
         """Train on sequences and their labels. A weight of 2 is a sequence given twice.
 
@@ -169,13 +133,10 @@ class ChainSVM(Estimator):
         pair = None
         if self._has_validation(X_val, y_val):
             pair = encode_validation(encoder, _list_sequences(X_val), y_val)
-        held_out = Validation(pair, problem.score, problem.name_labels)
-        self._train(
-            problem.model, problem.xs, problem.ys, problem.weights, earlier, held_out, l1=self.l1
-        )
+        self._train(problem.make_job(pair), earlier, problem.name_labels, l1=self.l1)
         return self
 
-    def predict(self, X: Any, *, fixed: _FixedLabels = None) -> list[list[Any]]:
+    def predict(self, X: Sequences, *, fixed: _FixedLabels = None) -> list[list[Any]]:
         """The best labels of each sequence.
 
         `fixed` has a list for each sequence, or None. It gives each position the label that it must
@@ -187,7 +148,7 @@ class ChainSVM(Estimator):
         return _apply(self._name_chain().tag, X, fixed)
 
     def predict_marginals(
-        self, X: Any, *, fixed: _FixedLabels = None
+        self, X: Sequences, *, fixed: _FixedLabels = None
     ) -> list[list[dict[Any, float]]]:
         """The probability of each label at each position; calibrated only if trained as a CRF."""
         if not self._is_batch(fixed):
@@ -198,7 +159,7 @@ class ChainSVM(Estimator):
         ]
 
     def predict_n_best(
-        self, X: Any, n: int, *, fixed: _FixedLabels = None
+        self, X: Sequences, n: int, *, fixed: _FixedLabels = None
     ) -> list[list[tuple[list[Any], float]]]:
         """Each sequence's `n` best labellings, or all that it has, as ``(labels, probability)``."""
         chain, n = self._name_chain(), validation.integer("n", n)
@@ -212,12 +173,13 @@ class ChainSVM(Estimator):
         """The same for the allowed transitions, as ``(previous label, next label, weight)``."""
         return self._name_chain().top_transitions(n)
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: Sequences, y: Labels, sample_weight: ArrayLike | None = None) -> float:
         """The token accuracy, in which each token has the weight of its sequence.
 
         A label that training did not see counts as an error.
         """
-        paths, labels = (self._number_labels(ys) for ys in (self.predict(X), list_labels(y)))
+        named, numbers = (self.predict(X), list_labels(y)), number_names(self.classes_.tolist())
+        paths, labels = ([number_labels(row, numbers) for row in ys] for ys in named)
         accuracy = metrics.token_accuracy(labels, paths)  # which also compares the lengths
         if sample_weight is None:
             return accuracy
@@ -240,7 +202,7 @@ class ChainSVM(Estimator):
             **{f"forbidden_{what}": entries for what, entries in self._forbidden.items()},
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array = False
         return tags
@@ -267,29 +229,23 @@ class ChainSVM(Estimator):
     def _keep(self, chain: Chain, encoder: Encoder | None) -> None:
         """Keep what predicting needs beside the weights and the labels."""
         self._label_weights = chain.label_weights
-        self._forbidden = {what: getattr(chain.constraints, what) for what in self._forbidden}
+        kinds = "transitions", "first", "last"
+        self._forbidden = {what: getattr(chain.constraints, what) for what in kinds}
         self.vocabulary_ = None if encoder is None else encoder.vocabulary
         self._templates = None if encoder is None else encoder.templates
         self._decodes_keys = encoder is None or encoder.decode_keys
 
-    def _restore(self, named: NamedModel, model: Any, path: str | os.PathLike[str]) -> None:
-        super()._restore(named, model, path)
-        self._keep(model, named.encoder)
-
     def _name_chain(self) -> NamedChain:
         check_is_fitted(self)
-        return NamedChain(self.params_, self.classes_.tolist(), self._encoder, self._forbidden)
-
-    def _number_labels(self, ys: list[list[Any]]) -> list[Any]:
-        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
-        return [np.array([numbers.get(label, -1) for label in y], np.int32) for y in ys]
+        labels = self.classes_.tolist()
+        return NamedChain(ChainScorer(self.params_, labels, self._encoder, self._forbidden))
 
     def _is_batch(self, fixed: _FixedLabels) -> bool:
         """Whether to decode all the sequences at once. With names, reading them is the work."""
         check_is_fitted(self)
         return self.vocabulary_ is None and fixed is None
 
-    def _infer(self, X: Any, function: Callable[..., Any], if_empty: Any) -> list[Any]:
+    def _infer(self, X: Sequences, function: Callable[..., Any], if_empty: object) -> list[Any]:
         """``function(model, params, xs)``, with `if_empty` for each sequence that has no token."""
         xs = _list_sequences(X)
         are_empty = [is_empty(x) for x in xs]
@@ -300,15 +256,13 @@ class ChainSVM(Estimator):
         return [if_empty if empty else output for output, empty in outputs]
 
 
-def _apply(function: Callable[..., Any], X: Any, fixed: _FixedLabels) -> list[Any]:
+def _apply(function: Callable[..., Any], X: Sequences, fixed: _FixedLabels) -> list[Any]:
     """``function(x, fixed=...)`` of each sequence."""
-    xs, outputs = _list_sequences(X), []
+    xs = _list_sequences(X)
     if fixed is not None and len(fixed) != len(xs):
         raise ValueError(f"there are {len(xs)} sequences, but fixed has {len(fixed)} entries")
-    for number, x in enumerate(xs):
-        with naming_example(number):
-            outputs.append(function(x, fixed=None if fixed is None else fixed[number]))
-    return outputs
+    pairs = zip(xs, [None] * len(xs) if fixed is None else fixed, strict=True)
+    return map_examples(lambda pair: function(pair[0], fixed=pair[1]), pairs)
 
 
 def _extend_features(
@@ -324,10 +278,10 @@ def _extend_features(
     return earlier._replace(params=earlier.params | {"weights": weights}, result=None)
 
 
-def _list_sequences(xs: Any) -> list[Any]:
+def _list_sequences(xs: object) -> list[Any]:
     flat = getattr(xs, "ndim", None) == 2 and getattr(xs, "dtype", None) != np.dtype(object)
     if flat or isinstance(xs, str | Mapping) or not isinstance(xs, Iterable):
-        found = f"one array of shape {xs.shape}" if flat else f"a {type(xs).__name__}"  # type: ignore[union-attr]
+        found = f"one array of shape {xs.shape}" if flat else f"a {type(xs).__name__}"  # type: ignore[attr-defined]
         raise ValueError(f"X is {found}, but must be a list with the features of each sequence")
     if not (sequences := [feature_dicts.list_tokens(x) for x in xs]):
         raise ValueError("there are no examples: X is empty")

@@ -1,23 +1,24 @@
 """Cross-validated predictions of outputs that differ in size."""
 
 # ruff: noqa: N803
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import check_cv
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.model_selection import BaseCrossValidator, check_cv
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 
 def cross_val_predict(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: object,
+    y: object,
     *,
     groups: ArrayLike | None = None,
-    cv: Any = None,
+    cv: int | BaseCrossValidator | Iterable[tuple[ArrayLike, ArrayLike]] | None = None,
     n_jobs: int | None = None,
 ) -> list[Any]:
     """Predict each example with a clone of the estimator that was trained on the other folds.
@@ -46,7 +47,11 @@ def cross_val_predict(
 
 
 def _predict_fold(
-    estimator: Any, xs: Any, ys: Any, train: NDArray[np.intp], test: NDArray[np.intp]
+    estimator: BaseEstimator,
+    xs: object,
+    ys: object,
+    train: NDArray[np.intp],
+    test: NDArray[np.intp],
 ) -> Any:
     estimator.fit(_safe_indexing(xs, train), _safe_indexing(ys, train))
     return estimator.predict(_safe_indexing(xs, test))

@@ -1,8 +1,9 @@
 """The multiclass SVM as a scikit-learn classifier."""
 
 # ruff: noqa: N803
+import dataclasses
 import itertools
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -12,15 +13,19 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ssvmjax import models
-from ssvmjax.core import features, surrogates
+from ssvmjax.core import features
 from ssvmjax.core.model import Model
-from ssvmjax.named.labels import ClassWeight, weigh_classes
-from ssvmjax.named.training import Lam
-from ssvmjax.sklearn.base import AnySolver, Estimator, Seed, require_same_classes
-from ssvmjax.sklearn.scoring import Scoring, Validation
+from ssvmjax.named.labels import ClassWeight, weigh_by_class
+from ssvmjax.named.scorers import Scorer
+from ssvmjax.named.training import Job, Pair
+from ssvmjax.sklearn.base import Estimator, require_same_classes
+from ssvmjax.structures.classifiers.multiclass import Multiclass
 from ssvmjax.utils import validation
 
+Table: TypeAlias = ArrayLike | scipy.sparse.sparray | scipy.sparse.spmatrix
 
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     """The multiclass SVM of Crammer and Singer, on dense or sparse features and any class labels.
 
@@ -63,42 +68,17 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
     ['yes']
     """
 
-    class_weight: ClassWeight = None  # for pickles of earlier releases
-
-    def __init__(
-        self,
-        *,
-        lam: Lam = None,
-        bias: bool = True,
-        tol: float | None = 1e-3,
-        max_passes: int = 1000,
-        solver: AnySolver | None = None,
-        surrogate: surrogates.Name = "hinge",
-        random_state: Seed = 0,
-        progress: bool = False,
-        class_weight: ClassWeight = None,
-        warm_start: bool = False,
-        scoring: Scoring = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-    ) -> None:
-        self.lam, self.bias = lam, bias
-        self.tol, self.max_passes = tol, max_passes
-        self.solver, self.surrogate = solver, surrogate
-        self.random_state, self.progress = random_state, progress
-        self.class_weight, self.warm_start = class_weight, warm_start
-        self.scoring, self.early_stopping = scoring, early_stopping
-        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
+    bias: bool = True
+    class_weight: ClassWeight = None
 
     def fit(
         self,
-        X: Any,
+        X: Table,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
+        X_val: Table | None = None,
+        y_val: ArrayLike | None = None,
     ) -> Self:
         """Train on an ``(examples, features)`` table. A weight of 2 is an example given twice.
 
@@ -111,29 +91,23 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         require_same_classes(earlier, self.classes_)
         table = features.matrix(table, self.n_features_in_, item="example")
         weights = validation.example_weights(sample_weight, len(labels))
-        if self.class_weight is not None:
-            totals = np.bincount(labels, weights).astype(np.float64)
-            by_class = weigh_classes(self.class_weight, self.classes_.tolist(), totals)
-            weights = weights * by_class[labels]
-        held_out = self._prepare_validation(X_val, y_val)
+        weights = weigh_by_class(self.class_weight, self.classes_.tolist(), labels, weights)
+        pair = self._number_validation(X_val, y_val) if self._has_validation(X_val, y_val) else None
         if not self._holds_out:  # a merged row would be held out, and scored, as one example
             rows, weights = _merge_duplicates(table, labels, weights)
             table, labels = table[rows], labels[rows]
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
-        self._train(model, table, labels, weights, earlier, held_out)
+        self._train(Job(model, table, labels, weights, pair), earlier, self.classes_.take)
         return self
 
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
+    def decision_function(self, X: Table) -> NDArray[np.float64]:
         """``(examples, classes)`` scores; with two classes, the second's lead over the first."""
-        check_is_fitted(self)
-        table = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        scores: NDArray[np.float64] = table @ self.coef_.T + self.intercept_
-        return scores[:, 0] if len(self.classes_) == 2 else scores
+        scores = self._score_classes(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Table) -> NDArray[Any]:
         """The class of each row."""
-        scores = self.decision_function(X)
-        best = (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        best = self._score_classes(X).argmax(axis=1)
         labels: NDArray[Any] = self.classes_[best]
         return labels
 
@@ -155,15 +129,21 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         return _subtract_if_binary(self.params_.get("bias", np.zeros(len(self.classes_))))
 
-    def _prepare_validation(self, X: Any, y: Any) -> Validation:
+    def _keep(self, model: Multiclass, encoder: object) -> None:
+        self.n_features_in_ = model.n_features
+
+    def _score_classes(self, X: Table) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        table = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        params = self.params_ | {"weights": self.params_["weights"].astype(np.float64)}
+        return Scorer(params, (), None).score_examples(table)
+
+    def _number_validation(self, X: Table | None, y: ArrayLike | None) -> Pair:
         """A row of a class that training has not seen is wrong whatever we do, and is left out."""
-        pair = None
-        if self._has_validation(X, y):
-            table, y = validate_data(self, X, y, accept_sparse="csr", reset=False)
-            if not (is_known := np.isin(y, self.classes_)).any():
-                raise ValueError(f"y_val has none of the labels of y, {self.classes_.tolist()}")
-            pair = table[is_known], np.searchsorted(self.classes_, y[is_known])
-        return Validation(pair, name_outputs=self.classes_.take)
+        table, labels = validate_data(self, X, y, accept_sparse="csr", reset=False)
+        if not (is_known := np.isin(labels, self.classes_)).any():
+            raise ValueError(f"y_val has none of the labels of y, {self.classes_.tolist()}")
+        return table[is_known], np.searchsorted(self.classes_, labels[is_known])
 
 
 def _subtract_if_binary(values: NDArray[Any]) -> NDArray[Any]:

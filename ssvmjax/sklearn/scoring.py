@@ -3,69 +3,55 @@
 import copy
 import numbers
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, indexable
 
 from ssvmjax.core.model import Params
-from ssvmjax.named.labels import Weights
-from ssvmjax.training.held_out import FoldScore, Score
+from ssvmjax.named.training import Job
+from ssvmjax.training.held_out import FoldScore
 
 Scoring: TypeAlias = str | Callable[[Any, Any, Any], float] | None
+NameOutputs: TypeAlias = Callable[[Any], object]
 
 
-class Validation(NamedTuple):
-    """What differs between the estimators.
-
-    Attributes:
-        pair: the user's validation examples, as the model takes them; None if there are none.
-        score: the score to use if there is no `scoring`; None for minus the model's mean loss.
-        name_outputs: turns true outputs back into what the user gave, for a scorer.
-    """
-
-    pair: tuple[Any, Any] | None
-    score: Score | None = None
-    name_outputs: Callable[[Any], Any] = lambda ys: ys
-
-
-def choose_score(estimator: Any, validation: Validation) -> Any:
+def adapt_scorer(estimator: BaseEstimator, name_outputs: NameOutputs) -> Any:
     """The `score` for `ssvmjax.fit` or `ssvmjax.tune` that stands for the estimator's `scoring`."""
-    if estimator.scoring is None:
-        return validation.score
     if not isinstance(estimator.scoring, str) and not callable(estimator.scoring):
         raise TypeError(f"scoring must be one scorer or its name, not {estimator.scoring!r}")
     scorer = check_scoring(estimator, estimator.scoring)
 
-    def score_fold(params: Params, xs: Any, ys: Any) -> Any:
+    def score_fold(params: Params, xs: object, ys: object) -> float:
         trial = copy.copy(estimator)
         trial.params_ = jax.tree.map(np.asarray, params)
         # The inputs are matrices by now, whose columns have no names.
         vars(trial).pop("feature_names_in_", None)
         if hasattr(trial, "vocabulary_"):
             trial.vocabulary_ = None
-        return scorer(trial, xs, validation.name_outputs(ys))
+        score: float = scorer(trial, xs, name_outputs(ys))
+        return score
 
     return FoldScore(score_fold)
 
 
-def hold_out(
-    estimator: Any, xs: Any, ys: Any, weights: Weights, seed: int
-) -> tuple[tuple[Any, Any], Weights]:
-    """The estimator's `validation_fraction` of the examples, and weights that are 0 on those."""
+def hold_out(estimator: BaseEstimator, job: Job, seed: int) -> Job:
+    """A job with examples to validate on: by default some of its own, which then weigh nothing."""
+    if job.validation is not None or job.weights is None:
+        return job
     fraction = estimator.validation_fraction
     if not isinstance(fraction, numbers.Real) or not 0 < float(fraction) < 1:
         raise ValueError(f"validation_fraction must be between 0 and 1, not {fraction!r}")
-    rows = np.flatnonzero(weights)
-    classes = ys[rows] if is_classifier(estimator) else None
+    rows = np.flatnonzero(job.weights)
+    classes = np.asarray(job.ys)[rows] if is_classifier(estimator) else None
     _, rows = train_test_split(
         rows, test_size=fraction, stratify=classes, random_state=seed % 2**32
     )
-    kept = weights.copy()
+    kept = job.weights.copy()
     kept[rows] = 0
-    xs, ys = (_safe_indexing(values, rows) for values in indexable(xs, ys))
-    return (xs, ys), kept
+    xs, ys = (_safe_indexing(values, rows) for values in indexable(job.xs, job.ys))
+    return job._replace(weights=kept, validation=(xs, ys))

@@ -1,6 +1,7 @@
 """Any model as a scikit-learn estimator."""
 
 # ruff: noqa: N803
+import dataclasses
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -9,15 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import prediction
-from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model
-from ssvmjax.named.training import Lam
+from ssvmjax.named.training import Job
 from ssvmjax.packing.pack import count, require_outputs
-from ssvmjax.sklearn.base import AnySolver, Estimator, Seed
-from ssvmjax.sklearn.scoring import Scoring, Validation
+from ssvmjax.sklearn.base import Estimator
 from ssvmjax.utils import validation
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class StructuredSVM(Estimator):
     """Any model, built in or your own, latent or not. `X` and `y` are as `ssvmjax.fit` takes them.
 
@@ -57,39 +57,16 @@ class StructuredSVM(Estimator):
     [1]
     """
 
-    def __init__(
-        self,
-        model: Model | Callable[[Any, Any], Model],
-        *,
-        lam: Lam = None,
-        tol: float | None = 1e-3,
-        max_passes: int = 1000,
-        solver: AnySolver | None = None,
-        surrogate: surrogates.Name = "hinge",
-        random_state: Seed = 0,
-        progress: bool = False,
-        warm_start: bool = False,
-        scoring: Scoring = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-    ) -> None:
-        self.model, self.lam = model, lam
-        self.tol, self.max_passes = tol, max_passes
-        self.solver, self.surrogate = solver, surrogate
-        self.random_state, self.progress = random_state, progress
-        self.warm_start = warm_start
-        self.scoring, self.early_stopping = scoring, early_stopping
-        self.validation_fraction, self.n_iter_no_change = validation_fraction, n_iter_no_change
+    model: Model | Callable[[Any, Any], Model] = dataclasses.field(kw_only=False)
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: object,
+        y: object,
         sample_weight: ArrayLike | None = None,
         *,
-        X_val: Any = None,
-        y_val: Any = None,
+        X_val: object = None,
+        y_val: object = None,
     ) -> Self:
         """Train on inputs and their outputs. A weight of 2 is an example given twice.
 
@@ -101,17 +78,20 @@ class StructuredSVM(Estimator):
         size = count("y", require_outputs(y))
         weights = validation.example_weights(sample_weight, size) if size else None
         pair = (X_val, y_val) if self._has_validation(X_val, y_val) else None
-        self._train(self.model_, X, y, weights, earlier, Validation(pair))
+        self._train(Job(self.model_, X, y, weights, pair), earlier)
         return self
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: object) -> Any:
         """The best output for each input, as `ssvmjax.predict` gives it."""
         check_is_fitted(self)
         return prediction.predict(self.model_, self.params_, X)
 
-    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+    def score(self, X: object, y: object, sample_weight: ArrayLike | None = None) -> float:
         """Minus the mean of the model's own loss over the predictions, so that higher is better."""
         check_is_fitted(self)
         losses = prediction.example_losses(self.model_, self.params_, X, y)
         weights = validation.example_weights(sample_weight, len(losses))
         return 0.0 - float(np.average(losses, weights=weights))
+
+    def _keep(self, model: Model, encoder: object) -> None:
+        self.model_ = model

@@ -10,13 +10,11 @@ import json
 import math
 import os
 import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,17 +25,13 @@ FORMATS = {"model": 4, "checkpoint": 2, "named model": 5}
 
 _HEADER = "header.json"
 # NPY has no name for bfloat16 and its like, so their bytes are stored, and the header names them.
-_EXTRA_TYPES = {
-    name: np.dtype(getattr(jnp, name))
-    for name in dir(jnp)
-    if name.startswith(("bfloat", "float8_"))
-}
+_EXTRA_TYPES = ("bfloat", "float8_")
 # What zipfile, json and NumPy raise at bytes that are not what they expect.
 _DAMAGE = (zipfile.BadZipFile, EOFError, OSError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 def write(
-    path: PathLike, kind: str, header: Any, arrays: Mapping[str, NDArray[Any]], version: int = 1
+    path: PathLike, kind: str, header: object, arrays: Mapping[str, NDArray[Any]], version: int = 1
 ) -> None:
     """Store `arrays`, and a `header` of JSON values and dataclasses.
 
@@ -52,18 +46,21 @@ def write(
         # A bare ZipInfo has a fixed date, so equal content gives equal files.
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, array in arrays.items():
-            stored = array.view(f"V{array.itemsize}") if types[name] in _EXTRA_TYPES else array
+            is_extra = types[name].startswith(_EXTRA_TYPES)
+            stored = array.view(f"V{array.itemsize}") if is_extra else array
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.save(member, stored, allow_pickle=False)
 
 
-def read(path: PathLike, kind: str) -> tuple[Any, dict[str, NDArray[Any]]]:
-    """The header and the arrays that `write` stored. Tuples in the header come back as lists.
+def read(path: PathLike, *kinds: str) -> tuple[Any, dict[str, NDArray[Any]]]:
+    """The header and the arrays that `write` stored, in a file of one of these kinds.
+
+    Tuples in the header come back as lists.
 
     Raises:
         ValueError: the file is damaged, is of another kind, or has a newer format.
     """
-    with _open(path, kind) as (archive, top), reporting_damage(path):
+    with _open(path, *kinds) as (archive, top), reporting_damage(path):
         types = dict(top["arrays"])
         return top["content"], {name: _array(archive, name, types[name]) for name in types}
 
@@ -75,20 +72,21 @@ def read_header(path: PathLike, kind: str) -> Any:
 
 
 @contextlib.contextmanager
-def _open(path: PathLike, kind: str) -> Iterator[tuple[zipfile.ZipFile, Any]]:
+def _open(path: PathLike, *kinds: str) -> Iterator[tuple[zipfile.ZipFile, Any]]:
     with Path(path).expanduser().open("rb") as file:
         with reporting_damage(path):
             archive = zipfile.ZipFile(file)
             top = json.loads(_member(archive, _HEADER))
             found = top["kind"]
-            is_newer = top["format"] > FORMATS.get(found, FORMATS[kind])
+            newest = max(FORMATS[kind] for kind in kinds)
+            is_newer = top["format"] > FORMATS.get(found, newest)
         if is_newer:
             raise ValueError(
                 f"{path} has format {top['format']}, but this version of ssvmjax reads up to "
-                f"format {FORMATS[kind]}. Upgrade ssvmjax"
+                f"format {newest}. Upgrade ssvmjax"
             )
-        if found != kind:
-            raise ValueError(f"{path} holds a {found}, not a {kind}")
+        if found not in kinds:
+            raise ValueError(f"{path} holds a {found}, not a {kinds[0]}")
         yield archive, top
 
 
@@ -109,7 +107,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     if target.exists() and not target.is_file():
         raise OSError(f"{path} exists and is not a regular file")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = target.with_name(f".{os.urandom(16).hex()}.partial")
     try:
         with partial.open("xb") as file:
             if target.exists():
@@ -145,4 +143,8 @@ def _array(archive: zipfile.ZipFile, name: str, dtype: str) -> NDArray[Any]:
         raise ValueError(f"{name} claims the shape {shape}, but has too few bytes for it")
     content.seek(0)
     array: NDArray[Any] = np.lib.format.read_array(content, allow_pickle=False)
-    return array.view(_EXTRA_TYPES[dtype]) if dtype in _EXTRA_TYPES else array
+    if str(dtype).startswith(_EXTRA_TYPES):
+        import jax.numpy as jnp  # late, as only these types need it
+
+        return array.view(jnp.dtype(dtype))
+    return array

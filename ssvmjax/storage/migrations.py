@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+import types
+from collections.abc import Mapping
 from typing import Any
 
 _DECODERS = """
@@ -46,11 +48,56 @@ _MOVED_MODULES = {
     },
 }
 
+# The options that each estimator has gained, with the values at which it trains as it used to.
+_SHARED_OPTIONS = {
+    "warm_start": False,
+    "scoring": None,
+    "early_stopping": False,
+    "validation_fraction": 0.1,
+    "n_iter_no_change": 10,
+}
+_LATER_OPTIONS: dict[str, dict[str, object]] = {
+    "ChainSVM": {"class_weight": None, "scheme": None, "min_freq": 1, "l1": 0.0, "templates": None},
+    "MulticlassSVM": {"class_weight": None},
+}
+# What a fit now leaves beside, with the values at which an estimator predicts as it used to.
+_LATER_RESULTS: dict[str, dict[str, object]] = {
+    "ChainSVM": {
+        "_label_weights": None,
+        "_forbidden": {"transitions": (), "first": (), "last": ()},
+        "_templates": None,
+        "_decodes_keys": False,
+    },
+}
+
 
 def alias_moved_modules(package: str) -> None:
     """Let pickle find a package's former modules. The package calls this when it is imported."""
     for old, new in _MOVED_MODULES[package].items():
         sys.modules[f"{package}.{old}"] = importlib.import_module(f"ssvmjax.{new}")
+
+
+def alias_named_model() -> None:
+    """Let pickle find the record in a `Tagger` of version 0.2, which had another name."""
+    former = types.ModuleType("ssvmjax.named.model_file")
+    vars(former)["NamedModel"] = importlib.import_module("ssvmjax.named.trained").TrainedModel
+    sys.modules[former.__name__] = former
+
+
+def upgrade_estimator(name: str, state: dict[str, object]) -> dict[str, object]:
+    """A pickled estimator's attributes, with those that later releases have added."""
+    results = _LATER_RESULTS.get(name, {}) if "params_" in state else {}
+    return _SHARED_OPTIONS | _LATER_OPTIONS.get(name, {}) | results | state
+
+
+def quote_bytes_keys(token: object) -> object:
+    """A feature dict as the first estimators read it: the key ``b"k"`` had the name ``b'k'``."""
+    if not isinstance(token, Mapping):
+        return token
+    return {
+        str(key) if isinstance(key, bytes) else key: quote_bytes_keys(value)
+        for key, value in token.items()
+    }
 
 
 def upgrade_checkpoint(header: dict[str, Any]) -> dict[str, Any]:

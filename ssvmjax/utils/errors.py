@@ -4,9 +4,9 @@ Python, the estimators and the command each spell those in their own way, so non
 parse a message. `example 3` is a line of a file to the command, and `max_passes` is a flag.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 
 class Place(NamedTuple):
@@ -34,8 +34,23 @@ class Option(NamedTuple):
         return self.before + self.name + ("" if self.value is None else f"={self.value}")
 
 
-Word: TypeAlias = str | Place | Option
+class File(NamedTuple):
+    """The file that a fault is in, with which a message starts."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: "
+
+
+Word: TypeAlias = str | Place | Option | File
 Words: TypeAlias = tuple[Word, ...]
+
+# The first word of a complaint about the validation examples, whose numbers are their own.
+IN_VALIDATION = "validation: "
+
+_X = TypeVar("_X")
+_Y = TypeVar("_Y")
 
 
 def spell(words: Words, spelling: Callable[[Word], str] = str) -> str:
@@ -68,6 +83,22 @@ class Worded(Exception):  # noqa: N818
         """The options that the message names."""
         return [word for word in self.words if isinstance(word, Option)]
 
+    @property
+    def file(self) -> str | None:
+        """The name of the file at fault, if the message has one."""
+        return next((word.name for word in self.words if isinstance(word, File)), None)
+
+    def relocate(self, place: Word) -> None:
+        """Name one place, such as a line, in place of the example and the position."""
+        finest = "example" if self.position is None else "position"
+        words: list[Word] = []
+        for word in self.words:
+            if not isinstance(word, Place) or word.item not in ("example", "position"):
+                words.append(word)
+            elif word.item == finest:
+                words += [place, word.after]
+        self.reword(*words)
+
     def _find_place(self, item: str) -> int | None:
         places = (word for word in self.words if isinstance(word, Place) and word.item == item)
         return next((int(place.number) for place in places), None)
@@ -85,6 +116,18 @@ class TooLargeError(InputError, MemoryError):
     """The problem as posed needs more memory than there is."""
 
 
+class EncodingError(UnicodeDecodeError):
+    """A `line` of a `file` is not in the encoding that it was read with."""
+
+    file: str
+    line: int
+
+
+def at_position(number: int) -> Place:
+    """The token that a complaint is about."""
+    return Place("position", number)
+
+
 def in_example(number: int) -> Place:
     """How a complaint about an example starts."""
     return Place("example", number, ": ")
@@ -98,6 +141,8 @@ def prefixing(*words: Word) -> Iterator[None]:
     except (InputError, InputTypeError) as error:
         error.reword(*words, *error.words)
         raise
+    except EncodingError:  # which knows its place
+        raise
     except (ValueError, TypeError) as error:
         kind = InputError if isinstance(error, ValueError) else InputTypeError
         raise kind(*words, str(error)) from error
@@ -106,3 +151,35 @@ def prefixing(*words: Word) -> Iterator[None]:
 def naming_example(number: int) -> AbstractContextManager[None]:
     """Put the example's number in front of a complaint about it."""
     return prefixing(in_example(number))
+
+
+@contextmanager
+def naming_file(name: str) -> Iterator[None]:
+    """Put the file's name in front of a complaint about a value, unless it names a file."""
+    try:
+        with prefixing():
+            yield
+    except InputError as error:
+        if error.file is None:
+            error.reword(File(name), *error.words)
+        raise
+
+
+@contextmanager
+def relocating(locate: Callable[[int, int], Word]) -> Iterator[None]:
+    """Move a complaint to ``locate(example, position)``. Of the two, one that it lacks is 0."""
+    try:
+        yield
+    except Worded as error:
+        if error.example is not None or error.position is not None:
+            error.relocate(locate(error.example or 0, error.position or 0))
+        raise
+
+
+def map_examples(function: Callable[[_X], _Y], examples: Iterable[_X]) -> list[_Y]:
+    """`function` of each example, with the example's number in front of a complaint."""
+    results = []
+    for number, example in enumerate(examples):
+        with naming_example(number):
+            results.append(function(example))
+    return results

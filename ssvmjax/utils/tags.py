@@ -7,6 +7,8 @@ E (end) and S (single). BILOU spells E as L, and S as U.
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from ssvmjax.utils.errors import InputError, Word, at_position
+
 Scheme: TypeAlias = Literal["IOB1", "IOB2", "IOE1", "IOE2", "IOBES", "BILOU"]
 
 _PREFIXES = {
@@ -44,26 +46,35 @@ def check_scheme(name: str, scheme: object) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, _PREFIXES))}, not {scheme!r}")
 
 
-def parse_tags(tags: Iterable[object], scheme: Scheme | None, *, item: str) -> list[Tag]:
-    """Split each tag into its prefix and type. With a `scheme`, only its prefixes are taken.
+def parse_tag(tag: object, scheme: Scheme | None, *start: Word) -> Tag:
+    """Split a tag into its prefix and type. With a `scheme`, only its prefixes are taken.
 
-    `item` is how a message starts, with ``{}`` for the tag's place.
+    `start` is how a message starts.
     """
+    written = tag.decode() if isinstance(tag, bytes) else str(tag)
+    if written == "O":
+        return OUTSIDE
+    prefix, _, kind = written.partition("-")
     prefixes = list(_PREFIXES[scheme] if scheme else "BIESLU")
-    parsed = []
-    for place, tag in enumerate(tags):
-        written = tag.decode() if isinstance(tag, bytes) else str(tag)
-        prefix, _, kind = written.partition("-")
-        if written == "O":
-            parsed.append(OUTSIDE)
-        elif prefix in prefixes:
-            parsed.append(Tag(prefix.translate(_FROM_BILOU), kind))
-        else:
-            raise ValueError(
-                f"{item.format(place)} {tag!r}, but {scheme or 'a chunk tag'} needs 'O', or one of "
-                f"{', '.join(prefixes)} with an optional '-type'"
-            )
-    return parsed
+    if prefix not in prefixes:
+        raise InputError(
+            *start,
+            f" {tag!r}, but {scheme or 'a chunk tag'} needs 'O', or one of "
+            f"{', '.join(prefixes)} with an optional '-type'",
+        )
+    return Tag(prefix.translate(_FROM_BILOU), kind)
+
+
+def parse_tags(
+    tags: Iterable[object], scheme: Scheme | None, *, item: str | None = None
+) -> list[Tag]:
+    """`parse_tag` for a sequence.
+
+    If the tags are not at positions, `item` is how a message starts, with ``{}`` for the place.
+    """
+    if item is None:
+        return [parse_tag(tag, scheme, at_position(t), " has tag") for t, tag in enumerate(tags)]
+    return [parse_tag(tag, scheme, item.format(place)) for place, tag in enumerate(tags)]
 
 
 def continues(previous: Tag, tag: Tag) -> bool:

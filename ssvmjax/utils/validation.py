@@ -1,22 +1,31 @@
-"""Host-side checks of arguments and arrays, with messages that name the cause."""
+"""Host-side checks of arguments and arrays, with messages that name the cause.
+
+Serving relies on these, so importing them imports neither JAX nor SciPy.
+"""
 
 import math
 import numbers
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
 
 from ssvmjax.utils.errors import InputError, Place
 
 
-def integer(name: str, value: Any, *, least: int = 1) -> int:
+def is_sparse(value: object) -> bool:
+    """Whether `value` is a SciPy sparse matrix or array."""
+    return hasattr(value, "tocsr")
+
+
+def _unwrap_scalar(value: object) -> object:
+    """The number in an array that has no axes; anything else as it is."""
+    return value.item() if hasattr(value, "item") and getattr(value, "ndim", 1) == 0 else value
+
+
+def integer(name: str, value: object, *, least: int = 1) -> int:
     """`value` as an int that is `least` or more."""
-    if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
-        value = value.item()
+    value = _unwrap_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if int(value) < least:
@@ -24,10 +33,9 @@ def integer(name: str, value: Any, *, least: int = 1) -> int:
     return int(value)
 
 
-def number(name: str, value: Any, *, allow_zero: bool = False) -> float:
+def number(name: str, value: object, *, allow_zero: bool = False) -> float:
     """`value` as a finite, positive float."""
-    if isinstance(value, jax.Array | np.ndarray) and value.ndim == 0:
-        value = value.item()
+    value = _unwrap_scalar(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}")
     result = float(value)
@@ -37,7 +45,7 @@ def number(name: str, value: Any, *, allow_zero: bool = False) -> float:
     return result
 
 
-def regularization(lam: Any, dtype: Any) -> float:
+def regularization(lam: object, dtype: Any) -> float:
     """`lam` as a positive float that `dtype` can hold."""
     value, limits = number("lam", lam), np.finfo(dtype)
     if not float(limits.tiny) <= value <= float(limits.max):
@@ -45,17 +53,17 @@ def regularization(lam: Any, dtype: Any) -> float:
     return value
 
 
-def real_array(name: str, value: Any) -> NDArray[Any]:
+def real_array(name: str, value: object) -> NDArray[Any]:
     """`value` as a NumPy array of booleans, integers or floats."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; fill them in first")
-    if scipy.sparse.issparse(value):
+    if is_sparse(value):
         raise TypeError(f"{name} is a SciPy sparse matrix, but must be a dense array")
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"the rows of {name} differ in length") from error
-    if array.dtype.kind in "biuf" or jnp.issubdtype(array.dtype, jnp.floating):
+    if array.dtype.kind in "biuf" or array.dtype.name.startswith(("bfloat", "float")):
         return array
     found = next((v for v in array.flat if not isinstance(v, numbers.Real)), None)
     if found is None and all(v is not None for v in array.flat):
@@ -66,6 +74,8 @@ def real_array(name: str, value: Any) -> NDArray[Any]:
 
 def real_tree(name: str, tree: Any) -> Any:
     """`tree` with `real_array` leaves. A list is read as an array; tuples and dicts are kept."""
+    import jax
+
     return jax.tree.map(lambda v: real_array(name, v), tree, is_leaf=lambda v: isinstance(v, list))
 
 
@@ -81,7 +91,7 @@ def first_unusable(array: NDArray[Any], dtype: Any) -> tuple[tuple[int, ...], st
     return index, "NaN" if math.isnan(value) else "infinite"
 
 
-def weights(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
+def weights(name: str, value: object, shape: tuple[int, ...]) -> NDArray[np.float64]:
     """`value` as an array of this shape, with finite, non-negative entries."""
     array = real_array(name, value).astype(np.float64)
     if array.shape != shape:
@@ -94,7 +104,7 @@ def weights(name: str, value: Any, shape: tuple[int, ...]) -> NDArray[np.float64
     return array
 
 
-def example_weights(sample_weight: Any | None, size: int) -> NDArray[np.float64]:
+def example_weights(sample_weight: object, size: int) -> NDArray[np.float64]:
     """A checked weight for each of `size` examples; by default 1."""
     if sample_weight is None:
         return np.ones(size)
@@ -104,14 +114,14 @@ def example_weights(sample_weight: Any | None, size: int) -> NDArray[np.float64]
     return checked
 
 
-def label_costs(label_weights: Any | None, n_labels: int) -> tuple[float, ...] | None:
+def label_costs(label_weights: object, n_labels: int) -> tuple[float, ...] | None:
     """The argument `label_weights`, as a model's field."""
     if label_weights is None:
         return None
     return tuple(weights("label_weights", label_weights, (n_labels,)).tolist())
 
 
-def labels(value: Any, n_labels: int, *, item: str, least: int = 0) -> NDArray[np.int32]:
+def labels(value: object, n_labels: int, *, item: str, least: int = 0) -> NDArray[np.int32]:
     """`value` as a vector of whole numbers from `least` to ``n_labels - 1``.
 
     `item` is what one entry belongs to, such as "example" or "position".
@@ -134,7 +144,7 @@ def labels(value: Any, n_labels: int, *, item: str, least: int = 0) -> NDArray[n
     return array.astype(np.int32)
 
 
-def checked_grades(y: Any, size: int) -> NDArray[Any]:
+def checked_grades(y: object, size: int) -> NDArray[Any]:
     """`y` as a finite number for each of `size` documents."""
     grades = real_array("the grades", y)
     if grades.shape != (size,):
@@ -144,7 +154,7 @@ def checked_grades(y: Any, size: int) -> NDArray[Any]:
     return grades
 
 
-def cluster_numbers(y: Any) -> NDArray[np.int32]:
+def cluster_numbers(y: object) -> NDArray[np.int32]:
     """Cluster ids of any kind as integers from 0, in the order of their first mentions."""
     ids = np.asarray(y, object)
     if ids.ndim != 1:

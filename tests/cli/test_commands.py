@@ -16,9 +16,9 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.metrics import ndcg_score
 from sklearn.svm import LinearSVC
 
+from ssvmjax import TrainedModel
 from ssvmjax.cli.main import main
 from ssvmjax.io import crfsuite
-from ssvmjax.named.model_file import NamedModel
 from ssvmjax.sklearn import ChainSVM, MulticlassSVM
 from tests.support.manual import ROOT
 
@@ -190,7 +190,7 @@ def test_lam_is_chosen_on_the_dev_file(run, task, file):
 def test_a_template_file_names_the_features(run):
     templates = "--templates", FILES / "chunks.template"
     run("train", "tag", CHUNKS, "-o", "model", "--lam", "1", "--min-freq", "2", *templates)
-    names = NamedModel.load("model").encoder.vocabulary
+    names = TrainedModel.load("model").encoder.vocabulary
     assert {"U00:_B-1", "U01:cat", "U03:DET/NOUN"} <= names.keys()
     assert "U01:café" not in names
 
@@ -315,5 +315,5 @@ def test_predict_streams_and_ends_quietly_when_its_pipe_closes(chunker):
         lines = log.read().splitlines()
     assert all(line.startswith("import time:") for line in lines)
     imported = {line.split()[-1] for line in lines}
-    assert "jax" in imported
-    assert not {"sklearn", "ssvmjax.solvers", "ssvmjax.models"} & imported
+    assert "numpy" in imported
+    assert not {"jax", "sklearn", "ssvmjax.solvers", "ssvmjax.models"} & imported

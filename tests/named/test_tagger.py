@@ -11,10 +11,9 @@ import pycrfsuite
 import pytest
 from scipy.special import softmax
 
-import ssvmjax
-from ssvmjax import Tagger
-from ssvmjax.named.encoder import Encoder, ServingEncoder, learn_encoder
-from ssvmjax.named.model_file import NamedModel
+from ssvmjax import Tagger, TrainedModel
+from ssvmjax.named.encoder import Encoder, ServingEncoder
+from ssvmjax.named.tables import learn_encoder
 from ssvmjax.named.templates import Templates
 from ssvmjax.sklearn import ChainSVM
 from tests.support import stored
@@ -37,7 +36,7 @@ def named(tmp_path_factory):
     """A tagger's file with random weights, so that no two labellings tie."""
     path, rng = tmp_path_factory.mktemp("named") / "model", np.random.default_rng(0)
     Tagger.train(DICTS, TAGS, lam=0.1).save(path)
-    trained = NamedModel.load(path)
+    trained = TrainedModel.load(path)
     params = {k: rng.normal(size=v.shape).astype(np.float32) for k, v in trained.params.items()}
     return dataclasses.replace(trained, params=params)
 
@@ -200,5 +199,5 @@ def test_a_damaged_file_is_refused(named, tmp_path, old, new, message):
 def test_other_kinds_of_file_are_refused():
     with pytest.raises(ValueError, match="holds no tagger"):
         Tagger.load(stored.FOLDER / "format_5/multiclass.model")
-    with pytest.raises(ValueError, match="holds a named model, not a model"):
-        ssvmjax.load(stored.FOLDER / "format_5/chain.model")
+    with pytest.raises(ValueError, match="holds no tagger"):
+        Tagger.load(stored.FOLDER / "format_1/models/Chain.npz")

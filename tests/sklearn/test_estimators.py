@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ssvmjax
 from ssvmjax.io import read_svmlight
-from ssvmjax.named.encoder import learn_encoder
+from ssvmjax.named.tables import learn_encoder
 from ssvmjax.sklearn import ChainSVM, MulticlassSVM, StructuredSVM
 
 LEXICON = {"B-NP": ["the", "a"], "I-NP": ["cat", "dog", "runs"], "O": ["runs", "sleeps", "and"]}

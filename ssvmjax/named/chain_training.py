@@ -1,7 +1,7 @@
-"""From sentences' matrices and their labels by name to what `fit` takes."""
+"""Training a chain on sentences whose labels have names."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,22 @@ import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import metrics, models
-from ssvmjax.core.model import Model
 from ssvmjax.named import labels as naming
+from ssvmjax.named import tables, training
+from ssvmjax.named.encoder import Encoder, number_names
+from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
+from ssvmjax.named.trained import TrainedModel
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import tags, validation
-from ssvmjax.utils.errors import naming_example
+from ssvmjax.utils.errors import (
+    IN_VALIDATION,
+    InputError,
+    Option,
+    in_example,
+    naming_example,
+    prefixing,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +47,11 @@ class ChainProblem:
     ys: list[NDArray[Any]]
     weights: Weights
 
-    @property
-    def model(self) -> Model:
-        """The model to train."""
-        return models.partial_labels(self.chain) if self.ys[0].ndim == 2 else self.chain
+    def make_job(self, validation: training.Pair | None) -> training.Job:
+        """What there is to train. The weights have the mean 1."""
+        model = models.partial_labels(self.chain) if self.ys[0].ndim == 2 else self.chain
+        weights = self.weights / self.weights.mean()
+        return training.Job(model, self.xs, self.ys, weights, validation, self.score)
 
     def name_labels(self, ys: Sequence[Any]) -> list[list[Any]]:
         """Numbered labels by name. A sequence that is a list has names already."""
@@ -94,16 +105,55 @@ def pose_chain(
     return ChainProblem(chain, labels, chosen, xs, numbered, weights)
 
 
-def is_empty(x: Any) -> bool:
+def train_chain(
+    encoder: Encoder,
+    xs: list[Any],
+    labels: Iterable[Iterable[Any]],
+    held_out: training.Pair | None,
+    *,
+    scheme: SchemeChoice,
+    class_weight: ClassWeight,
+    bias: bool,
+    sample_weight: ArrayLike | None = None,
+    **options: Any,
+) -> TrainedModel:
+    """`Tagger.train`, once the training sentences are encoded."""
+    ys, surrogate = naming.list_labels(labels, partial=True), options.get("surrogate", "hinge")
+    settings: dict[str, Any] = {"class_weight": class_weight, "bias": bias, "boundary": bias}
+    problem = pose_chain(xs, ys, sample_weight, scheme=scheme, surrogate=surrogate, **settings)
+    return training.train(
+        problem.make_job(held_out and encode_validation(encoder, *held_out)),
+        options,
+        labels=problem.labels,
+        encoder=encoder,
+        predicts_with=problem.chain,
+        scheme=problem.scheme,
+        **settings,
+    )
+
+
+def encode_validation(
+    encoder: Encoder | None, sentences: Iterable[Tokens], labels: object
+) -> training.Pair:
+    """Matrices, and labels that stay names, since training may not have seen them all."""
+    with prefixing(IN_VALIDATION):
+        xs: list[Any] = tables.encode(encoder, sentences).split() if encoder else list(sentences)
+        ys = naming.list_labels(labels, partial=True)
+        if [np.shape(x)[:1] for x in xs] != [(len(y),) for y in ys]:
+            raise ValueError("the sentences and their labels differ in number or in length")
+    return [x for x, y in zip(xs, ys, strict=True) if y], [y for y in ys if y]
+
+
+def is_empty(x: object) -> bool:
     """Whether a sequence has no token."""
     return not x if type(x) in (list, tuple) else getattr(x, "shape", ())[:1] == (0,)
 
 
 def _number_labels(ys: list[list[Any]], labels: list[Any]) -> list[NDArray[Any]]:
-    numbers = {label: number for number, label in enumerate(labels)}
+    numbers = number_names(labels)
     if any(map(naming.has_sets, ys)):
         return [naming.mark_candidates(y, numbers) for y in ys]
-    return [np.array([numbers[label] for label in y], np.int32) for y in ys]
+    return [naming.number_labels(y, numbers) for y in ys]
 
 
 def _fill_empty(
@@ -113,9 +163,9 @@ def _fill_empty(
     if len(xs) != len(ys):
         raise ValueError(f"there are {len(xs)} inputs but {len(ys)} outputs")
     are_empty = np.array([is_empty(x) for x in xs])
-    for number in np.flatnonzero(are_empty):
+    for number in np.flatnonzero(are_empty).tolist():
         if size := len(ys[number]):
-            raise ValueError(f"example {number}: the sequence is empty, but has {size} labels")
+            raise InputError(in_example(number), f"the sequence is empty, but has {size} labels")
     first = int(are_empty.argmin())
     labels = next(y for y in ys if len(y))  # which obey any scheme, as a made-up one might not
     zeros = scipy.sparse.csr_array if scipy.sparse.issparse(xs[first]) else np.zeros
@@ -145,9 +195,11 @@ def _weigh_labels(
     if class_weight is None:
         return None
     if surrogate not in ("hinge", "softmax_margin"):
-        raise ValueError(
-            "class_weight sets the costs of errors, which a chain can use only with "
-            f"surrogate='hinge' or 'softmax_margin', not {surrogate!r}"
+        raise InputError(
+            Option("class_weight"),
+            " sets the costs of errors, which a chain can use only with ",
+            Option("surrogate", "'hinge'"),
+            f" or 'softmax_margin', not {surrogate!r}",
         )
     by_token, y = np.repeat(weights, [len(y) for y in ys]), np.concatenate(ys)
     if y.ndim == 2:  # only the labels that are certain count

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import metrics, models
@@ -16,6 +15,7 @@ from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
 from ssvmjax.named.trained import TrainedModel
 from ssvmjax.structures.chain.model import Chain
+from ssvmjax.structures.chain.partial_labels import PartialLabels
 from ssvmjax.utils import tags, validation
 from ssvmjax.utils.errors import (
     IN_VALIDATION,
@@ -29,7 +29,7 @@ from ssvmjax.utils.errors import (
 
 @dataclasses.dataclass(frozen=True)
 class ChainProblem:
-    """A chain and its numbered examples.
+    """A chain and its numbered examples, less the empty ones.
 
     Attributes:
         chain: the model that predicts.
@@ -47,11 +47,15 @@ class ChainProblem:
     ys: list[NDArray[Any]]
     weights: Weights
 
+    @property
+    def model(self) -> Chain | PartialLabels:
+        """The model to train."""
+        return models.partial_labels(self.chain) if self.ys[0].ndim == 2 else self.chain
+
     def make_job(self, validation: training.Pair | None) -> training.Job:
         """What there is to train. The weights have the mean 1."""
-        model = models.partial_labels(self.chain) if self.ys[0].ndim == 2 else self.chain
         weights = self.weights / self.weights.mean()
-        return training.Job(model, self.xs, self.ys, weights, validation, self.score)
+        return training.Job(self.model, self.xs, self.ys, weights, validation, self.score)
 
     def name_labels(self, ys: Sequence[Any]) -> list[list[Any]]:
         """Numbered labels by name. A sequence that is a list has names already."""
@@ -92,17 +96,24 @@ def pose_chain(
 ) -> ChainProblem:
     """Number the labels, and size a chain for them. The options are those of `ChainSVM`."""
     labels = naming.find_labels(ys)
-    weights = validation.example_weights(sample_weight, len(xs))
-    xs, numbered, weights = _fill_empty(xs, _number_labels(ys, labels), weights)
+    kept = _find_filled(xs, ys)
+    weights = validation.example_weights(sample_weight, len(xs))[kept]
+    weights = validation.example_weights(weights, len(kept))  # which may all be 0 now
+    numbered = _number_labels([ys[number] for number in kept], labels)
     chosen = naming.choose_scheme(scheme, labels, ys)
     chain = models.chain(
         len(labels),
-        _count_features(xs[0], 0),
+        _count_features(xs[kept[0]], kept[0]),
         label_weights=_weigh_labels(class_weight, surrogate, labels, numbered, weights),
         **chain_options,
         **({} if chosen is None else models.bio_constraints(labels, scheme=chosen)),
     )
-    return ChainProblem(chain, labels, chosen, xs, numbered, weights)
+    problem = ChainProblem(chain, labels, chosen, [xs[i] for i in kept], numbered, weights)
+    if len(kept) < len(xs):  # training would name a faulty example by another number
+        for number, y in zip(kept, numbered, strict=True):
+            with naming_example(number):
+                problem.model.prepare(xs[number], y)
+    return problem
 
 
 def train_chain(
@@ -156,29 +167,19 @@ def _number_labels(ys: list[list[Any]], labels: list[Any]) -> list[NDArray[Any]]
     return [naming.number_labels(y, numbers) for y in ys]
 
 
-def _fill_empty(
-    xs: list[Any], ys: list[NDArray[Any]], weights: Weights
-) -> tuple[list[Any], list[NDArray[Any]], Weights]:
-    """Put a sequence of weight 0 for each empty one, so that errors name the right example."""
+def _find_filled(xs: list[Any], ys: list[list[Any]]) -> list[int]:
+    """The numbers of the sequences that have a token."""
     if len(xs) != len(ys):
         raise ValueError(f"there are {len(xs)} inputs but {len(ys)} outputs")
-    are_empty = np.array([is_empty(x) for x in xs])
-    for number in np.flatnonzero(are_empty).tolist():
-        if size := len(ys[number]):
-            raise InputError(in_example(number), f"the sequence is empty, but has {size} labels")
-    first = int(are_empty.argmin())
-    labels = next(y for y in ys if len(y))  # which obey any scheme, as a made-up one might not
-    zeros = scipy.sparse.csr_array if scipy.sparse.issparse(xs[first]) else np.zeros
-    shape = len(labels), _count_features(xs[first], first)
-    blank = zeros(shape, dtype=getattr(xs[first], "dtype", float))
-    xs = [blank if empty else x for x, empty in zip(xs, are_empty, strict=True)]
-    ys = [labels if empty else y for y, empty in zip(ys, are_empty, strict=True)]
-    return xs, ys, validation.example_weights(np.where(are_empty, 0, weights), len(xs))
+    for number, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        if y and is_empty(x):
+            raise InputError(in_example(number), f"the sequence is empty, but has {len(y)} labels")
+    return [number for number, x in enumerate(xs) if not is_empty(x)]
 
 
 def _count_features(x: Any, number: int) -> int:
     with naming_example(number):
-        x = x if scipy.sparse.issparse(x) else validation.real_array("the features", x)
+        x = x if validation.is_sparse(x) else validation.real_array("the features", x)
         if x.ndim != 2:
             raise ValueError(f"the features have shape {x.shape}, but need (positions, features)")
     return int(x.shape[1])

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 import ssvmjax
 from tests.support import pickled, stored
@@ -27,6 +28,19 @@ def test_a_pickled_estimator_predicts_as_it_did(name):
 def test_a_pickled_search_keeps_its_curve():
     estimator = unpickle("auto")
     assert estimator.tuning_.lam == estimator.lam_ in estimator.tuning_.lams
+
+
+@pytest.mark.parametrize(
+    ("path", "xs", "ys"),
+    [
+        ("format_1/estimators/multiclass", *stored.ESTIMATOR_DATA["multiclass"]),
+        ("version_0_2/templates", pickled.WORDS, stored.TAGS),
+    ],
+    ids=["multiclass", "chain"],
+)
+def test_a_pickled_estimator_keeps_the_default_lam_of_its_release(path, xs, ys):
+    estimator = pickle.loads((stored.FOLDER / f"{path}.pickle").read_bytes())
+    assert estimator.lam == clone(estimator).lam == estimator.fit(xs, ys).lam_ == 0.01
 
 
 def test_the_later_models_open():

@@ -5,7 +5,6 @@ import importlib
 import io
 import os
 import sys
-import tempfile
 import types
 from collections.abc import Iterable
 from pathlib import Path
@@ -71,6 +70,8 @@ def _open_model(
 
 def _require_writable(output: str) -> None:
     """Fail before the training, and not after it."""
+    import tempfile  # late, as a first answer would wait for it
+
     folder = next(parent for parent in Path(output).resolve().parents if parent.exists())
     try:
         tempfile.TemporaryFile(dir=folder).close()

@@ -3,14 +3,9 @@
 It imports nothing of the package, because the build hook runs it before that is installed.
 """
 
-import importlib.util
 import os
-import platform
-import shlex
-import subprocess
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 # The code is compiled once for every processor of a kind, and once more for those with AVX2.
@@ -27,6 +22,13 @@ def compile_libraries(folder: Path, extra_flags: Sequence[str] = ()) -> list[Pat
         OSError: there is no compiler, or no jaxlib to take XLA's headers from.
         subprocess.CalledProcessError: the compiler failed.
     """
+    # Late, as a tagger imports this module for the libraries' names alone.
+    import importlib.util
+    import platform
+    import shlex
+    import subprocess
+    from concurrent.futures import ThreadPoolExecutor
+
     jaxlib = importlib.util.find_spec("jaxlib")
     if jaxlib is None or jaxlib.origin is None:
         raise FileNotFoundError("jaxlib, which has XLA's headers, is not installed")

@@ -253,6 +253,34 @@ def test_a_mistake_is_one_line_and_spares_the_model(refusal, task, content, opti
     assert read(Path("model")) == "earlier"
 
 
+@pytest.mark.parametrize(
+    ("task", "file", "dev", "message"),
+    [
+        ("tag", CHUNKS, "a X O\nb O\n", "dev: line 2 has 2 columns"),
+        ("classify", CLASSES, "1 1:1\n\n2 1:1e300\n", "dev: feature 0 of line 3 is infinite"),
+        ("rank", QUERIES, "1 qid:1 1:1\n0 1:2\n", "dev: line 2 has no qid"),
+        ("parse", TREES, "\n\n1 a a X _ _ _ _ _ _\n", "dev: line 3 has no head"),
+    ],
+)
+def test_a_fault_in_the_dev_file_is_told_by_its_own_line(refusal, task, file, dev, message):
+    line = refusal("train", task, file, "-o", "model", "--dev", write("dev", dev))
+    assert line.startswith(f"ssvmjax: {message}")
+
+
+@pytest.mark.filterwarnings("always::ssvmjax.ConvergenceWarning")
+def test_advice_names_flags_and_leaves_the_users_words_alone(refusal, capsys):
+    data = write("max_passes", "a O\nb O\n")
+    options = "train", "tag", data, "-o", "model", "--lam", "1"
+    assert refusal(*options, "--min-freq", "9").endswith("occurs 9 times; lower --min-freq")
+    assert refusal(*options, "--label-weight", "tol==2").endswith(
+        "max_passes: --label-weight has the label 'tol=', but the file has only ['O']"
+    )
+    main(["train", "tag", str(CHUNKS), "-o", "model", "--lam", "1e-4", "--max-passes", "1"])
+    warning = capsys.readouterr().err
+    assert "warning: Did not converge to --tol 0.01" in warning
+    assert "Raise --max-passes. " in warning
+
+
 def test_mistakes_in_applying_a_model(refusal, chunker):
     assert "chunks.txt is damaged, or is not a file of ssvmjax" in refusal("inspect", CHUNKS)
     assert "data: line 1 has 1 column, but needs 2" in refusal(
@@ -293,6 +321,22 @@ def test_the_command_and_the_estimators_open_each_others_files(run, chunker):
 )
 def test_a_released_model_file_answers_as_it_did(run, name, file, score):
     assert report(run, "evaluate", STORED / f"{name}.model", file)[score] == 1
+
+
+def test_a_released_classifier_and_ranker_print_what_they_did(run):
+    assert run("predict", STORED / "classifier.model", CLASSES) == read(CLASSES)
+    scores = [
+        line.split()[0]
+        for line in run("predict", STORED / "ranker.model", QUERIES).split("\n")[:-1]
+    ]
+    assert scores == [
+        "2.3331708",
+        "1.3331214",
+        "-0.066836643",
+        "-0.066975546",
+        "1.6664712",
+        "0.6665607",
+    ]
 
 
 def test_help_imports_no_jax():

@@ -37,7 +37,7 @@ def train(
 def predict(
     trained: TrainedModel, lines: text.Lines, source: Source, answers: Answers
 ) -> Iterator[str]:
-    """Each line, with its class in the label's place."""
+    """Each line, with its class in the label's place and any confidence as a comment."""
     trained = rows.name_columns(trained)
     for line in rows.parse_lines(lines, labelled=False):
         if line.row is None:
@@ -45,7 +45,10 @@ def predict(
             continue
         with naming_lines([line.number]):
             (label,) = trained.predict([line.features])
-        yield rows.write_answer(line.text, reports.write_label(label)) + "\n"
+        confidence = None
+        if answers.confidence:
+            confidence = f"{trained.predict_marginals([line.features])[0][label]:.4f}"
+        yield rows.write_answer(line.text, reports.write_label(label), confidence) + "\n"
 
 
 def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:

@@ -63,8 +63,11 @@ def _open_model(
     trained = TrainedModel.load(path)
     if trained.task is None:
         raise ValueError(f"{path} holds a model whose inputs only Python can give it")
-    if trained.task != "tag" and (source.format or source.has_layout or answers != Answers()):
-        raise click.UsageError(f"{path} is no tagger, so of the options it takes only --encoding.")
+    is_classifier = trained.task == "classify"
+    allowed = Answers(confidence=answers.confidence and is_classifier)
+    if trained.task != "tag" and (source.format or source.has_layout or answers != allowed):
+        takes = "--encoding and --confidence" if is_classifier else "--encoding"
+        raise click.UsageError(f"{path} is no tagger, so of the options it takes only {takes}.")
     return trained, _import_task(trained.task)
 
 

@@ -87,6 +87,9 @@ _label_weight = _option(
 _bias = _option(
     "--bias/--no-bias", default=None, help="Learn a score for each label, as is done without -c."
 )
+_calibrate = _option(
+    "--calibrate/--no-calibrate", default=True, help="Fit the confidences to held-out data."
+)
 _json = _option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -102,7 +105,7 @@ def _training(c_means: str, tol: float) -> _Decorator:
         _option(
             "-o", "--output", required=True, type=click.Path(dir_okay=False), help="The model file."
         ),
-        _option("--dev", type=_FILE, help="Data to choose lam on. By default a part of TRAIN."),
+        _option("--dev", type=_FILE, help="Held-out data. By default a part of TRAIN."),
         _option("--lam", type=_Strength("auto"), help="The L2 strength.  [default: auto]"),
         _option("-c", type=_Strength(), help=f"In place of --lam: {c_means}."),
         _option("--l1", type=_Strength(0), help="The L1 strength, which sets weights to zero."),
@@ -151,7 +154,7 @@ def train() -> None:
 )
 @_option("--partial", is_flag=True, help="The label _ is unknown, and A|B is one of A and B.")
 @_option("--field", type=click.Choice(["upos", "xpos", "feats"]), help="What to tag in CoNLL-U.")
-@_stack(_label_weight, _bias, _surrogate("zero_one", "slack_rescaled"), _layout)
+@_stack(_label_weight, _bias, _calibrate, _surrogate("zero_one", "slack_rescaled"), _layout)
 def tag(**options: object) -> None:
     """Label each token: CoNLL columns, CoNLL-U, CRFsuite or SVM-hmm."""
     _train("tag", options)
@@ -159,7 +162,7 @@ def tag(**options: object) -> None:
 
 @train.command()
 @_training("100 / C, as in svm_multiclass_learn", tol=0.001)
-@_stack(_label_weight, _bias, _surrogate())
+@_stack(_label_weight, _bias, _calibrate, _surrogate())
 def classify(**options: object) -> None:
     """Give each line a class: SVMlight."""
     _train("classify", options)
@@ -198,7 +201,7 @@ def coref(**options: object) -> None:
 @command.command()
 @click.argument("model", type=_MODEL)
 @click.argument("file", type=click.Path(exists=True, allow_dash=True, dir_okay=False), default="-")
-@_option("--confidence", is_flag=True, help="A tagger adds the probability of each label.")
+@_option("--confidence", is_flag=True, help="Add the probability of each label or class.")
 @_option("--n-best", type=click.IntRange(1), help="A tagger gives this many labellings.")
 @_option("--fixed", is_flag=True, help="A tagger keeps the labels given. _ is free, A|B either.")
 @_stack(_encoding, _layout)
@@ -254,7 +257,8 @@ def _train(task: str, options: dict[str, Any]) -> None:
     inputs = filter(None, map(options.get, ("file", "dev", "templates")))
     if os.path.realpath(output) in map(os.path.realpath, inputs):
         raise click.UsageError(f"-o {output} would overwrite an input file.")
-    if options["lam"] not in (None, "auto") or options["c"] or options.get("c2"):
+    has_lam = options["lam"] not in (None, "auto") or options["c"] or options.get("c2")
+    if has_lam and not options.get("calibrate"):
         options["dev"] = None  # there is nothing to choose
     source, training = _take(Source, options), _take(Training, options)
     _commands().train(task, source, training, output, options)

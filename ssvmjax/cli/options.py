@@ -95,7 +95,7 @@ class Training:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Answers:
-    """What a tagger is asked for beside the best labels."""
+    """What a tagger is asked for beside the best labels. A classifier has only `confidence`."""
 
     confidence: bool = False
     n_best: int | None = None

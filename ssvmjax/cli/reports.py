@@ -52,6 +52,7 @@ def describe_model(trained: TrainedModel, top: int) -> Report:
             name: value for name, value in trained.settings.items() if name != "templates"
         },
         "certificate": certificate,
+        "temperature": trained.temperature if trained.task in ("tag", "classify") else None,
         "search": [{"lam": lam, "validation_score": score} for lam, score in search],
     }
     if trained.encoder and trained.encoder.templates:

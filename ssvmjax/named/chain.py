@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.named import decoding
+from ssvmjax.named.decoding import Scores
 from ssvmjax.named.feature_dicts import Tokens, list_tokens
 from ssvmjax.named.scorers import ChainScorer, Fixed
 from ssvmjax.utils import validation
@@ -15,8 +16,8 @@ from ssvmjax.utils import validation
 class NamedChain:
     """What `Tagger` and `ChainSVM` predict with. It never changes, so threads may share it."""
 
-    def __init__(self, scorer: ChainScorer) -> None:
-        self._scorer = scorer
+    def __init__(self, scorer: ChainScorer, temperature: float) -> None:
+        self._scorer, self._temperature = scorer, temperature
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -46,20 +47,21 @@ class NamedChain:
     ) -> list[tuple[list[Any], float]]:
         """The `n` best labellings, or as many as there are, as ``(labels, probability)``.
 
-        The probability is ``exp(score) / Z``. The other arguments are those of `tag`.
+        The probability is ``exp(score / temperature) / Z``, as in `marginals`. The other arguments
+        are those of `tag`.
         """
-        n, unary = validation.integer("n", n), self._scorer.score(sentence, fixed)
-        paths = decoding.n_best(unary, self._scorer.transitions, n) if len(unary) else [([], 1.0)]
+        n, (unary, transitions) = validation.integer("n", n), self._temper(sentence, fixed)
+        paths = decoding.n_best(unary, transitions, n) if len(unary) else [([], 1.0)]
         return [(self._scorer.name(path), probability) for path, probability in paths]
 
     def marginals(self, sentence: Tokens, *, fixed: Fixed = None) -> list[dict[Any, float]]:
-        """The confidence in each label at each token: its probability under ``exp(score) / Z``.
+        """The confidence in each label at each token: the probability that it is right.
 
-        It is calibrated only after training with ``surrogate="crf"``. The arguments are those of
-        `tag`.
+        A labelling has the probability ``exp(score / temperature) / Z``, and training has fitted
+        the temperature on held-out sentences. The arguments are those of `tag`.
         """
-        unary = self._scorer.score(sentence, fixed)
-        rows = decoding.marginals(unary, self._scorer.transitions).tolist() if len(unary) else []
+        unary, transitions = self._temper(sentence, fixed)
+        rows = decoding.marginals(unary, transitions).tolist() if len(unary) else []
         return [dict(zip(self.labels, row, strict=True)) for row in rows]
 
     def top_features(self, n: int | None = 20) -> list[tuple[str, Any, float]]:
@@ -71,6 +73,13 @@ class NamedChain:
     def top_transitions(self, n: int | None = 20) -> list[tuple[Any, Any, float]]:
         """The same for the allowed transitions, as ``(previous label, next label, weight)``."""
         return rank_weights(self._scorer.transitions, self.labels, self.labels, n)
+
+    def _temper(self, sentence: Tokens, fixed: Fixed) -> tuple[Scores, Scores]:
+        """The scores of the tokens and of the transitions, divided by the temperature."""
+        unary, transitions = self._scorer.score(sentence, fixed), self._scorer.transitions
+        return unary.astype(float) / self._temperature, transitions.astype(
+            float
+        ) / self._temperature
 
 
 def rank_weights(

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax import metrics, models
+from ssvmjax.core.model import Params
+from ssvmjax.named import calibration, tables, training
 from ssvmjax.named import labels as naming
-from ssvmjax.named import tables, training
 from ssvmjax.named.encoder import Encoder, number_names
 from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, SchemeChoice, Weights
+from ssvmjax.named.scorers import ChainScorer
 from ssvmjax.named.trained import TrainedModel
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.structures.chain.partial_labels import PartialLabels
@@ -55,7 +57,9 @@ class ChainProblem:
     def make_job(self, validation: training.Pair | None) -> training.Job:
         """What there is to train. The weights have the mean 1."""
         weights = self.weights / self.weights.mean()
-        return training.Job(self.model, self.xs, self.ys, weights, validation, self.score)
+        return training.Job(
+            self.model, self.xs, self.ys, weights, validation, self.score, self.judge
+        )
 
     def name_labels(self, ys: Sequence[Any]) -> list[list[Any]]:
         """Numbered labels by name. A sequence that is a list has names already."""
@@ -73,6 +77,11 @@ class ChainProblem:
             if label != set()
         ]
         return sum(hits) / max(len(hits), 1)
+
+    def judge(self, params: Params, xs: list[Tokens], ys: Sequence[Any]) -> calibration.Answers:
+        """The answers that these parameters give, beside the true labels."""
+        scorer = ChainScorer(params, self.labels, None, vars(self.chain.constraints))
+        return calibration.judge_tokens(scorer, xs, self.name_labels(ys))
 
     def _name(self, y: NDArray[Any]) -> list[Any]:
         if y.ndim == 1:
@@ -152,6 +161,8 @@ def encode_validation(
         ys = naming.list_labels(labels, partial=True)
         if [np.shape(x)[:1] for x in xs] != [(len(y),) for y in ys]:
             raise ValueError("the sentences and their labels differ in number or in length")
+        if not any(ys):
+            raise ValueError("there are no labels")
     return [x for x, y in zip(xs, ys, strict=True) if y], [y for y in ys if y]
 
 

@@ -58,6 +58,13 @@ def marginals(unary: Scores, transitions: Scores) -> NDArray[np.float64]:
     return probabilities
 
 
+def softmax(scores: Scores, temperature: float) -> NDArray[np.float64]:
+    """The probability of each label for each of a classifier's examples, from their scores."""
+    leads = (scores - scores.max(axis=1, keepdims=True)).astype(float) / temperature
+    probabilities: NDArray[np.float64] = np.exp(leads - _logsumexp(leads.T)[:, None])
+    return probabilities
+
+
 def _forward(unary: Scores, transitions: Scores) -> NDArray[np.float64]:
     """The log of the summed ``exp(score)`` of the paths that end at each position and label."""
     sums = unary.astype(float)

@@ -142,7 +142,7 @@ def weigh_by_class(
     """The examples' weights, each multiplied by the weight of its class."""
     if class_weight is None:
         return weights
-    totals = np.bincount(ys, weights).astype(np.float64)
+    totals = np.bincount(ys, weights, len(labels)).astype(np.float64)
     return weights * weigh_classes(class_weight, labels, totals).take(ys)
 
 

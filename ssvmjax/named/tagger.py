@@ -26,7 +26,7 @@ class Tagger(NamedChain):
     """
 
     def __init__(self, _trained: TrainedModel) -> None:
-        super().__init__(_trained._chain)
+        super().__init__(_trained._chain, _trained.temperature)
         self._trained = _trained
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,6 +68,7 @@ class Tagger(NamedChain):
         class_weight: ClassWeight = None,
         bias: bool = True,
         tol: float | None = 0.01,
+        calibrate: bool = True,
         **options: Any,
     ) -> Self:
         """Minimise ``lam/2 |w|^2 + mean_i hinge_i(w)`` over the sentences.
@@ -80,13 +81,16 @@ class Tagger(NamedChain):
                 templates; None if the tokens are feature dicts.
             lam: the regularisation strength. ``"auto"`` chooses it with `ssvmjax.tune`, by chunk
                 F1 if the labels are chunk tags, and else by accuracy.
-            validation: ``(sentences, labels)`` to choose `lam` on; by default some of those above.
+            validation: ``(sentences, labels)`` to choose `lam` and to calibrate on; by default
+                some of those above.
             min_freq: keep the features that occur at least this often.
             scheme: allow only the tags that are well formed in this scheme, such as ``"IOB2"``.
                 ``"auto"`` takes one that the training tags obey, if there is one.
             class_weight: the cost of an error at each true label, as a dict or ``"balanced"``.
             bias: learn a score for each label, and for the first and the last label.
             tol: the relative duality gap at which to stop.
+            calibrate: fit the temperature of `marginals` and `n_best` on held-out sentences. With
+                a given `lam` and no `validation`, that takes a further, loose fit.
             **options: any others of `ssvmjax.fit`, such as `l1` or ``surrogate="crf"``.
         """
         from ssvmjax.named import chain_training, tables  # late, as serving needs no JAX
@@ -96,6 +100,6 @@ class Tagger(NamedChain):
         del encoded
         options |= {"scheme": scheme, "class_weight": class_weight, "bias": bias}
         trained = chain_training.train_chain(
-            encoder, xs, labels, validation, lam=lam, tol=tol, **options
+            encoder, xs, labels, validation, lam=lam, tol=tol, calibrate=calibrate, **options
         )
         return cls(with_settings(trained, templates=templates, min_freq=min_freq))

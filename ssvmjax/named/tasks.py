@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from ssvmjax import metrics, models
 from ssvmjax.io import Document, Word
+from ssvmjax.named import calibration, linguistics, tables
 from ssvmjax.named import labels as naming
-from ssvmjax.named import linguistics, tables
 from ssvmjax.named.encoder import number_names
 from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, Label
@@ -42,6 +42,7 @@ def train_classifier(
     sample_weight: ArrayLike | None = None,
     class_weight: ClassWeight = None,
     bias: bool = True,
+    calibrate: bool = True,
     **options: Any,
 ) -> TrainedModel:
     """A multiclass SVM on named features, as ``ssvmjax train classify`` trains one.
@@ -54,10 +55,12 @@ def train_classifier(
         labels: the class of each example, of any hashable type.
         lam: the regularisation strength. ``"auto"`` chooses it with `tune`, by accuracy. None
             computes one from the data, as `fit` does.
-        validation: ``(examples, labels)`` to choose `lam` on; by default some of those above.
+        validation: ``(examples, labels)`` to choose `lam` and to calibrate on; by default some of
+            those above.
         sample_weight: a non-negative weight for each example.
         class_weight: a factor on the weights of each class, as a dict or ``"balanced"``.
         bias: learn a score for each class.
+        calibrate: fit the temperature of `TrainedModel.predict_marginals` on held-out examples.
         **options: any others of `fit`.
     """
     with relocating(_name_example):
@@ -71,7 +74,10 @@ def train_classifier(
     if validation is not None:
         with prefixing(IN_VALIDATION), relocating(_name_example):
             held_out = tables.encode(encoder, _as_sentences(validation[0])).table
-            validation = held_out, naming.number_labels(naming.check_labels(validation[1]), numbers)
+            true = naming.number_labels(naming.check_labels(validation[1]), numbers)
+            if held_out.shape[0] != len(true):
+                raise ValueError(f"there are {held_out.shape[0]} inputs but {len(true)} outputs")
+            validation = held_out, true
     job = Job(
         models.multiclass(len(names), table.shape[1], bias=bias),
         table.toarray() if _is_dense(table) else table,
@@ -79,8 +85,10 @@ def train_classifier(
         naming.weigh_by_class(class_weight, names, ys, weights),
         validation,
         lambda true, predicted: float(np.mean(np.asarray(true) == predicted)),
+        calibration.judge_classes,
+        weights if validation is None else None,
     )
-    options["lam"] = lam
+    options |= {"lam": lam, "calibrate": calibrate}
     return train(job, options, labels=names, encoder=encoder, bias=bias, class_weight=class_weight)
 
 
@@ -172,7 +180,7 @@ def train_parser(
     for name in ("prior", "warm_start", "checkpoint"):  # which belong to the arcs
         options.pop(name, None)
     pair = None if held_out is None else _describe_relations(held_out, xpos)
-    then = train_classifier(rows, relations, validation=pair, **options)
+    then = train_classifier(rows, relations, validation=pair, calibrate=False, **options)
     return dataclasses.replace(trained, then=then)
 
 

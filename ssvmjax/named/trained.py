@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
+from ssvmjax.named import decoding
 from ssvmjax.named.chain import NamedChain
 from ssvmjax.named.encoder import Encoder, ServingEncoder, number_names
 from ssvmjax.named.scorers import ChainScorer, Scorer
@@ -49,6 +50,7 @@ class TrainedModel:
         settings: the options that it was trained with.
         certificate: how training ended: the ``"lam"`` that was used, the ``"gap"`` and more.
         origin: what the estimator that wrote it needs beside.
+        temperature: what the scores are divided by in a probability; 1 if none was fitted.
         then: a model that works on this one's answers, as a parser's classifier of relations does.
 
     >>> import ssvmjax
@@ -65,6 +67,7 @@ class TrainedModel:
     settings: Record
     certificate: Record
     origin: Record = dataclasses.field(default_factory=dict)
+    temperature: float = 1.0
     then: "TrainedModel | None" = None
 
     @classmethod
@@ -124,7 +127,7 @@ class TrainedModel:
         """
         match self.task:
             case "tag":
-                return map_examples(NamedChain(self._chain).tag, inputs)
+                return map_examples(NamedChain(self._chain, self.temperature).tag, inputs)
             case "classify":
                 return self._scorer.classify(inputs)
             case "rank":
@@ -138,6 +141,19 @@ class TrainedModel:
         if self.task == "coref":
             return linguistics.resolve(self.model, self.params, inputs)
         return prediction.predict(self.model, self.params, inputs)
+
+    def predict_marginals(self, inputs: Iterable[Any]) -> list[Any]:
+        """The probability of each label, as a dict for each token or for each example to classify.
+
+        Raises:
+            TypeError: the model is neither a tagger nor a classifier.
+        """
+        if self.task == "tag":
+            return map_examples(NamedChain(self._chain, self.temperature).marginals, inputs)
+        if self.task != "classify":
+            raise TypeError("only a tagger and a classifier give the probabilities of their labels")
+        rows = decoding.softmax(self._scorer.score_examples(inputs), self.temperature)
+        return [dict(zip(self._scorer.labels, row, strict=True)) for row in rows.tolist()]
 
     def __repr__(self) -> str:
         return f"<TrainedModel of a {(self.description or {}).get('class', 'model of your own')}>"
@@ -169,6 +185,7 @@ class TrainedModel:
             settings=stored.settings,
             certificate=stored.certificate,
             origin=stored.origin,
+            temperature=stored.temperature,
             then=cls._from_stored(stored.then) if stored.then else None,
         )
         params, encoder = trained.params, trained.encoder
@@ -195,6 +212,7 @@ class TrainedModel:
             settings=self.settings,
             certificate=self.certificate,
             origin=self.origin,
+            temperature=self.temperature,
             then=self.then._to_stored(compact=compact) if self.then else None,
         )
 

@@ -1,5 +1,6 @@
-"""The training that the tasks and the estimators share: a search for `lam`, and then the fit."""
+"""The training that the tasks and the estimators share: the search, the fit and its calibration."""
 
+import dataclasses
 import warnings
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -8,20 +9,23 @@ import numpy as np
 
 from ssvmjax import saving
 from ssvmjax.core.model import Model, Params
+from ssvmjax.named import calibration
 from ssvmjax.named.encoder import Encoder
 from ssvmjax.named.labels import Label, Weights
 from ssvmjax.named.trained import TrainedModel
+from ssvmjax.packing.pack import count
 from ssvmjax.storage.schema import Record
 from ssvmjax.training.fit import fit_quietly, make_settings
 from ssvmjax.training.held_out import Score
 from ssvmjax.training.result import ConvergenceWarning, Result
-from ssvmjax.training.tuning import Search, Tuning, search_lam
-from ssvmjax.utils.errors import Words
+from ssvmjax.training.settings import Settings
+from ssvmjax.training.tuning import Search, Tuning, fit_held_out, search_lam
+from ssvmjax.utils.errors import IN_VALIDATION, Words, prefixing
 
 Lam: TypeAlias = float | Literal["auto"] | None
 Pair: TypeAlias = tuple[Any, Any]  # inputs and their outputs
 
-_RECORDED = ("lam", "l1", "surrogate", "tol", "max_passes", "seed")
+_RECORDED = ("lam", "l1", "surrogate", "tol", "max_passes", "seed", "calibrate")
 _CERTIFIED = ("lam", "primal", "gap", "converged", "passes", "status")
 
 
@@ -33,8 +37,13 @@ class Job(NamedTuple):
         xs: the inputs.
         ys: the true outputs.
         weights: each example's weight; None if all are 1.
-        validation: the user's examples to choose `lam` or to stop early on, if there are any.
+        validation: the user's examples to choose `lam`, to stop early or to calibrate on, if any.
         score: what those are scored by; None for minus the model's mean loss.
+        judge: gives the answers for held-out examples, if the model has confidences.
+        counts: how much each example counts in an accuracy, if that is not its weight. With
+            `validation`, these are the counts of its examples, and are 1 by default.
+        merged: for the last fit, `xs`, `ys` and `weights` with equal examples made one. Those are
+            never held out together, as the model would then have met none of their kind.
     """
 
     model: Model
@@ -43,13 +52,17 @@ class Job(NamedTuple):
     weights: Weights | None = None
     validation: Pair | None = None
     score: Score | None = None
+    judge: calibration.Judge | None = None
+    counts: Weights | None = None
+    merged: tuple[object, object, Weights] | None = None
 
 
 class Run(NamedTuple):
-    """What `run` gives: the last fit, and the search before it if there was one."""
+    """What `run` gives: the last fit, the search before it if there was one, and a temperature."""
 
     result: Result
     search: Search | None
+    temperature: float
 
     @property
     def params(self) -> Params:
@@ -69,22 +82,55 @@ class Run(NamedTuple):
         return [words for words in (unfound, self.result._warning) if words]
 
 
-def run(job: Job, *, lam: Lam, stops_early: bool = False, **options: Any) -> Run:
+def run(
+    job: Job,
+    *,
+    lam: Lam,
+    stops_early: bool = False,
+    keeps_state: bool = False,
+    calibrate: bool = False,
+    **options: Any,
+) -> Run:
     """`ssvmjax.fit` with these options, after the search of `tune` if `lam` is ``"auto"``."""
-    model, xs, ys, weights, validation, score = job
-    weights = options.pop("sample_weight", weights)  # as a task passes it on
-    search = None
+    examples, search = (job.xs, job.ys, job.weights), None
     if lam == "auto":
-        settings = make_settings(model, **options)
-        search = search_lam(model, xs, ys, weights, validation, score, settings)
+        settings = make_settings(job.model, **options)
+        search = search_lam(job.model, *examples, job.validation, job.score, settings)
         lam = search.choice.lam
     if stops_early:
-        options |= {"validation": validation, "score": score}
-    result = fit_quietly(model, xs, ys, weights, make_settings(model, lam=lam, **options))
+        options |= {"validation": job.validation, "score": job.score}
+    settings = make_settings(job.model, lam=lam, **options)
+    xs, ys, weights = job.merged or examples
+    result = fit_quietly(job.model, xs, ys, weights, settings)
     if result.interrupted:
         # An unfinished model must neither take an earlier file's place nor be scored in a grid.
         raise KeyboardInterrupt
-    return Run(result, search)
+    if not keeps_state:  # a fit for the calibration needs its memory
+        result = dataclasses.replace(result, state=None)
+    return Run(result, search, _calibrate(job, result, search, settings) if calibrate else 1.0)
+
+
+def _calibrate(job: Job, result: Result, search: Search | None, settings: Settings) -> float:
+    """The temperature, from the validation examples, the search's folds, or else new folds."""
+    assert job.judge is not None
+    assert job.weights is not None
+    if job.validation is not None:
+        with prefixing(IN_VALIDATION):
+            answers = job.judge(jax.tree.map(np.asarray, result.params), *job.validation)
+        ones = np.ones(count("validation", job.validation[1]))
+        return calibration.fit_temperature([(answers, ones if job.counts is None else job.counts)])
+    if search is not None:
+        fits = search.fits
+    else:
+        problem = job.model, job.xs, job.ys, job.weights
+        fits = fit_held_out(*problem, result.lam, settings, least_labels=calibration.LEAST_ANSWERS)
+    counts = job.weights if job.counts is None else job.counts
+    has_weight = job.weights.astype(result.params["weights"].dtype) > 0
+    folds = []
+    for params, fold in fits:
+        answers = job.judge(jax.tree.map(np.asarray, params), fold.xs, fold.ys)
+        folds.append((answers, counts[has_weight & (fold.training_weights == 0)]))
+    return calibration.fit_temperature(folds)
 
 
 def train(
@@ -97,9 +143,10 @@ def train(
     **settings: object,
 ) -> TrainedModel:
     """`run` with these options, as a model with its names and with more `settings` on record."""
-    if job.validation is not None and options["lam"] != "auto":
+    if job.validation is not None and options["lam"] != "auto" and not options.get("calibrate"):
         raise ValueError("validation is for choosing lam, so it needs lam='auto'")
-    done = run(job, **options)
+    options = dict(options)
+    done = run(job._replace(weights=options.pop("sample_weight", job.weights)), **options)
     for words in done.warnings:
         warnings.warn(ConvergenceWarning(*words), stacklevel=3)
     certificate = {field: getattr(done.result, field) for field in _CERTIFIED}
@@ -111,6 +158,7 @@ def train(
         encoder=encoder,
         settings={name: options[name] for name in _RECORDED if name in options} | settings,
         certificate=certificate | describe_search(done.tuning),
+        temperature=done.temperature,
     )
 
 

@@ -90,8 +90,8 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
 
     def _drop_fit(self) -> EarlierFit | None:
         """Drop the last fit, so that a failure leaves no mixture. Return it for a warm start."""
-        for name in ("warm_start", "early_stopping"):
-            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+        for name in ("warm_start", "early_stopping", "calibrate"):
+            if not isinstance(flag := getattr(self, name, False), bool | np.bool_):
                 raise TypeError(f"{name} must be True or False, not {type(flag).__name__}")
         names = [name for name in vars(self) if name.endswith("_") and name[0] != "_"]
         fitted = {name: self.__dict__.pop(name) for name in names}
@@ -138,7 +138,14 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         if job.weights is not None:
             job = job._replace(weights=job.weights / job.weights.mean())
 
-        done = run(job, lam=self.lam, stops_early=self.early_stopping, **options)
+        options["calibrate"] = job.judge is not None and self.calibrate
+        done = run(
+            job,
+            lam=self.lam,
+            stops_early=self.early_stopping,
+            keeps_state=self.warm_start,
+            **options,
+        )
         for words in done.warnings:
             warnings.warn(EstimatorConvergenceWarning(*map(_respell, words)), stacklevel=3)
         result = done.result
@@ -146,6 +153,8 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         self.validation_scores_ = result.validation_scores if self.early_stopping else None
         self.primal_, self.gap_ = result.primal, result.gap
         self.converged_, self.n_iter_ = result.converged, result.passes
+        if job.judge is not None:
+            self.temperature_ = done.temperature
         if self.warm_start:
             self._result = result
 

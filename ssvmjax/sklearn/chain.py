@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ssvmjax import metrics, models, prediction
-from ssvmjax.core.model import Model
+from ssvmjax.core.model import Model, Params
 from ssvmjax.named import feature_dicts
 from ssvmjax.named.chain import NamedChain
 from ssvmjax.named.chain_training import encode_validation, is_empty, pose_chain
@@ -71,6 +71,8 @@ class ChainSVM(Estimator):
         early_stopping: score the parameters after each pass, and keep those that score best.
         validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
         n_iter_no_change: it stops once the score has failed to rise this many times in a row.
+        calibrate: fit the temperature of `predict_marginals` and `predict_n_best` on held-out
+            examples. Without a search or early stopping, that takes a further, loose fit.
 
     Attributes:
         classes_: the labels, sorted if they can be.
@@ -81,6 +83,7 @@ class ChainSVM(Estimator):
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
         lam_: the strength that was used.
+        temperature_: what the scores are divided by in a probability.
         tuning_: after ``lam="auto"``, the curve as a `ssvmjax.Tuning` with no `result`; else None.
         validation_scores_: with `early_stopping`, the score after each pass; else None.
 
@@ -98,6 +101,7 @@ class ChainSVM(Estimator):
     min_freq: int = 1
     l1: float = 0.0
     templates: str | None = None
+    calibrate: bool = True
 
     def fit(
         self,
@@ -150,12 +154,12 @@ class ChainSVM(Estimator):
     def predict_marginals(
         self, X: Sequences, *, fixed: _FixedLabels = None
     ) -> list[list[dict[Any, float]]]:
-        """The probability of each label at each position; calibrated only if trained as a CRF."""
+        """The probability of each label at each position, at `temperature_`."""
         if not self._is_batch(fixed):
             return _apply(self._name_chain().marginals, X, fixed)
         return [
             [dict(zip(self.classes_.tolist(), row, strict=True)) for row in parts["unary"].tolist()]
-            for parts in self._infer(X, prediction.predict_marginals, {"unary": np.zeros(0)})
+            for parts in self._infer(X, self._find_marginals, {"unary": np.zeros(0)})
         ]
 
     def predict_n_best(
@@ -238,7 +242,12 @@ class ChainSVM(Estimator):
     def _name_chain(self) -> NamedChain:
         check_is_fitted(self)
         labels = self.classes_.tolist()
-        return NamedChain(ChainScorer(self.params_, labels, self._encoder, self._forbidden))
+        scorer = ChainScorer(self.params_, labels, self._encoder, self._forbidden)
+        return NamedChain(scorer, self.temperature_)
+
+    def _find_marginals(self, model: Model, params: Params, xs: list[Tokens]) -> object:
+        tempered = {name: leaf / self.temperature_ for name, leaf in params.items()}
+        return prediction.predict_marginals(model, tempered, xs)
 
     def _is_batch(self, fixed: _FixedLabels) -> bool:
         """Whether to decode all the sequences at once. With names, reading them is the work."""

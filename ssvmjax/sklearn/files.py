@@ -65,6 +65,7 @@ class Saveable:
             settings={name: value for name, value in settings.items() if name not in unsaved},
             certificate=certificate | describe_search(fitted.get("tuning_")),
             origin=origin,
+            temperature=fitted.get("temperature_", 1.0),
         )
         trained.save(path)
 
@@ -123,6 +124,7 @@ class Saveable:
             fitted["tuning_"] = Tuning(lam=certificate["lam"], result=None, **curve)  # type: ignore[arg-type]
         if trained.labels is not None:
             fitted["classes_"] = as_classes(trained.labels, trained.origin.get("label_type"))
+            fitted["temperature_"] = trained.temperature
         if "column_names" in trained.origin:
             fitted["feature_names_in_"] = np.array(trained.origin["column_names"], object)
 

@@ -15,6 +15,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ssvmjax import models
 from ssvmjax.core import features
 from ssvmjax.core.model import Model
+from ssvmjax.named.calibration import judge_classes
+from ssvmjax.named.decoding import softmax
 from ssvmjax.named.labels import ClassWeight, weigh_by_class
 from ssvmjax.named.scorers import Scorer
 from ssvmjax.named.training import Job, Pair
@@ -50,6 +52,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         early_stopping: score the parameters after each pass, and keep those that score best.
         validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
         n_iter_no_change: it stops once the score has failed to rise this many times in a row.
+        calibrate: fit the temperature of `predict_proba` on held-out
+            examples. Without a search or early stopping, that takes a further, loose fit.
 
     Attributes:
         classes_: the sorted labels.
@@ -60,6 +64,7 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         converged_: whether the gap reached `tol`.
         n_iter_: how many passes were done.
         lam_: the strength that was used.
+        temperature_: what the scores are divided by in a probability.
         tuning_: after ``lam="auto"``, the curve as a `ssvmjax.Tuning` with no `result`; else None.
         validation_scores_: with `early_stopping`, the score after each pass; else None.
 
@@ -70,6 +75,7 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     bias: bool = True
     class_weight: ClassWeight = None
+    calibrate: bool = True
 
     def fit(
         self,
@@ -90,14 +96,16 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.classes_, labels = np.unique(y, return_inverse=True)
         require_same_classes(earlier, self.classes_)
         table = features.matrix(table, self.n_features_in_, item="example")
-        weights = validation.example_weights(sample_weight, len(labels))
-        weights = weigh_by_class(self.class_weight, self.classes_.tolist(), labels, weights)
-        pair = self._number_validation(X_val, y_val) if self._has_validation(X_val, y_val) else None
-        if not self._holds_out:  # a merged row would be held out, and scored, as one example
-            rows, weights = _merge_duplicates(table, labels, weights)
-            table, labels = table[rows], labels[rows]
+        counts = validation.example_weights(sample_weight, len(labels))
+        weights = weigh_by_class(self.class_weight, self.classes_.tolist(), labels, counts)
         model = models.multiclass(len(self.classes_), self.n_features_in_, bias=self.bias)
-        self._train(Job(model, table, labels, weights, pair), earlier, self.classes_.take)
+        job = Job(model, table, labels, weights, judge=judge_classes, counts=counts)
+        if self._has_validation(X_val, y_val):
+            job = job._replace(validation=self._number_validation(X_val, y_val), counts=None)
+        if not self._holds_out:
+            rows, totals = _merge_duplicates(table, labels, weights)
+            job = job._replace(merged=(table[rows], labels[rows], totals / totals.mean()))
+        self._train(job, earlier, self.classes_.take)
         return self
 
     def decision_function(self, X: Table) -> NDArray[np.float64]:
@@ -110,6 +118,10 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         best = self._score_classes(X).argmax(axis=1)
         labels: NDArray[Any] = self.classes_[best]
         return labels
+
+    def predict_proba(self, X: Table) -> NDArray[np.float64]:
+        """``(examples, classes)`` probabilities: the softmax of the scores at `temperature_`."""
+        return softmax(self._score_classes(X), self.temperature_)
 
     @property
     def model_(self) -> Model:

@@ -29,6 +29,7 @@ def adapt_scorer(estimator: BaseEstimator, name_outputs: NameOutputs) -> Any:
     def score_fold(params: Params, xs: object, ys: object) -> float:
         trial = copy.copy(estimator)
         trial.params_ = jax.tree.map(np.asarray, params)
+        trial.temperature_ = 1.0  # which is fitted last
         # The inputs are matrices by now, whose columns have no names.
         vars(trial).pop("feature_names_in_", None)
         if hasattr(trial, "vocabulary_"):
@@ -51,7 +52,8 @@ def hold_out(estimator: BaseEstimator, job: Job, seed: int) -> Job:
     _, rows = train_test_split(
         rows, test_size=fraction, stratify=classes, random_state=seed % 2**32
     )
+    counts = job.weights if job.counts is None else job.counts
     kept = job.weights.copy()
     kept[rows] = 0
     xs, ys = (_safe_indexing(values, rows) for values in indexable(job.xs, job.ys))
-    return job._replace(weights=kept, validation=(xs, ys))
+    return job._replace(weights=kept, validation=(xs, ys), counts=counts[rows])

@@ -57,8 +57,15 @@ _SHARED_OPTIONS = {
     "n_iter_no_change": 10,
 }
 _LATER_OPTIONS: dict[str, dict[str, object]] = {
-    "ChainSVM": {"class_weight": None, "scheme": None, "min_freq": 1, "l1": 0.0, "templates": None},
-    "MulticlassSVM": {"class_weight": None},
+    "ChainSVM": {
+        "class_weight": None,
+        "scheme": None,
+        "min_freq": 1,
+        "l1": 0.0,
+        "templates": None,
+        "calibrate": True,
+    },
+    "MulticlassSVM": {"class_weight": None, "calibrate": True},
 }
 # What a fit now leaves beside, with the values at which an estimator predicts as it used to.
 _LATER_RESULTS: dict[str, dict[str, object]] = {
@@ -67,7 +74,9 @@ _LATER_RESULTS: dict[str, dict[str, object]] = {
         "_forbidden": {"transitions": (), "first": (), "last": ()},
         "_templates": None,
         "_decodes_keys": False,
+        "temperature_": 1.0,
     },
+    "MulticlassSVM": {"temperature_": 1.0},
 }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ssvmjax.storage import archive
+from ssvmjax.utils import validation
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
 Record: TypeAlias = Mapping[str, Any]
@@ -38,6 +39,7 @@ class Stored:
         settings: the options that it was trained with.
         certificate: how training ended.
         origin: what the estimator that wrote it needs beside.
+        temperature: what the scores are divided by in a probability.
         then: a model that works on this one's answers.
     """
 
@@ -49,6 +51,7 @@ class Stored:
     settings: Record = dataclasses.field(default_factory=dict)
     certificate: Record = dataclasses.field(default_factory=dict)
     origin: Record = dataclasses.field(default_factory=dict)
+    temperature: float = 1.0
     then: "Stored | None" = None
 
     @property
@@ -109,6 +112,7 @@ def _read_named(header: Record, packed: Arrays, prefix: str) -> Stored:
         _read_plain(header, arrays),
         labels=header["labels"] and [_from_json(label) for label in header["labels"]],
         features=header["features"],
+        temperature=validation.number("temperature", header.get("temperature", Stored.temperature)),
         then=header["then"] and _read_named(header["then"], packed, prefix + "then."),
         **records,  # type: ignore[arg-type]
     )
@@ -123,6 +127,7 @@ def _pack_named(stored: Stored, prefix: str) -> tuple[Record, Arrays]:
         "shapes": {name: array.shape for name, array in stored.arrays.items()},
         "labels": stored.labels and [to_json(label) for label in stored.labels],
         "features": stored.features,
+        "temperature": stored.temperature,
     }
     for record in _RECORDS:
         header[record] = {key: to_json(value) for key, value in getattr(stored, record).items()}

@@ -29,6 +29,7 @@ _SEARCH_TOL, _TRUSTED_GAP = 0.01, 0.1
 # once it has made all of: so many passes, so many steps, and steps over so many labels.
 _ENOUGH_PASSES, _ENOUGH_STEPS, _ENOUGH_LABELS = 8, 50_000, 1_500_000
 _MOST_PASSES = 300
+_HELD_OUT_LABELS = 1000  # which `fit_held_out` makes do with
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -170,11 +171,42 @@ def fit_held_out(
     sample_weight: ArrayLike | None,
     lam: float,
     settings: Settings,
+    *,
+    least_labels: int,
 ) -> list[HeldOutFit]:
-    """The loose fits that a search would make at this one `lam`."""
-    path = _Path(pose_problem(model, xs, ys, sample_weight, settings), xs, ys, None, settings)
-    path.fit(lam, path.quick)
-    return path.list_fits()
+    """Loose fits at one `lam`, on as few of a search's folds as hold a thousand labels.
+
+    There are none if the examples have fewer than `least_labels`, or if there is only one.
+    """
+    problem = pose_problem(model, xs, ys, sample_weight, settings)
+    weights, n_labels = problem.weights.astype(np.float64), count_labels(problem.examples)
+    if n_labels < least_labels or np.count_nonzero(weights) < 2:
+        return []
+    tol, passes = settings.stopping.tol or 0, settings.stopping.max_passes
+    quiet = dataclasses.replace(settings, progress=False, callback=None, checkpoint=None)
+
+    def train(packed: PackedProblem, gap: float, passes: int, start: Result | None) -> Result:
+        stopping = Stopping(max(gap, tol), passes)
+        result = driver.train(
+            packed, lam, dataclasses.replace(quiet, stopping=stopping, warm_start=start)
+        )
+        if result.interrupted:
+            raise KeyboardInterrupt
+        return result
+
+    fits, n_held_out = [], 0.0
+    for fold in HeldOut.split(xs, ys, weights, n_labels, settings.seed).folds:
+        kept = problem._replace(weights=fold.training_weights.astype(problem.weights.dtype))
+        packed = pack_problem(kept, quiet)
+        result = train(packed, _TRUSTED_GAP, passes, None)  # the user's start has seen the fold
+        # On noisy data the gap is small at once, long before the weights have their size.
+        if (left := min(_ENOUGH_PASSES, passes) - result.passes) > 0:
+            result = train(packed, _SEARCH_TOL, left, result)
+        fits.append(HeldOutFit(result.params, fold))
+        n_held_out += n_labels * np.mean((weights > 0) & (fold.training_weights == 0))
+        if n_held_out >= _HELD_OUT_LABELS:
+            break
+    return fits
 
 
 def _is_trusted(result: Result) -> bool:

@@ -89,7 +89,10 @@ class WeightSpace:
         if self.regularizer.prior is None:
             return lam / 2 * trees.dot(w, w)
         # The difference of two large norms would lose its digits.
-        return lam * trees.dot(v, w) - self.regularizer.value(w, lam)
+        # What a distant prior leaves uncertain is added, so that the dual stays a lower bound.
+        sizes = jax.tree.map(jnp.abs, (v, self.regularizer.prior))
+        doubt = trees.rounding_error(self.dtype) * trees.dot(*sizes)
+        return lam * (trees.dot(v, w) + doubt) - self.regularizer.value(w, lam)
 
     def scores(self, w: Weights, x: Input) -> Scores:
         """The model's scores. Under `jit`, the change of layout costs nothing."""

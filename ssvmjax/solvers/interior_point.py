@@ -34,9 +34,11 @@ from ssvmjax.utils.trees import Scalar
 MOST_DIMENSIONS = 4000  # of the matrix that each iteration factorises
 
 _PLANES_A_WEIGHT, _PLANES_AN_EXAMPLE = 6, 4
-_ACCURACY = 0.1  # the gap that the master problem is solved to, as a share of the last gap
-_START_GAP = 100  # where it starts, likewise: from nearer the boundary, the steps are short
+_ACCURACY = 0.1  # the gap that the master problem is solved to, as a share of the best gap
+_START_GAP = 100  # where it starts, in the last solution's gaps: from nearer, the steps are short
 _CAUTION = 0.3  # the second oracle call is this share of the way from the best weights to the last
+_EPSILON = float(np.finfo(np.float64).eps)
+_MOST_EFFORT = 4
 _PATIENCE = 12  # passes in which the gap need not fall
 
 
@@ -92,13 +94,20 @@ class InteriorPoint(HostSolver[InteriorPointState]):
             state = state._replace(best=np.zeros_like(guess))
             state = _add_planes(state, guess, objective, data)
         # Solve the quadratic program over the working set, the more exactly the smaller the gap
-        gap = max(state.value - max(state.dual, 0), np.finfo(float).eps * state.value)
+        gap = max(state.value - max(state.dual, 0), _EPSILON * state.value)
         if not 0 < gap < np.inf:  # nothing is left to gain, or the scores have overflowed
             return state._replace(dual=np.float64(0 if gap == 0 else np.nan))
-        w, share = master.solve(objective, state.planes, state.w, _START_GAP * gap, _ACCURACY * gap)
+        # The last solution may be far worse than the best, which is the one to improve on. A
+        # rough solution does not show which planes matter, and pruning by it may go round in
+        # circles. So each pass without a gain solves more exactly, and prunes less.
+        effort = min(int(state.idle), _MOST_EFFORT)
+        enough = _ACCURACY ** (1 + effort) * (state.primal - max(state.dual, 0))
+        enough = max(enough, _EPSILON * state.primal)
+        w, share = master.solve(objective, state.planes, state.w, _START_GAP * gap, enough)
         planes = state.planes._replace(share=share)
         dual = np.maximum(state.dual, objective.dual(planes)[0])
-        state = state._replace(planes=prune(planes, _room(len(w), data.size), len(w)), dual=dual)
+        room = _room(len(w), data.size, effort)
+        state = state._replace(planes=prune(planes, room, len(w)), dual=dual)
         # Add each example's most violated constraint
         state = _add_planes(state, w, objective, data)
         has_gained = state.primal - state.dual < 0.999 * before
@@ -128,19 +137,18 @@ def _add_planes(
     values = []
     for point in (w, state.best + _CAUTION * (w - state.best)):
         answers = ask_oracle(point, data)
-        hinges = np.maximum(answers.heights(point), 0)
-        values.append(objective.regularize(point) + objective.weight @ hinges)
+        values.append(np.float64(objective.value(answers, point)))
         state = state._replace(planes=add_violated(state.planes, answers, point))
         if values[-1] < state.primal:
             state = state._replace(best=point, primal=values[-1])
     return state._replace(w=w, value=values[0])
 
 
-def _room(n_weights: int, size: int) -> int:
+def _room(n_weights: int, size: int, effort: int) -> int:
     """How many planes to keep besides each example's leading one."""
     if n_weights > MOST_DIMENSIONS:
         return MOST_DIMENSIONS - 2 * size  # a pass adds up to two for each example
-    return _PLANES_A_WEIGHT * max(n_weights, 10)
+    return _PLANES_A_WEIGHT * max(n_weights, 10) * (1 + effort)
 
 
 def estimate_shape(model: Model, size: int) -> tuple[int, int]:

@@ -19,8 +19,9 @@ from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine, JaxEngine, make_engine
 from ssvmjax.training.loop import Job, Outcome
 from ssvmjax.training.result import Record, Round
-from ssvmjax.training.stopping import Stop, rounding_error
+from ssvmjax.training.stopping import Stop
 from ssvmjax.training.warm_start import WarmStart
+from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
 
 # While `h` still moves much, an exact solution is wasted. So a round has a loose tolerance and
@@ -57,7 +58,7 @@ def _run_round(
 ) -> tuple[_Point, _Schedule]:
     """One round. It never raises the objective, since the solver returns its best point."""
     lam, stopping, key, _, checkpoint = job
-    tol, rounding = stopping.tol or 0.0, rounding_error(data.dtype)
+    tol, rounding = stopping.tol or 0.0, trees.rounding_error(data.dtype)
     tolerance, budget = plan.tolerance, plan.budget
     limits = dataclasses.replace(
         stopping, tol=None if stopping.tol is None else tolerance, max_passes=min(budget, plan.left)
@@ -191,7 +192,7 @@ def run_rounds(given: Solver[Any] | CCCP, engine: Engine, job: Job, warm: WarmSt
     stop = abort or search.endings.get(search.best_start) or Stop.MAX_PASSES
     passes = history[-1].passes if history else 0
     has_ended = passes > 0 and stop in (Stop.CONVERGED, Stop.STALLED, Stop.MAX_PASSES)
-    if has_ended and at_zero - best.objective < rounding_error(data.dtype) * at_zero:
+    if has_ended and at_zero - best.objective < trees.rounding_error(data.dtype) * at_zero:
         stop = Stop.COLLAPSED
     seconds = time.perf_counter() - began
     record = Record(passes=passes, primal=best.objective, dual=None, seconds=seconds)

@@ -18,7 +18,7 @@ from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine
 from ssvmjax.training.result import Record
-from ssvmjax.training.stopping import WINDOW, Stop, Stopping, Yardstick, judge, rounding_error
+from ssvmjax.training.stopping import WINDOW, Stop, Stopping, Yardstick, judge
 from ssvmjax.training.warm_start import WarmStart
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Tree
@@ -275,7 +275,7 @@ def _start(
         state, key, 0, engine.to_params(zeros), at_zero, bound, () if guess is None else (guess,)
     )
     risk = at_zero if Regularizer.of(engine.model).prior is None else engine.primal(zeros, 0.0)
-    yardstick = Yardstick(rounding_error(engine.dtype), at_zero, risk, engine.lightest)
+    yardstick = Yardstick(trees.rounding_error(engine.dtype), at_zero, risk, engine.lightest)
     return run.measure(engine, lam, risk), yardstick
 
 

@@ -45,7 +45,7 @@ class TrainingSet:
         hinges, weights = self._find_hinges(params), self.problem.weights
         penalty = float(self.problem.regularizer.value(params, lam))
         objective = penalty + np.mean(weights * hinges, dtype=np.float64)
-        floor = 8 * np.finfo(hinges.dtype).eps
+        floor = trees.rounding_error(hinges.dtype)
         if self.is_whole and not math.isclose(objective, primal, rel_tol=_ROUNDING, abs_tol=floor):
             return None
         # An example on its margin has a hinge once the weights shrink by more than their error,

@@ -27,7 +27,6 @@ from ssvmjax.training.stopping import (
     Yardstick,
     find_lightest,
     judge,
-    rounding_error,
 )
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
@@ -165,7 +164,7 @@ def _run(
     at_zero = primal(zeros, data, lam)
     risk = at_zero if Regularizer.of(data.model).prior is None else primal(zeros, data, 0.0)
     lightest = find_lightest([bucket.weight for bucket in data.buckets])
-    yardstick = Yardstick(rounding_error(data.dtype), at_zero, risk, lightest)
+    yardstick = Yardstick(trees.rounding_error(data.dtype), at_zero, risk, lightest)
 
     def report(best: Optimum, passes: Array, gaps: Array) -> tuple[Array, _Progress]:
         """`gaps` has those of the last `WINDOW` passes, each in the place of its number."""

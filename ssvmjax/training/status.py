@@ -1,5 +1,6 @@
 """Why a fit ended and what to do about it, in words."""
 
+from ssvmjax.core.model import is_built_in
 from ssvmjax.solvers.interior_point import InteriorPoint
 from ssvmjax.training.finisher import Finisher
 from ssvmjax.training.loop import Outcome
@@ -107,6 +108,9 @@ def _explain_stop(outcome: Outcome, problem: Problem, settings: Settings) -> Wor
                 "(ssvmjax.solvers.cccp), or lower "
             )
             return cause, _LAM, "."
+        case Stop.CONTRADICTED if is_built_in(problem.model):
+            cause = f"Stopped {after}: rounding error in the scores hides the gap, so {gap}. "
+            return cause, "Use float64, or ", *remedy(), "."
     return (
         f"Stopped {after}: the dual rose above the primal, so there is no certificate. The oracle "
         "is not exact or the scores are not linear; run ssvmjax.check_model.",

@@ -7,15 +7,11 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
-
-from ssvmjax.utils.trees import DType
 
 Number = TypeVar("Number", float, Array)
 
-_ROUNDING = 8  # in epsilons: about 1e-6 in float32
-_BEYOND_ROUNDING = 100  # times that; a dual so far above the primal is no rounding error
+_BEYOND_ROUNDING = 100  # a dual that is this many rounding errors above the primal is no bound
 WINDOW, _DECAY = 100, 0.9  # a gap still falls if so many passes leave less than this share of it
 _LONGEST_WAIT = 10
 
@@ -36,16 +32,11 @@ class Stop(enum.Enum):
     COLLAPSED = enum.auto()
 
 
-def rounding_error(dtype: DType) -> float:
-    """The share of a sum in this type that may be rounding error."""
-    return _ROUNDING * float(np.finfo(dtype).eps)
-
-
 class Yardstick(NamedTuple, Generic[Number]):
     """What a problem's bounds are measured against.
 
     Attributes:
-        rounding: the `rounding_error` of its float type.
+        rounding: the `trees.rounding_error` of its float type.
         at_zero: its objective at zero weights.
         risk: the mean hinge there. The distance to a prior says nothing about rounding.
         lightest: the least positive weight of an example, over the mean weight.
@@ -96,10 +87,13 @@ def judge(
     is_within_tol = (gap <= tol * primal) | (gap <= rounding * primal)
     # Zero weights predict nothing, however near their objective is to the optimum.
     has_learnt = (primal < yardstick.at_zero) | (gap <= floor) | has_settled
+    # A distant prior makes the scores large, and with them the rounding error of each hinge.
+    from_prior = abs((yardstick.at_zero - yardstick.risk) * primal) ** 0.5
+    size = _BEYOND_ROUNDING * (yardstick.risk + primal) + from_prior
     return Verdict(
         is_closed=(is_within_tol & has_learnt) | (has_settled & (primal <= floor)),
         is_stuck=has_settled & (gap <= floor),
-        is_contradicted=-gap > _BEYOND_ROUNDING * rounding * (yardstick.risk + primal),
+        is_contradicted=-gap > rounding * size,
     )
 
 

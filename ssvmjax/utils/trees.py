@@ -56,6 +56,11 @@ def float_dtype(tree: Tree) -> np.dtype[Any]:
     return np.dtype(jax.dtypes.canonicalize_dtype(widest))
 
 
+def rounding_error(dtype: DType) -> float:
+    """The share of a sum in this type that may be rounding error: about 1e-6 in float32."""
+    return 8 * float(jnp.finfo(dtype).eps)
+
+
 def is_known(*values: object) -> bool:
     """Whether the values can be read now, and are not being traced."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))

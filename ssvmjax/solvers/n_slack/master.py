@@ -4,6 +4,7 @@ Here it is put in the form that `mehrotra` solves, in as few dimensions as will 
 times those of the objective. Shapes: P weights.
 """
 
+import bisect
 import dataclasses
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from ssvmjax.core import nonnegative
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import param_shapes, unwrap
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.data import Data
@@ -21,6 +23,7 @@ from ssvmjax.solvers.n_slack import mehrotra
 from ssvmjax.solvers.n_slack.mehrotra import Hinges, Vector
 from ssvmjax.solvers.n_slack.planes import Planes, flatten
 
+_LARGE, _MOST_LARGE = 100, 1000  # times the median feature; how many of those keep their axes
 _MOSTLY_ZERO = 0.2  # below this share of non-zeros, sparse products are the quicker
 
 
@@ -56,6 +59,12 @@ class Objective(NamedTuple):
     def regularize(self, w: Vector) -> float:
         """The terms other than the hinges."""
         return float(self.strength / 2 * np.sum((w - self.prior) ** 2) + self.l1 * np.abs(w).sum())
+
+    def value(self, planes: Planes, w: Vector) -> float:
+        """The objective, if each hinge is the highest of 0 and these planes of its own."""
+        hinges = np.zeros(len(self.weight))
+        np.maximum.at(hinges, planes.example, planes.heights(w))
+        return self.regularize(w) + float(self.weight @ hinges)
 
     def dual(self, planes: Planes) -> tuple[float, Vector]:
         """The dual at the planes' shares, summed afresh, and the weights that go with them."""
@@ -98,9 +107,29 @@ def solve(
     share[others] = point.a[: len(others)]
     share /= np.bincount(planes.example, share)[planes.example]
     w = objective.dual(planes._replace(share=share))[1]
-    # The dual's weights magnify rounding by 1 / lam, so they say only which weights l1 zeroes.
-    w[used] = np.where((w[used] == 0) & (objective.l1 > 0), 0, point.w)
-    return objective.clip(w), share
+    # The dual's weights magnify rounding by 1 / lam, so they only suggest which weights l1 zeroes.
+    suggested = used[w[used] == 0]
+    w[used] = point.w
+    w = objective.clip(w)
+    return (_zero_idle(objective, planes, w, suggested, enough) if objective.l1 else w), share
+
+
+def _zero_idle(
+    objective: Objective, planes: Planes, w: Vector, suggested: NDArray[Any], enough: float
+) -> Vector:
+    """`w` with as many of the suggested weights at zero as cost less than `enough` in all.
+
+    An interior point has no exact zeros. The weights that move the planes least go first.
+    """
+    effect = np.abs(w) * np.bincount(planes.columns, np.abs(planes.values), len(w))
+    order = suggested[np.argsort(effect[suggested])]
+
+    def without(count: int) -> Vector:
+        return np.where(np.isin(np.arange(len(w)), order[:count]), 0, w)
+
+    limit = objective.value(planes, w) + enough
+    counts = range(1, len(order) + 1)
+    return without(bisect.bisect(counts, limit, key=lambda k: objective.value(planes, without(k))))
 
 
 def _add_kinks(problem: Hinges, objective: Objective, used: NDArray[Any]) -> Hinges:
@@ -129,8 +158,13 @@ def _solve(problem: Hinges, w: Vector, start_gap: float, enough: float) -> mehro
 
 
 def _solve_in_span(problem: Hinges, w: Vector, start_gap: float, enough: float) -> mehrotra.Point:
-    """With fewer planes than weights: solve in an orthonormal basis of the slopes and the pull."""
-    rows = _quickest_form(scipy.sparse.vstack([problem.psi, problem.pull[None]], format="csr"))
+    """With fewer planes than weights: solve in an orthonormal basis of the slopes and the pull.
+
+    The largest features keep their own axes, since their products would drown all the others'.
+    """
+    everything = scipy.sparse.vstack([problem.psi, problem.pull[None]], format="csr")
+    is_large = _find_large_columns(everything)
+    large, rows = everything[:, is_large].toarray(), _quickest_form(everything[:, ~is_large])
     gram = rows @ rows.T
     gram = gram.toarray() if scipy.sparse.issparse(gram) else gram
     # With unit rows, the rank does not depend on how long the pull is beside the slopes.
@@ -139,12 +173,21 @@ def _solve_in_span(problem: Hinges, w: Vector, start_gap: float, enough: float) 
     coordinates = np.tril(factor)[np.argsort(order), :rank] * norms[:, None]
     basis = order[:rank] - 1
     triangle = coordinates[basis]
-    start = scipy.linalg.solve_triangular(triangle, rows[basis] @ w, lower=True)
+    start = scipy.linalg.solve_triangular(triangle, rows[basis] @ w[~is_large], lower=True)
+    coordinates = np.hstack([coordinates, large])
     smaller = dataclasses.replace(problem, psi=coordinates[:-1], pull=coordinates[-1])
-    point = mehrotra.minimize(smaller, start, start_gap, enough)
-    mixture = scipy.linalg.solve_triangular(triangle, point.w, lower=True, trans="T")
-    return point._replace(w=mixture @ rows[basis])
+    point = mehrotra.minimize(smaller, np.concatenate([start, w[is_large]]), start_gap, enough)
+    mixture = scipy.linalg.solve_triangular(triangle, point.w[:rank], lower=True, trans="T")
+    w = np.empty_like(w)
+    w[is_large], w[~is_large] = point.w[rank:], mixture @ rows[basis]
+    return point._replace(w=w)
 
 
-def _quickest_form(matrix: Any) -> Any:
+def _find_large_columns(rows: Matrix) -> NDArray[np.bool_]:
+    sizes = abs(rows).max(axis=0).toarray().ravel()
+    largest_left = np.sort(sizes)[-min(_MOST_LARGE + 1, len(sizes))]
+    return np.greater(sizes, max(_LARGE * np.median(sizes), largest_left))
+
+
+def _quickest_form(matrix: Matrix) -> Matrix:
     return matrix if matrix.nnz < _MOSTLY_ZERO * np.prod(matrix.shape) else matrix.toarray()

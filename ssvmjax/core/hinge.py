@@ -18,16 +18,20 @@ def true_parts(model: Model, scores: Scores, x: Input, y_true: Output) -> Parts:
 
 
 def violation(model: Model, scores: Scores, x: Input, y_true: Output) -> tuple[Parts, Loss]:
-    """``parts(y_true) - parts(y)`` and the loss of the most violated `y`, in the scores' type."""
+    """``parts(y_true) - parts(y)`` and the loss of the most violated `y`, in the scores' type.
+
+    Their gradient is that at a fixed `y`, in any input that enters the parts or the loss.
+    """
     parts, loss = model.oracle(jax.lax.stop_gradient(scores), x, y_true)
     truth = true_parts(model, scores, x, y_true)
     difference = trees.sub(truth, trees.cast_like(parts, scores))
-    return jax.lax.stop_gradient((difference, jnp.asarray(loss, trees.float_dtype(scores))))
+    return difference, jnp.asarray(loss, trees.float_dtype(scores))
 
 
 def score_parts(scores: Scores, parts: Parts) -> Loss:
     """``<scores, parts>``, in which the score of a part that is not used may be infinite."""
-    return trees.dot(jax.tree.map(lambda s, p: jnp.where(p == 0, 0, s), scores, parts), parts)
+    usable = jax.tree.map(lambda s, p: jnp.where((p != 0) | jnp.isfinite(s), s, 0), scores, parts)
+    return trees.dot(usable, parts)
 
 
 def widen(scores: Scores) -> Scores:
@@ -45,6 +49,7 @@ def hinge(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss:
 
     Returns:
         A scalar, whose gradient in the scores is the subgradient ``parts(y) - parts(y_true)``.
+        It is differentiable too in whatever of `x` enters the parts or the loss.
 
     >>> import jax.numpy as jnp, ssvmjax
     >>> model = ssvmjax.models.multiclass(n_classes=3, n_features=1)

@@ -3,7 +3,7 @@
 SVMlight's default is ``C = 1 / |x|^2``, or ``lam = |x|^2 / n``. Features that are s times as large
 need s^2 times that, and a loss that is c times as large needs 1 / c of it. So for any model,
 
-    lam = |psi|^2 / (2 n loss)
+    lam = factor |psi|^2 / (2 n loss)
 
 where `psi` is the joint feature of the truth less that of a wrong output, and `loss` is that
 output's. `psi` is measured by how it moves when each feature is shaken by as much as the median
@@ -23,10 +23,11 @@ from jax.sharding import Mesh
 from jaxtyping import Float
 
 from ssvmjax import prediction
-from ssvmjax.core.hinge import violation
+from ssvmjax.core.hinge import true_parts, violation
 from ssvmjax.core.latent import complete_truth
 from ssvmjax.core.model import Input, Loss, Model, Output, Scores, localize, unwrap, zero_params
 from ssvmjax.core.ragged import Integers
+from ssvmjax.core.surrogates import ZeroOne
 from ssvmjax.packing import pack
 from ssvmjax.packing.mesh import failing_together, from_each_process
 from ssvmjax.training import scale
@@ -35,8 +36,9 @@ from ssvmjax.training.held_out import take_rows
 from ssvmjax.training.problem import Problem
 from ssvmjax.utils import trees
 
-_FACTOR = 1.0
+_FACTOR = 0.5  # chosen by `python -m benchmarks.default_lam --validation`
 _SAMPLE, _LEAST_SAMPLE = 64, 8  # examples
+_SLIGHTLY = 1e-3
 _SIGNS = np.random.default_rng(0).choice([-1, 1], 4093).astype(np.int8)
 
 
@@ -120,6 +122,8 @@ def _find_plane(model: Model, x: Input, y: Output) -> tuple[Float[Array, " P"], 
     if columns:
         zeros = zeros | {name: zeros[name][..., index] for name, index in columns.items()}
     scores, transpose = jax.vjp(lambda params: model.scores(params, x), zeros)
+    if isinstance(model, ZeroOne):  # all wrong outputs tie, but training meets the nearest
+        scores = trees.scale(_SLIGHTLY, true_parts(model, scores, x, y))
     completed, y = complete_truth(model, scores, x, y)
     difference, loss = violation(completed, scores, x, y)
     return ravel_pytree(transpose(difference)[0])[0], loss

@@ -6,8 +6,8 @@ With the objective ``P(w, t)``, where `t` is `lam` and the data:
 - the minimiser has the derivative ``-H^-1 d(grad P)/dt``, where `H` is the Hessian in `w`.
 """
 
-import functools
-from typing import Any, NamedTuple, NoReturn
+import dataclasses
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,25 +16,27 @@ from jax import Array
 from jax.custom_derivatives import SymbolicZero, custom_vjp_primal_tree_values
 from jaxtyping import Float
 
+from ssvmjax.core.hinge import score_parts, violation
 from ssvmjax.core.model import (
+    Columns,
     Input,
     Loss,
-    Model,
     ModelView,
     Output,
     Params,
     Parts,
     Scores,
-    is_built_in,
+    localize,
 )
+from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin
 from ssvmjax.packing.data import Bucket, Data
-from ssvmjax.packing.loops import fold
+from ssvmjax.packing.loops import per_example
 from ssvmjax.packing.objective import primal
 from ssvmjax.packing.param_layout import WeightSpace
-from ssvmjax.solvers.bcfw import BCFWState
+from ssvmjax.solvers.bcfw import bcfw
 from ssvmjax.solvers.common.dual import batch_vertex
-from ssvmjax.solvers.oeg import OEGState
+from ssvmjax.training.pure_loop import Limits, Optimum, minimize
 from ssvmjax.utils import trees, xla
 from ssvmjax.utils.trees import Tree
 
@@ -53,70 +55,27 @@ _NOT_SMOOTH = (
     "solve is differentiable through `params`, or twice, only if the objective is smooth. Use "
     "surrogate='crf' or 'softmax_margin', or differentiate `primal` once"
 )
-_NO_PLANES = (
-    "the gradient of solve in the features needs each example's dual variables, which this "
-    "solver does not keep. Use ssvmjax.solvers.bcfw()"
-)
-_OUTSIDE_SCORES = (
-    "solve is differentiable in features that enter through the model's `scores`, but this value "
-    "enters its parts or its loss, as loss weights, the edge features of models.graph and the "
-    "inputs of models.custom do"
-)
-
-
-class Optimum(NamedTuple):
-    """A solution, with what its derivatives need.
-
-    Attributes:
-        params: the minimiser.
-        primal: the minimum.
-        dual: a lower bound on it, or None.
-        planes: for each bucket, the true parts less their mean under the dual variables; or None.
-    """
-
-    params: Params
-    primal: Loss
-    dual: Loss | None
-    planes: tuple[Parts, ...] | None
-
-
-def read_planes(state: Any) -> tuple[Parts, ...] | None:
-    """`Optimum.planes` from a solver's state, if it keeps dual variables for each example."""
-    if isinstance(state, BCFWState):
-        return tuple(blocks.difference for blocks in state.blocks)
-    if isinstance(state, OEGState):
-        return tuple(beliefs.difference for beliefs in state.beliefs)
-    return None
-
-
-def differentiable(optimum: Optimum, data: Data, lam: Float[Array, ""]) -> Optimum:
-    """`optimum` as it is, but with the derivatives that it has as a function of the other two."""
-    if not is_built_in(data.model):
-        # The hinge stops the gradient of parts and losses, so `optimum` does not show this one.
-        model, bucket = jax.lax.stop_gradient((data.model, data.buckets[0]))
-        x, y = jax.tree.map(lambda leaf: leaf[0], (bucket.x, bucket.y))
-        _require_fixed(_CLOSED_OVER, (model.parts(x, y), model.loss(x, y, y)))
-    return _attach(optimum, data, lam)
 
 
 @jax.custom_vjp
-def _attach(optimum: Optimum, data: Data, lam: Array) -> Optimum:
+def differentiable(optimum: Optimum, data: Data, lam: Float[Array, ""], limits: Limits) -> Optimum:
+    """`optimum` as it is, but with its derivatives as a function of `data` and `lam`."""
     return optimum
 
 
-def _forward(optimum: Any, data: Any, lam: Any) -> tuple[Optimum, Tree]:
+def _forward(optimum: Tree, data: Tree, lam: Tree, limits: Tree) -> tuple[Optimum, Tree]:
     """Note which arrays are being differentiated. JAX has wrapped each in a record that says so."""
     if any(leaf.perturbed for leaf in jax.tree.leaves(optimum)):
         raise TypeError(_CLOSED_OVER)
     varied = [leaf.value if leaf.perturbed else None for leaf in jax.tree.leaves((data, lam))]
-    optimum, data, lam = custom_vjp_primal_tree_values((optimum, data, lam))
-    optimum = _attach(optimum, data, lam)  # so that a second derivative meets this rule
-    return optimum, (optimum, (data, lam), varied)
+    optimum, data, lam, limits = custom_vjp_primal_tree_values((optimum, data, lam, limits))
+    optimum = differentiable(optimum, data, lam, limits)  # for a second derivative
+    return optimum, (optimum, (data, lam), varied, limits)
 
 
 @trees.full_precision
-def _backward(saved: Tree, cotangent: Optimum) -> tuple[None, Data, Array | None]:
-    optimum, problem, varied = saved
+def _backward(saved: Tree, cotangent: Optimum) -> tuple[None, Data, Array | None, None]:
+    optimum, problem, varied, limits = saved
     if optimum.dual is None:
         raise TypeError(_UNCERTIFIED)
     if _is_used(cotangent.dual):
@@ -129,35 +88,35 @@ def _backward(saved: Tree, cotangent: Optimum) -> tuple[None, Data, Array | None
     if _is_used(cotangent.params):
         gradient = jax.tree.map(_fill_zeros, cotangent.params)
         adjoint = _divide_by_hessian(gradient, optimum.params, *problem)
-    leaves, structure = jax.tree.flatten(problem)
+    structure = jax.tree.structure(problem)
 
     def stand_in(varied: list[Array | None]) -> Loss:
         """A function of the varied arrays whose gradient is the one that is asked for."""
-        merged = [old if new is None else new for old, new in zip(leaves, varied, strict=True)]
-        data, lam = jax.tree.unflatten(structure, merged)
+        data, lam = _replace_leaves(problem, varied)
         total = jnp.zeros_like(optimum.primal)
-        if _is_used(cotangent.primal):
-            envelope = (
-                primal(optimum.params, data, lam) if is_smooth else _saddle(optimum, data, lam)
-            )
-            total += cotangent.primal * envelope
+        if _is_used(cotangent.primal) and is_smooth:
+            total += cotangent.primal * primal(optimum.params, data, lam)
+        elif _is_used(cotangent.primal):
+            marks = jax.tree.unflatten(structure, [leaf is not None for leaf in varied])[0]
+            total += cotangent.primal * _saddle(optimum, data, lam, marks, limits)
         if adjoint is not None:
             total -= trees.dot(adjoint, jax.grad(primal)(optimum.params, data, lam))
         return total
 
     in_data, in_lam = jax.tree.unflatten(structure, jax.grad(stand_in)(varied))
-    return None, in_data, in_lam
+    return None, in_data, in_lam, None
 
 
-_attach.defvjp(_forward, _backward, symbolic_zeros=True)
+differentiable.defvjp(_forward, _backward, symbolic_zeros=True)
 
 
 def _is_used(cotangent: Tree) -> bool:
     return not all(isinstance(leaf, SymbolicZero) for leaf in jax.tree.leaves(cotangent))
 
 
-def _fill_zeros(cotangent: Any) -> Any:
-    return cotangent if _is_used(cotangent) else jnp.zeros(cotangent.shape, cotangent.dtype)
+def _fill_zeros(cotangent: Array | SymbolicZero) -> Array:
+    is_zero = isinstance(cotangent, SymbolicZero)
+    return jnp.zeros(cotangent.shape, cotangent.dtype) if is_zero else jnp.asarray(cotangent)
 
 
 def _divide_by_hessian(vector: Params, params: Params, data: Data, lam: Array) -> Params:
@@ -193,57 +152,115 @@ def _find_free(params: Params, data: Data, lam: Array) -> Tree:
     return jax.tree.map(lambda w, slope: (w != 0) | (slope != 0), params, space.to_params(slopes))
 
 
-class _FixedScores(ModelView):
-    """A model whose scores carry no gradient."""
-
-    def scores(self, params: Params, x: Input) -> Scores:
-        return jax.lax.stop_gradient(self.model.scores(params, x))
-
-    def oracle(self, scores: Scores, x: Input, y_true: Output) -> tuple[Parts, Loss]:
-        parts, loss = self.model.oracle(scores, x, y_true)
-        return parts, loss
+def _replace_leaves(tree: Tree, leaves: list[Array | None]) -> Tree:
+    """The tree with these leaves in the place of its own, but where they are None."""
+    old, structure = jax.tree.flatten(tree)
+    return jax.tree.unflatten(
+        structure, [a if b is None else b for a, b in zip(old, leaves, strict=True)]
+    )
 
 
-def _saddle(optimum: Optimum, data: Data, lam: Array) -> Loss:
+def _saddle(optimum: Optimum, data: Data, lam: Array, marks: Data, limits: Limits) -> Loss:
     """A function with the gradient of the minimum, for an objective that has kinks.
 
-    At the optimum, support vectors sit on kinks, where the oracle gives just one of many slopes
-    in the scores. The right one is the mixture that the dual variables make.
+    At the optimum, support vectors sit on kinks, where the oracle gives just one of many slopes.
+    The right one is the mixture that the dual variables make. `marks` says which arrays of the
+    data are being differentiated.
     """
+    fixed, params = jax.lax.stop_gradient(data), optimum.params
+    # The example weights and the regulariser have no kinks.
+    pairs = zip(fixed.buckets, data.buckets, strict=True)
+    weighted = fixed._replace(buckets=tuple(a._replace(weight=b.weight) for a, b in pairs))
+    rest = primal(params, weighted, jax.lax.stop_gradient(lam))
+    rest += Regularizer.of(data.model).value(params, lam)
 
-    def margin(x: Input, y: Output, plane: Parts | None) -> Loss:
-        _require_fixed_outside_scores(data.model, x, y)
-        scores = data.model.scores(optimum.params, x)
-        if plane is None:
-            _require_fixed(_NO_PLANES, scores)
-            return jnp.zeros((), data.dtype)
-        return trees.dot(scores, plane)
-
-    def add_chunk(total: Loss, chunk: Bucket, planes: Parts | None) -> Loss:
-        margins = jax.vmap(margin)(chunk.x, chunk.y, planes)
-        return total + jnp.sum(jax.lax.stop_gradient(chunk.weight) * margins)
-
-    margins: Loss = fold(add_chunk, jnp.zeros((), data.dtype), data, optimum.planes)
-    rest = primal(optimum.params, data._replace(model=_FixedScores(data.model)), lam)
-    return rest - margins / data.size
+    tracked = _track(data, marks, params)
+    if not jax.tree.leaves([bucket.x.varied for bucket in tracked.buckets]):
+        return rest
+    if optimum.planes is not None and _enter_by_scores_alone(data):
+        margins = per_example(lambda x, _: data.model.scores(params, x), data)
+        planes = optimum.planes
+    else:
+        margins = [bucket.x.varied for bucket in tracked.buckets]
+        planes = tuple(p[1] for p in minimize(bcfw(), tracked, lam, params, limits)[0].planes or ())
+    for bucket, margin, plane in zip(fixed.buckets, margins, planes, strict=True):
+        rest -= trees.dot(margin, trees.scale_rows(bucket.weight, plane)) / data.size
+    return rest
 
 
-def _require_fixed_outside_scores(model: Model, x: Input, y: Output) -> None:
-    """The dual variables are kept as mean parts and losses, which cannot be differentiated."""
+def _enter_by_scores_alone(data: Data) -> bool:
+    """Whether the parts and the loss are independent of what is being differentiated."""
 
     def describe(x: Input, y: Output) -> tuple[Parts, Loss]:
-        return model.parts(x, y), model.loss(x, y, y)
+        return data.model.parts(x, y), data.model.loss(x, y, y)
 
-    is_opaque = xla.calls_host(jax.make_jaxpr(describe)(x, y))
-    _require_fixed(_OUTSIDE_SCORES, (x, y) if is_opaque else describe(x, y))
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _require_fixed(message: str, values: Tree) -> Tree:
-    """Raise `TypeError` if the values depend on what is being differentiated."""
-    return values
+    example = jax.tree.map(lambda leaf: leaf[0], (data.buckets[0].x, data.buckets[0].y))
+    try:
+        xla.require_fixed(_VariesError(), describe(*example))
+    except _VariesError:
+        return False
+    return True
 
 
-@_require_fixed.defjvp
-def _refuse(message: str, *_: Any) -> NoReturn:
-    raise TypeError(message)
+class _VariesError(Exception):
+    """A value depends on what is being differentiated."""
+
+
+class _Tracked(NamedTuple):
+    """An input, as a solver may re-index it and as it was given.
+
+    `varied` has an entry for each array of the model, the input and the true output: the array if
+    it is being differentiated, and else None.
+    """
+
+    local: Input
+    given: Input
+    varied: list[Array | None]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Tracking(ModelView):
+    """A model whose outputs carry their slopes at `optimum` as further parts, which score 0.
+
+    A solver keeps only the mean of each example's parts, and a mean cannot be differentiated. So
+    this model is solved once more, and the mean of those further parts is the slope that is needed.
+    """
+
+    optimum: Params
+
+    def localize(self, x: _Tracked) -> tuple[Columns, _Tracked]:
+        columns, local = localize(self.model, x.local)
+        return columns, x._replace(local=local)
+
+    def scores(self, params: Params, x: _Tracked) -> Scores:
+        return self.model.scores(params, x.local), trees.zeros_like(x.varied)
+
+    def parts(self, x: _Tracked, y: Output) -> Parts:
+        return self.model.parts(x.given, y), trees.zeros_like(x.varied)
+
+    def oracle(self, scores: Scores, x: _Tracked, y_true: Output) -> tuple[Parts, Loss]:
+        def height(varied: list[Array | None]) -> tuple[Loss, tuple[Parts, Loss]]:
+            model, given, y = _replace_leaves((self.model, x.given, y_true), varied)
+            difference, loss = violation(model, scores[0], given, y)
+            parts = trees.sub(trees.cast_like(model.parts(given, y), difference), difference)
+            return loss - score_parts(model.scores(self.optimum, given), difference), (parts, loss)
+
+        slopes, (parts, loss) = jax.grad(height, has_aux=True)(x.varied)
+        return (parts, slopes), loss
+
+
+def _track(data: Data, marks: Data, optimum: Params) -> Data:
+    """The same problem with a `_Tracking` model."""
+    regularizer = jax.tree.leaves(Regularizer.of(data.model))
+
+    def track(bucket: Bucket, marked: Bucket) -> Bucket:
+        def for_each_example(leaf: Array, is_varied: bool) -> Array | None:
+            is_needed = is_varied and not any(leaf is term for term in regularizer)
+            return jnp.broadcast_to(leaf, (bucket.size, *jnp.shape(leaf))) if is_needed else None
+
+        varied = list(map(for_each_example, *map(jax.tree.leaves, (data.model, marks.model))))
+        own = (jax.tree.leaves((b.x, b.y)) for b in (bucket, marked))
+        varied += [leaf if is_varied else None for leaf, is_varied in zip(*own, strict=True)]
+        return bucket._replace(x=_Tracked(bucket.x, bucket.x, varied))
+
+    return Data(_Tracking(data.model, optimum), tuple(map(track, data.buckets, marks.buckets)))

@@ -85,8 +85,9 @@ def judge(
     gap, rounding, floor = primal - dual, yardstick.rounding, yardstick.floor
     has_settled = gap >= _DECAY * earlier_gap
     is_within_tol = (gap <= tol * primal) | (gap <= rounding * primal)
-    # Zero weights predict nothing, however near their objective is to the optimum.
-    has_learnt = (primal < yardstick.at_zero) | (gap <= floor) | has_settled
+    # Zero weights may be within tol of the optimum, and yet predict nothing. So the weights must
+    # also have gained on those as much as is still to be gained.
+    has_learnt = (gap <= yardstick.at_zero - primal) | (gap <= floor) | has_settled
     # A distant prior makes the scores large, and with them the rounding error of each hinge.
     from_prior = abs((yardstick.at_zero - yardstick.risk) * primal) ** 0.5
     size = _BEYOND_ROUNDING * (yardstick.risk + primal) + from_prior

@@ -15,7 +15,13 @@ import numpy as np
 from jax import Array
 from jax.experimental.buffer_callback import buffer_callback
 
+from ssvmjax.utils import xla
 from ssvmjax.utils.trees import Tree
+
+_NO_GRADIENT = (
+    "this value enters NumPy code, as the inputs of models.custom(numpy=True) do, so there is no "
+    "gradient in it. Write the model in JAX"
+)
 
 # A callback may run on any of XLA's threads, so it learns its guard's number when it is traced.
 # The number is part of jit's key: calls that overlap in time get a compiled program each.
@@ -44,11 +50,14 @@ def guard(has_callbacks: Callable[[], bool]) -> Iterator[None]:
 
 
 def call(function: Callable[..., Tree], result: Tree, *args: Tree) -> Tree:
-    """``function(*args)`` on NumPy arrays, under `jit` and `vmap`, with no gradient.
+    """``function(*args)`` on NumPy arrays, under `jit` and `vmap`.
 
-    `result` gives the shapes and types that come back. `function` must not use JAX.
+    `result` gives the shapes and types that come back. `function` must not use JAX. Floats that
+    come back have no derivative to be had, so asking for one is an error.
     """
     number = _guard_number.value
+    if any(np.issubdtype(leaf.dtype, np.floating) for leaf in jax.tree.leaves(result)):
+        args = xla.require_fixed(TypeError(_NO_GRADIENT), args)
 
     def on_host(*args: Tree) -> Tree:
         return _run_guarded(number, function, result, args)

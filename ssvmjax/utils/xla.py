@@ -1,11 +1,12 @@
 """Small questions to JAX about where code runs and what it traced."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
 
+_T = TypeVar("_T")
 _UNROLLED = 8
 
 
@@ -51,6 +52,20 @@ def _max_over_batch(_size: int, batched: list[bool], value: jax.Array) -> tuple[
 def row(table: Any, index: Any) -> Any:
     """``table[index]`` for an index that is not negative, which saves XLA a test."""
     return jax.lax.dynamic_index_in_dim(table, index, keepdims=False, allow_negative_indices=False)
+
+
+def require_fixed(error: Exception, values: _T) -> _T:
+    """The values, unless they depend on what is being differentiated: then raise the error."""
+
+    @jax.custom_jvp
+    def identity(values: _T) -> _T:
+        return values
+
+    @identity.defjvp
+    def refuse(*_: object) -> NoReturn:
+        raise error
+
+    return identity(values)
 
 
 def programs(traced: Any) -> Iterator[Any]:

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 
 import ssvmjax
 from ssvmjax import Data, solve
-from ssvmjax.solvers import bcfw, cccp, cutting_plane, frank_wolfe, perceptron, subgradient
+from ssvmjax.solvers import bcfw, cccp, frank_wolfe, perceptron, subgradient
 from tests.support import reference
 from tests.support.cases import classifiers
 from tests.support.cases.user_models import functions
@@ -144,19 +144,11 @@ def closing_over(scale):
     return Data.from_arrays(model, np.ones((2, 1, 3)), [[0], [1]])
 
 
-def with_loss_weights(scale):
-    x = ssvmjax.models.Tokens(np.ones((2, 2, 1)), loss_weights=scale * jnp.ones((2, 2)))
-    return Data.from_arrays(ssvmjax.models.chain(2, 1), x, [[0, 1], [1, 1]])
-
-
 REFUSED = {
     "through `params`": lambda t: solve(data_of(), t).params["weights"].sum(),
     "or twice": jax.grad(lambda t: solve(data_of(), t).primal),
     "through `dual`": lambda t: solve(data_of(), t).dual,
     "has no dual": lambda t: solve(data_of(), t, solver=subgradient()).primal,
-    "does not keep": lambda t: solve(data_of(t * XS), 1.0, solver=cutting_plane()).primal,
-    "loss weights": lambda t: solve(with_loss_weights(t), 1.0).primal,
-    "its parts": lambda t: solve(subsets(jnp, t), 1.0).primal,
     "models.custom": lambda t: solve(subsets(np, t), 1.0).primal,
     "closes over": lambda t: solve(closing_over(t), 1.0).primal,
 }

@@ -119,7 +119,7 @@ class Estimator(Saveable, BaseEstimator):  # type: ignore[misc]
         job: Job,
         earlier: EarlierFit | None,
         name_outputs: NameOutputs = lambda ys: ys,
-        **options: object,
+        **options: Any,
     ) -> None:
         """Train, and keep the result. `name_outputs` gives a scorer the labels that `y` had."""
         seed = self.random_state

@@ -88,17 +88,6 @@ class Worded(Exception):  # noqa: N818
         """The name of the file at fault, if the message has one."""
         return next((word.name for word in self.words if isinstance(word, File)), None)
 
-    def relocate(self, place: Word) -> None:
-        """Name one place, such as a line, in place of the example and the position."""
-        finest = "example" if self.position is None else "position"
-        words: list[Word] = []
-        for word in self.words:
-            if not isinstance(word, Place) or word.item not in ("example", "position"):
-                words.append(word)
-            elif word.item == finest:
-                words += [place, word.after]
-        self.reword(*words)
-
     def _find_place(self, item: str) -> int | None:
         places = (word for word in self.words if isinstance(word, Place) and word.item == item)
         return next((int(place.number) for place in places), None)
@@ -167,12 +156,21 @@ def naming_file(name: str) -> Iterator[None]:
 
 @contextmanager
 def relocating(locate: Callable[[int, int], Word]) -> Iterator[None]:
-    """Move a complaint to ``locate(example, position)``. Of the two, one that it lacks is 0."""
+    """Have a complaint name one place, such as a line, for its example and its position.
+
+    The place is ``locate(example, position)``. Of the two, one that the complaint lacks is 0.
+    """
     try:
         yield
     except Worded as error:
-        if error.example is not None or error.position is not None:
-            error.relocate(locate(error.example or 0, error.position or 0))
+        finest = "example" if error.position is None else "position"
+        words: list[Word] = []
+        for word in error.words:
+            if not isinstance(word, Place) or word.item not in ("example", "position"):
+                words.append(word)
+            elif word.item == finest:
+                words += [locate(error.example or 0, error.position or 0), word.after]
+        error.reword(*words)
         raise
 
 

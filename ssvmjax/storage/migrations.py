@@ -4,6 +4,9 @@ import importlib
 import sys
 from typing import Any
 
+# The default of version 0.2. A run that was begun with it goes on with it.
+FORMER_DEFAULT_LAM = 0.01
+
 _DECODERS = """
     arborescence argmax chain_distribution eisner forest forward_backward graph_cut k_best
     matching matrix_tree max_product ranking relaxation second_order semi_markov tree viterbi
@@ -54,12 +57,7 @@ def alias_moved_modules(package: str) -> None:
 
 
 def upgrade_checkpoint(header: dict[str, Any]) -> dict[str, Any]:
-    """A checkpoint's header with the entries that later releases have added.
-
-    The entry ``"fixed default"`` is the `lam` of a run that may have been begun with the default of
-    version 0.2, and else None. The first of the ``"libraries"`` tells the versions apart.
-    """
-    settings = {"l1": 0.0, "prior": None} | header["settings"]
-    is_older = not isinstance(tracing := header["libraries"][0], int) or tracing <= 3
-    fixed_default = 0.01 if is_older and settings["lam"] == 0.01 else None
-    return {"engine": "jax"} | header | {"settings": settings, "fixed default": fixed_default}
+    """A checkpoint's header with the entries that later releases have added."""
+    return (
+        {"engine": "jax"} | header | {"settings": {"l1": 0.0, "prior": None} | header["settings"]}
+    )

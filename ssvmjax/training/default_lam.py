@@ -47,29 +47,31 @@ class _Sizes(NamedTuple):
 
     Attributes:
         loss: the loss of its worst output.
+        square: ``|psi|^2``, which serves where the inputs hold no floats.
+        median_square: the same if all entries but the zeros were as large as the median one, which
+            serves where the features cannot be shaken.
         gain: the squared change of `psi`, for a change of size 1 in each feature.
-        square: ``|psi|^2``, if all its entries but the zeros were as large as the median one.
     """
 
     loss: Loss
-    gain: Loss
     square: Loss
+    median_square: Loss
+    gain: Loss
 
 
 def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh | None) -> float:
     """The default for a problem that was posed with these examples."""
     problem = packed.problem
     with failing_together(mesh):
-        # NumPy code may refuse an input that the user did not give, so it sees none.
-        features = None if packed.code.calls_host else scale.measure_features(problem.examples)
-        rows = _choose_sample(problem)
+        features, rows = scale.measure_features(problem.examples), _choose_sample(problem)
         sample = pack.prepare(unwrap(problem.model), take_rows(xs, rows), take_rows(ys, rows))
         zeros = zero_params(problem.model, problem.weights.dtype)
-        task = _Measure(features and features.array)
+        # NumPy code may refuse an input that the user did not give, so it sees none.
+        task = _Measure(None if features is None or packed.code.calls_host else features.array)
         found = prediction.measure_each(problem.model, zeros, sample, task)
-    loss, gain, square = (np.mean(values, dtype=np.float64) for values in found)
-    if features and 0 < gain < np.inf:
-        square = gain * features.quantile(0.5)
+    loss, square, median_square, gain = (np.mean(values, dtype=np.float64) for values in found)
+    if features is not None:
+        square = gain * features.quantile(0.5) if 0 < gain < np.inf else median_square
     per_loss = square / (2 * loss) if 0 < square < np.inf and loss > 0 else 1.0
     size = len(problem.weights)
     total, sizes = (
@@ -100,7 +102,7 @@ class _Measure:
         floats = [i for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)]
         if self.array is None or self.array >= len(floats):
             psi, loss = _find_plane(model, x, y)
-            return _Sizes(loss, jnp.zeros_like(loss), _square_robustly(psi))
+            return _Sizes(loss, *_square(psi), jnp.zeros_like(loss))
         place = floats[self.array]
 
         def find_plane_at(features: Array) -> tuple[Array, Loss]:
@@ -112,7 +114,7 @@ class _Measure:
         shaken = features + size * _draw_signs(features)
         (psi, moved), (loss, _) = jax.lax.map(find_plane_at, jnp.stack([features, shaken]))
         gain = jnp.sum(jnp.square((moved - psi) / jnp.where(size > 0, size, 1)))
-        return _Sizes(loss, gain, _square_robustly(psi))
+        return _Sizes(loss, *_square(psi), gain)
 
 
 def _find_plane(model: Model, x: Input, y: Output) -> tuple[Float[Array, " P"], Loss]:
@@ -129,10 +131,9 @@ def _find_plane(model: Model, x: Input, y: Output) -> tuple[Float[Array, " P"], 
     return ravel_pytree(transpose(difference)[0])[0], loss
 
 
-def _square_robustly(psi: Float[Array, " P"]) -> Loss:
-    """For a model whose features are no floats, or cannot be shaken."""
-    count = jnp.count_nonzero(psi)
-    return count.astype(psi.dtype) * jnp.sort(psi**2)[-1 - count // 2]
+def _square(psi: Float[Array, " P"]) -> tuple[Loss, Loss]:
+    squares, count = psi**2, jnp.count_nonzero(psi)
+    return squares.sum(), count.astype(psi.dtype) * jnp.sort(squares)[-1 - count // 2]
 
 
 def _draw_signs(features: Array) -> Array:

@@ -13,6 +13,7 @@ from ssvmjax.core.model import Model, Params
 from ssvmjax.packing.mesh import from_each_process, suspend_current_mesh
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP
+from ssvmjax.storage.migrations import FORMER_DEFAULT_LAM
 from ssvmjax.training import driver
 from ssvmjax.training.checkpoint import read_header
 from ssvmjax.training.default_lam import find_default_lam
@@ -140,7 +141,7 @@ def _choose_default(packed: PackedProblem, xs: object, ys: object, settings: Set
         lam = find_default_lam(packed, xs, ys, settings.mesh)
         if header := read_header(settings.checkpoint):
             then = header["settings"]["lam"]
-            if header["fixed default"] or math.isclose(then, lam, rel_tol=_SAME_LAM):
+            if then == FORMER_DEFAULT_LAM or math.isclose(then, lam, rel_tol=_SAME_LAM):
                 lam = then
         # The first process has the file of that name. Its number travels as bytes, unrounded.
         sent = from_each_process(settings.mesh, np.array([lam], np.float64).view(np.uint8))

@@ -1,7 +1,5 @@
 """The interior-point solver, against a QP solver."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ import ssvmjax
 from ssvmjax.solvers import cccp, interior_point
 from tests.support import reference
 from tests.support.cases import problem
+from tests.support.helpers import plain_classifier
 from tests.support.stored import MOTIFS
 
 
@@ -49,13 +48,7 @@ def test_the_default_certifies_any_scale_rank_and_separability(seed):
     xs = (xs * 10 ** rng.uniform(-2, 1)).astype(np.float32)
     noise = rng.choice([0, 0.3, 3]) * rng.normal(size=(size, 3))
     ys = np.argmax(hidden @ rng.normal(size=(rank, 3)) + noise, axis=1)
-    case = dataclasses.replace(
-        problem("multiclass", 3)[0],
-        model=ssvmjax.models.multiclass(3, width, bias=False),
-        outputs=lambda x: range(3),
-        feature=lambda x, y: np.outer(np.eye(3)[y], x),
-        loss=lambda x, y_true, y: y_true != y,
-    )
+    case = plain_classifier(3, width)
     result = ssvmjax.fit(case.model, xs, ys, lam=lam)
     assert result.converged
     assert result.gap <= 1e-3 * result.primal
@@ -64,6 +57,27 @@ def test_the_default_certifies_any_scale_rank_and_separability(seed):
     # The QP solver is exact to 1e-10, so it gets an objective of about 1.
     weight = 1 / result.primal
     assert result.dual * weight <= reference.optimum(case, xs, ys, lam * weight, weight) + 1e-5
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_the_default_certifies_l1_priors_weights_and_units_that_differ_by_1e9(seed):
+    rng, size, width = np.random.default_rng(seed), 30, (6, 40)[seed % 2]
+    units = 10 ** np.linspace(-3, rng.choice([0, 3, 6, 6]), width)
+    xs = rng.normal(size=(size, width))
+    ys = np.argmax(xs[:, [0, 3, -1]] + rng.choice([0, 1]) * rng.normal(size=(size, 3)), axis=1)
+    case, xs, lam = plain_classifier(3, width), np.float32(xs * units), 10 ** rng.uniform(-6, 0)
+    l1 = 10 ** rng.uniform(-4, -1) if seed & 2 else 0.0
+    prior = {"weights": np.float32(rng.normal(size=(3, width)) / units)} if seed & 4 else None
+    weights = 10 ** rng.uniform(-2, 2, size) if seed & 8 else np.ones(size)
+    result = ssvmjax.fit(case.model, xs, ys, lam=lam, l1=l1, prior=prior, sample_weight=weights)
+    assert result.converged
+    value = reference.objective(case, result.params, xs, ys, lam, weights, l1, prior)
+    assert result.primal == pytest.approx(value, rel=1e-3, abs=1e-6)
+    factor = 1 / max(value, 1e-6)  # the QP solver is exact to 1e-10
+    terms = factor * lam, factor * weights, factor * l1, prior, np.tile(np.maximum(units, 1), 3)
+    optimum = reference.optimum(case, xs, ys, *terms) / factor
+    assert result.dual <= optimum * (1 + 1e-4) + 1e-9
+    assert value <= optimum * (1 + 2e-3) + 1e-6
 
 
 def test_l1_and_a_prior_give_the_optimum_of_bcfw():

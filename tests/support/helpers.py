@@ -1,10 +1,13 @@
 """Small helpers of several test files."""
 
+import dataclasses
 import re
 
 import jax
 import numpy as np
 
+import ssvmjax
+from tests.support.cases import model_case
 from tests.support.reference import flat
 
 
@@ -13,6 +16,17 @@ def scanned(solver, data, lam, order):
         return solver.step(state, data, indices)
 
     return jax.lax.scan(step, solver.init(data, lam), order)
+
+
+def plain_classifier(n_classes, width):
+    """A multiclass case of any size, with no bias."""
+    return dataclasses.replace(
+        model_case("multiclass"),
+        model=ssvmjax.models.multiclass(n_classes, width, bias=False),
+        outputs=lambda x: range(n_classes),
+        feature=lambda x, y: np.outer(np.eye(n_classes)[y], x),
+        loss=lambda x, y_true, y: y_true != y,
+    )
 
 
 def close(dtype, scale=1.0):

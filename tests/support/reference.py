@@ -38,27 +38,36 @@ def hinge(case, params, x, y_true):
     return np.max(losses - psi @ flat(params))
 
 
-def objective(case, params, xs, ys, lam, weights=1.0):
+def objective(case, params, xs, ys, lam, weights=1.0, l1=0.0, prior=None):
     hinges = np.array([hinge(case, params, x, y) for x, y in zip(xs, ys, strict=True)])
-    return lam / 2 * np.sum(flat(params) ** 2) + np.mean(weights * hinges)
+    offset = flat(params) - (0 if prior is None else flat(prior))
+    return lam / 2 * offset @ offset + l1 * abs(flat(params)).sum() + np.mean(weights * hinges)
 
 
-def optimum(case, xs, ys, lam, weights=1.0):
-    """The minimum over weights and slacks, with one constraint for each output of each example."""
+def optimum(case, xs, ys, lam, weights=1.0, l1=0.0, prior=None, units=1.0):
+    """The minimum over weights and slacks, with one constraint for each output of each example.
+
+    The variables are ``(w - prior) * units``, the slacks and, with `l1`, bounds on ``|w| * units``.
+    """
     psis, losses = zip(*(planes(case, x, y) for x, y in zip(xs, ys, strict=True)), strict=True)
-    n, size = len(psis), psis[0].shape[1]
+    n, psi, size = len(psis), np.vstack(psis), psis[0].shape[1]
+    prior, units = np.zeros(size) if prior is None else flat(prior), units * np.ones(size)
     slacks = scipy.sparse.block_diag([scipy.sparse.coo_array(np.ones((len(p), 1))) for p in psis])
-    constraints = -scipy.sparse.hstack([np.vstack(psis), slacks], format="csc")
-    signs = -scipy.sparse.eye_array(size, size + n, format="csr")[flat(nonnegative(case.model)) > 0]
-    constraints = scipy.sparse.vstack([constraints, signs], format="csc")
-    limits = np.concatenate([*losses, np.zeros(signs.shape[0])])
-    quadratic = scipy.sparse.diags_array([lam] * size + [0.0] * n, format="csc")
-    linear = np.concatenate([np.zeros(size), weights * np.ones(n) / n])
+    eye, is_signed = scipy.sparse.eye_array(size, format="csr"), flat(nonnegative(case.model)) > 0
+    rows = [[psi / units, slacks], [eye[is_signed], None]]
+    limits = [np.concatenate(losses) - psi @ prior, -(prior * units)[is_signed]]
+    linear = [np.zeros(size), weights * np.ones(n) / n]
+    if l1:
+        rows = [*([*row, None] for row in rows), [-eye, None, eye], [eye, None, eye]]
+        limits, linear = [*limits, prior * units, -prior * units], [*linear, l1 / units]
+    constraints, linear = -scipy.sparse.block_array(rows, format="csc"), np.concatenate(linear)
+    curvature = np.pad(lam / units**2, (0, len(linear) - size))
     settings = clarabel.DefaultSettings()
     settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel = False, 1e-10, 1e-10
     cones = [clarabel.NonnegativeConeT(constraints.shape[0])]
+    quadratic = scipy.sparse.diags_array(curvature, format="csc")
     solution = clarabel.DefaultSolver(
-        quadratic, linear, constraints, -limits, cones, settings
+        quadratic, linear, constraints, -np.concatenate(limits), cones, settings
     ).solve()
     assert solution.status == clarabel.SolverStatus.Solved
     return solution.obj_val

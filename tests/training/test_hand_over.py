@@ -4,11 +4,13 @@ import pickle
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.preprocessing import scale
 
 import ssvmjax
 from benchmarks.jobs import DOCUMENTS, documents
 from ssvmjax.sklearn import MulticlassSVM
+from ssvmjax.solvers.interior_point import InteriorPoint
 from ssvmjax.training.finisher import Finisher, predict_passes
 
 XS, YS = load_wine(return_X_y=True)
@@ -47,6 +49,47 @@ def test_past_the_finishers_limit_the_advice_does_not_name_it(monkeypatch):
     with pytest.warns(ssvmjax.ConvergenceWarning, match="scale the features") as caught:
         ssvmjax.fit(MODEL, XS, YS, lam=0.01, max_passes=200)
     assert "interior_point" not in str(caught[0].message)
+
+
+def accuracy(model, result, xs, ys):
+    return np.mean(ssvmjax.predict(model, result.params, xs) == ys)
+
+
+def test_l1_at_a_tiny_lam_is_finished_with_some_weights_at_zero():
+    (xs, ys), model = load_breast_cancer(return_X_y=True), ssvmjax.models.multiclass(2, 30)
+    result = ssvmjax.fit(model, scale(xs), ys, lam=1e-6, l1=1e-3)
+    assert result.converged
+    assert accuracy(model, result, scale(xs), ys) > 0.98
+    assert 10 < np.count_nonzero(result.params["weights"]) < 50
+
+
+def test_columns_whose_units_differ_by_1e9_are_finished():
+    (xs, ys), model = load_iris(return_X_y=True), ssvmjax.models.multiclass(3, 4)
+    xs = scale(xs) * [1e-3, 1, 1e3, 1e6]
+    result = ssvmjax.fit(model, xs, ys, lam=0.01)
+    assert result.converged
+    assert accuracy(model, result, xs, ys) > 0.95
+
+
+@pytest.mark.parametrize("engine", ["auto", "jax"])
+def test_where_the_finisher_fails_bcfw_goes_on_and_can_be_resumed(engine, monkeypatch, tmp_path):
+    monkeypatch.setattr(Finisher, "is_sooner", lambda _, history: len(history) >= 10)
+    monkeypatch.setattr(InteriorPoint, "is_stuck", lambda _, state: len(state.w) > 0)
+    job = {"model": MODEL, "xs": scale(XS), "ys": YS, "lam": 0.01, "engine": engine}
+    result, alone = ssvmjax.fit(**job), ssvmjax.fit(**job, solver=ssvmjax.solvers.bcfw())
+    assert result.converged
+    assert result.status.endswith("could not finish, so BCFW went on after pass 11.")
+    assert result.primal == pytest.approx(alone.primal, rel=1e-3)
+    assert [record.passes for record in result.history] == list(range(1, result.passes + 1))
+    ssvmjax.fit(**job, checkpoint=tmp_path / "run", callback=lambda record, _: record.passes == 14)
+    assert ssvmjax.fit(**job, checkpoint=tmp_path / "run").history == result.history
+
+
+def test_only_badly_scaled_features_get_the_advice_to_scale_them():
+    for xs, is_advised in [(XS, True), (scale(XS), False), (scale(XS) + 2000, True)]:
+        with pytest.warns(ssvmjax.ConvergenceWarning) as caught:
+            ssvmjax.fit(MODEL, xs, YS, lam=1e-6, max_passes=1)
+        assert ("scale the features" in str(caught[0].message)) == is_advised
 
 
 def test_a_warm_start_goes_on_with_the_finisher():

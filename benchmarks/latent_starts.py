@@ -14,6 +14,7 @@ from paper_repro.reporting import print_table
 from ssvmjax.solvers import cccp
 
 TASKS = [(200, 8, 10, 6.0), (100, 10, 20, 6.0), (60, 20, 40, 8.0)]
+LOOSELY = {"lam": 0.01, "tol": 0.01}
 SEEDS = range(8)
 
 
@@ -32,10 +33,10 @@ def main() -> None:
     for task in TASKS:
         xs, ys, planted = make_bags(*task)
         job = Bags(xs.shape[-1]), xs, ys
-        reference = ssvmjax.fit(*job, tol=0.01, solver=cccp(initial_latent=planted)).primal
+        reference = ssvmjax.fit(*job, **LOOSELY, solver=cccp(initial_latent=planted)).primal
         rows.append(["{} bags of {} items, {} features".format(*task)])
         for solver in (cccp(trials=1), cccp()):
-            ends = [ssvmjax.fit(*job, tol=0.01, solver=solver, seed=seed).primal for seed in SEEDS]
+            ends = [ssvmjax.fit(*job, **LOOSELY, solver=solver, seed=seed).primal for seed in SEEDS]
             ratios = np.array(ends) / reference
             rows[-1].append(f"{np.sum(ratios < 1.05)} of {len(ends)}; worst {ratios.max():.2f}")
     print("Seeds that end within 5% of the reference's objective, and the worst ratio to it:")

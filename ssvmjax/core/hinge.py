@@ -61,4 +61,6 @@ def hinge(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss:
     difference, loss = violation(model, scores, x, y_true)
     value = loss - score_parts(scores, difference)
     # The truth is always a candidate, even if an approximate oracle misses it.
-    return jnp.where(value < 0, 0, value)
+    value = jnp.where(value < 0, 0, value)
+    # A fault in a traced input makes the hinge NaN, and must not leave it a plausible gradient.
+    return value * jnp.where(jnp.isnan(value), jnp.nan, 1).astype(value.dtype)

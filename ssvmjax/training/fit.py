@@ -71,7 +71,7 @@ def fit(
             `tune` finds a better one, with several fits.
         l1: add ``l1 |w|_1``, which makes weights exactly zero (the elastic net).
         prior: parameters to shrink towards, by ``lam/2 |w - prior|^2``, and to start from.
-        tol: stop once ``primal - dual <= tol * primal``, or the gap is down to rounding error.
+        tol: stop once ``primal - dual <= tol * primal``, or `primal` is down to rounding error.
             None runs exactly `max_passes` passes, with no warning.
         max_passes: the most passes over the data.
         seed: seeds the order of the examples. The same seed gives the same result.

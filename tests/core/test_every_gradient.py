@@ -120,3 +120,10 @@ def test_the_minimum_in_the_features_with_a_solver_that_keeps_no_dual_variables(
         ).primal
 
     assert abs(compare_slopes(minimum, (np.array(xs),), 1e-3, 0.02)) > 0.01
+
+
+def test_a_hinge_that_a_traced_fault_makes_nan_has_no_plausible_gradient():
+    model = models.multiclass(3, 1)
+    slope = jax.jit(jax.grad(lambda scores, y: ssvmjax.hinge(model, scores, None, y)))
+    assert np.isnan(slope(jnp.zeros(3), 7)).all()
+    assert np.isfinite(slope(jnp.zeros(3), 2)).all()

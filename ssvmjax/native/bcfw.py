@@ -24,6 +24,7 @@ from ssvmjax.solvers.common.line_search import best_step
 from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils import trees
 from ssvmjax.utils.compiling import host_jit
+from ssvmjax.utils.trees import Tree
 
 _QUICK_DECAY = 0.5  # the share of the gap that a pass may leave
 _SEPARATED = 0.01  # a mean hinge below this share of the largest cost
@@ -51,7 +52,7 @@ class NativeBCFW(NativeEngine):
         costs, weights = np.asarray(self._data.cost_matrix), np.asarray(self._data.example_weights)
         return float(_SEPARATED * (costs.max() if costs.size else 1) * weights.sum() / size)
 
-    def start(self, lam: float, guess: Table | None, earlier: Any) -> tuple[BCFWState, Number]:
+    def start(self, lam: float, guess: Table | None, earlier: Tree) -> tuple[BCFWState, Number]:
         lam32: Any = np.float32(lam)
         zero: Any = np.float32(0)
         zeros = self.from_params(None)
@@ -140,5 +141,5 @@ class NativeBCFW(NativeEngine):
         )
 
 
-def _tables(state: Any) -> Tables:
+def _tables(state: Tree) -> Tables:
     return Tables(state.w, state.lag, state.proximal.centre, state.bound.w)

@@ -13,6 +13,7 @@ from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import Table, flatten
 from ssvmjax.native.states import NativeState
 from ssvmjax.utils.compiling import holding_interrupts, host_jit
+from ssvmjax.utils.trees import Tree
 
 Key = NDArray[Any]
 Pass = tuple[Any, Key, Any, tuple[Table, ...]]
@@ -52,10 +53,10 @@ class NativeEngine:
     def primal(self, w: Table, lam: float) -> float:
         return float(_primal(self._data, w, self._surrogate, np.float32(lam)))
 
-    def precompile(self, state: Any, key: Key) -> None:
+    def precompile(self, state: Tree, key: Key) -> None:
         return None
 
-    def release(self, state: Any) -> NativeState:
+    def release(self, state: Tree) -> NativeState:
         return NativeState(state, self._layout, self._examples)
 
     def uninterrupted(self) -> contextlib.AbstractContextManager[None]:

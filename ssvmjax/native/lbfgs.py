@@ -16,7 +16,7 @@ from ssvmjax.utils.compiling import host_jit
 class NativeLBFGS(NativeEngine):
     """`lbfgs`, with the value and the gradient from C++."""
 
-    def start(self, lam: float, guess: Table | None, earlier: Any) -> tuple[LBFGSState, Any]:
+    def start(self, lam: float, guess: Table | None, earlier: object) -> tuple[LBFGSState, Any]:
         w = self.from_params(None) if guess is None else guess
         return _start_lbfgs(self.solver, w, np.float32(lam)), 0.0
 

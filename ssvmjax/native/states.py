@@ -20,13 +20,14 @@ from ssvmjax.packing.pack import plan_buckets
 from ssvmjax.solvers.bcfw import BCFWState
 from ssvmjax.solvers.common.dual import Blocks
 from ssvmjax.structures.chain.model import Chain
+from ssvmjax.utils.trees import Tree
 
 
 @dataclasses.dataclass(frozen=True)
 class NativeState:
     """What a native fit leaves. It is converted only if someone asks for `Result.state`."""
 
-    state: Any
+    state: Tree
     layout: Layout
     examples: list[RaggedExamples]
     is_given_up: bool = False
@@ -38,7 +39,7 @@ class NativeState:
         state = _scalars(self.state)._replace(blocks=self.state.blocks)
         return dataclasses.replace(self, state=state, is_given_up=True)
 
-    def to_jax(self) -> Any:
+    def to_jax(self) -> Tree:
         """The state that the same solver would have on ``pack(..., bucket=True)``."""
         layout, leaves = self.layout, jax.tree.leaves([group.x for group in self.examples])
         is_sparse = any(isinstance(leaf, SparseRows) for leaf in leaves)
@@ -73,7 +74,7 @@ class NativeState:
 
 
 def flat_blocks(
-    earlier: Any, examples: list[RaggedExamples], data: FlatData, layout: Layout
+    earlier: Tree, examples: list[RaggedExamples], data: FlatData, layout: Layout
 ) -> tuple[Blocks, BCFWState | None]:
     """Blocks that may be written over, an earlier fit's if it has any, and that fit's scalars."""
     if isinstance(earlier, NativeState) and isinstance(earlier.state, BCFWState):

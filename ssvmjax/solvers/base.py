@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeVar
+from typing import ClassVar, Generic, NamedTuple, NoReturn, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -83,7 +83,7 @@ class Solver(abc.ABC, Generic[State]):
         """The parameters that `fit` should evaluate, to keep the best. By default, `params`."""
         return (self.params(state, data),)
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> State:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> State:
         """The first state of a warm start. By default, `init` with the earlier `params`.
 
         `state` is what an earlier fit, by any solver, left on the same examples. Its `lam` and

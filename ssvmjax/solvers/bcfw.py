@@ -6,7 +6,7 @@ feature is ``lam n w_i``, and the loss ``n l_i``.
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -143,7 +143,7 @@ class BCFW(OnMesh[BCFWState]):
             iterates = iterates[:1]
         return tuple(map(space.to_params, iterates))
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> BCFWState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> BCFWState:
         if not isinstance(state, BCFWState):
             return self.init(data, lam, params=params)
         lam, space = check_problem(data, lam), WeightSpace.of(data)

@@ -5,7 +5,7 @@ dual over all mixtures of the planes. It is Frank-Wolfe with a full correction a
 """
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -105,7 +105,7 @@ class CuttingPlane(BatchSolver[CuttingPlaneState]):
         return state.dual
 
     @trees.full_precision
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> CuttingPlaneState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> CuttingPlaneState:
         fresh = self.init(data, lam, params=params)
         if not isinstance(state, CuttingPlaneState) or len(state.bundle.loss) != self.max_planes:
             return fresh

@@ -1,7 +1,7 @@
 """Solvers that work in NumPy on the host."""
 
 import abc
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import jax
 
@@ -21,7 +21,7 @@ class HostSolver(BatchSolver[State]):
     def state_sharding(self, state: State) -> NoReturn:
         raise TypeError(f"{type(self).__name__} does not run on a mesh. Use ssvmjax.solvers.bcfw()")
 
-    def refuse_tracing(self, *arguments: Any) -> None:
+    def refuse_tracing(self, *arguments: object) -> None:
         """For the start of a pass."""
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
             raise TypeError(

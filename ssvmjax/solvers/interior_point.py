@@ -58,16 +58,16 @@ class InteriorPointState(NamedTuple):
         idle: for how many passes ``primal - dual`` has hardly fallen.
     """
 
-    lam: Any
+    lam: Scalar
     guess: Params
     planes: Planes
     w: Vector
-    value: Any
+    value: np.float64
     best: Vector
-    primal: Any
-    dual: Any
-    size: Any
-    idle: Any
+    primal: np.float64
+    dual: np.float64
+    size: np.int64
+    idle: np.int64
 
 
 @jax.tree_util.register_static
@@ -121,10 +121,11 @@ class InteriorPoint(HostSolver[InteriorPointState]):
     def dual(self, state: InteriorPointState) -> Any:
         return np.maximum(state.dual, 0) / state.size
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> InteriorPointState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> InteriorPointState:
         fresh = self.init(data, lam, params=params)
-        is_own = isinstance(state, InteriorPointState)
-        return fresh._replace(planes=state.planes) if is_own else fresh
+        if not isinstance(state, InteriorPointState):
+            return fresh
+        return fresh._replace(planes=state.planes)
 
     def is_stuck(self, state: InteriorPointState) -> bool:
         return bool(state.idle >= _PATIENCE)

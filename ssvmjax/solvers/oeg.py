@@ -146,7 +146,7 @@ class OEG(Solver[OEGState]):
     def state_sharding(self, state: OEGState) -> PyTree[bool]:
         raise TypeError("oeg does not run on a mesh. Use ssvmjax.solvers.bcfw()")
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> OEGState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> OEGState:
         if not isinstance(state, OEGState):
             return self.init(data, lam)
         return _start(state.beliefs, data, lam)

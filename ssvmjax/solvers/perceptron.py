@@ -1,7 +1,7 @@
 """The structured perceptron, with averaging (Collins 2002)."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -97,7 +97,7 @@ class Perceptron(OnMesh[PerceptronState]):
         w = trees.add_scale(state.w, -share, state.lag) if self.average else state.w
         return WeightSpace.of(data).to_params(w)
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> PerceptronState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> PerceptronState:
         return state if isinstance(state, PerceptronState) else self.init(data, lam, params=params)
 
 

@@ -118,7 +118,7 @@ class Classical(OnMesh[ClassicalState]):
         iterates = (average, last) if self.average else (last,)
         return tuple(map(WeightSpace.of(data).to_params, iterates))
 
-    def resume(self, state: Any, data: Data, lam: Scalar, params: Params) -> ClassicalState:
+    def resume(self, state: object, data: Data, lam: Scalar, params: Params) -> ClassicalState:
         if not isinstance(state, ClassicalState):
             return self.init(data, lam, params=params)
         lam = check_problem(data, lam)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from ssvmjax import checking
 from ssvmjax.core import nonnegative
@@ -175,7 +176,7 @@ def _pad_initial_latent(given: Sequence[Any], data: Data, key: Array) -> list[La
     numbers = [own_rows(bucket.ids) for bucket in data.buckets]
     real = np.concatenate([ids[ids >= 0] for ids in numbers])
 
-    def pad(like: jax.ShapeDtypeStruct, value: Any) -> Any:
+    def pad(like: jax.ShapeDtypeStruct, value: object) -> Any:
         array, shape = validation.real_array("initial_latent", value), like.shape[1:]
         if array.ndim != len(shape) or np.greater(array.shape, shape).any():
             raise ValueError(f"initial_latent has shape {array.shape}, but must fit in {shape}")
@@ -183,7 +184,7 @@ def _pad_initial_latent(given: Sequence[Any], data: Data, key: Array) -> list[La
             raise ValueError(f"initial_latent holds values that are not {like.dtype.name}")
         return pad_arrays([array.astype(like.dtype)], shape)[0]
 
-    def stack(ids: Any, like: Tree) -> Latent:
+    def stack(ids: NDArray[Any], like: Tree) -> Latent:
         rows = []
         for number in (np.maximum(ids, ~ids) - real.min()).tolist():
             with naming_example(number):

@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
+from jax.tree_util import KeyPath
 from numpy.typing import NDArray
 
 from ssvmjax.packing.mesh import (
@@ -111,7 +112,7 @@ class Checkpoint:
         values = self._found.pop(part)
         twins = template(values)
 
-        def take(path: Any, twin: Any) -> NDArray[Any]:
+        def take(path: KeyPath[Any], twin: Any) -> NDArray[Any]:
             array, expected = self._arrays.pop(_name(part, path), None), trees.plain(twin)
             if array is None or not self._has_form(array, expected):
                 raise self._refusal(f"its array {_name(part, path)} is missing or has another form")
@@ -126,7 +127,7 @@ class Checkpoint:
         if not math.isclose(then, now, rel_tol=_SAME_OBJECTIVE):
             raise self._refusal(f"its model differs (an objective of {then:g} is now {now:g})")
 
-    def keep(self, part: str, values: Any, arrays: Tree) -> None:
+    def keep(self, part: str, values: object, arrays: Tree) -> None:
         """Note where a loop stands. `values` must suit JSON, or be dataclasses that do."""
         if self._path is not None:
             self._parts[part] = values, arrays
@@ -203,5 +204,5 @@ def _own_share(leaf: Any) -> NDArray[Any]:
     return own_rows(leaf) if is_split else np.asarray(leaf)
 
 
-def _name(part: str, path: Any) -> str:
+def _name(part: str, path: KeyPath[Any]) -> str:
     return part + jax.tree_util.keystr(path)

@@ -7,6 +7,7 @@ problem's gap is the gap of the pass plus ``kappa^2 / (2 lam) |w - centre|^2``; 
 """
 
 import math
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -46,7 +47,9 @@ class Proximal(NamedTuple):
 # The rules below take the module `xp`, so that the native engine can run them in NumPy.
 
 
-def start(centre: Weights, lam: Number, *, is_guess: bool, earlier: Any, xp: Any = jnp) -> Proximal:
+def start(
+    centre: Weights, lam: Number, *, is_guess: bool, earlier: Any, xp: ModuleType = jnp
+) -> Proximal:
     """A term that is about to be tuned. `earlier` is the `BCFWState` of a warm start, or None."""
     # With no guess, kappa is 0 until the first pass has ended: steps alone are then plain BCFW.
     kappa = _WARM_KAPPA * lam if is_guess else xp.zeros_like(lam)
@@ -70,7 +73,12 @@ def keep_zeros(term: Proximal, average: Weights) -> Proximal:
 
 
 def tune(
-    term: Proximal, squared_move: Number, gap: Number, lam: Number, passes: Array, xp: Any = jnp
+    term: Proximal,
+    squared_move: Number,
+    gap: Number,
+    lam: Number,
+    passes: Array,
+    xp: ModuleType = jnp,
 ) -> Proximal:
     """The term's numbers for the next pass, given ``|average - centre|^2``."""
     residual = term.kappa / lam * term.kappa / 2 * squared_move

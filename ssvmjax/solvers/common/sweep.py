@@ -43,7 +43,7 @@ class Visits(NamedTuple):
 def sweep(solver: Any, state: _State, data: Data, visits: Visits) -> _State:
     """Call the solver's `step` on random batches. On a mesh, each device steps on its share."""
 
-    def in_share(state: _State, data: Data, key: Array, masks: Any) -> _State:
+    def in_share(state: _State, data: Data, key: Array, masks: Sequence[Array] | None) -> _State:
         return _visit(solver, state, data, Visits(key, masks, visits.repeats))
 
     if (mesh := mesh_of(data)) is None:

@@ -186,7 +186,7 @@ def _solve_in_span(problem: Hinges, w: Vector, start_gap: float, enough: float) 
 def _find_large_columns(rows: Matrix) -> NDArray[np.bool_]:
     sizes = abs(rows).max(axis=0).toarray().ravel()
     largest_left = np.sort(sizes)[-min(_MOST_LARGE + 1, len(sizes))]
-    return np.greater(sizes, max(_LARGE * np.median(sizes), largest_left))
+    return np.asarray(sizes > max(_LARGE * np.median(sizes), largest_left))
 
 
 def _quickest_form(matrix: Matrix) -> Matrix:

@@ -16,6 +16,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.hinge import violation
 from ssvmjax.core.model import Input, Output, Params, localize, param_shapes, unwrap
 from ssvmjax.core.ragged import offsets
@@ -48,7 +49,7 @@ class Planes(NamedTuple):
     share: Vector
 
     @classmethod
-    def of(cls, psi: Any, loss: Vector, example: NDArray[Any], share: Vector) -> "Planes":
+    def of(cls, psi: Matrix, loss: Vector, example: NDArray[Any], share: Vector) -> "Planes":
         """The planes whose slopes are the rows of a CSR matrix."""
         columns, starts = psi.indices.astype(np.int32), psi.indptr.astype(np.int64)
         return cls(psi.data, columns, starts, loss, example, share)
@@ -59,7 +60,7 @@ class Planes(NamedTuple):
         psi = scipy.sparse.csr_array((size, 1))
         return cls.of(psi, np.zeros(size), np.arange(size), np.ones(size))
 
-    def psi(self, n_weights: int) -> Any:
+    def psi(self, n_weights: int) -> Matrix:
         """``(M, P)`` the slopes."""
         shape = len(self.loss), n_weights
         return scipy.sparse.csr_array((self.values, self.columns, self.starts), shape)
@@ -133,7 +134,7 @@ def flatten(params: Params) -> Vector:
     return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)], dtype=np.float64)
 
 
-def unflatten(flat: Any, data: Data) -> Params:
+def unflatten(flat: Vector | Array, data: Data) -> Params:
     """One vector as parameters of the data's model."""
     shapes, structure = jax.tree.flatten(param_shapes(unwrap(data.model)))
     spans = itertools.pairwise(offsets(np.array([like.size for like in shapes])))

@@ -134,8 +134,9 @@ def transitions(
     names = _checked_names("label_names", label_names, len(weights))
     ax = _get_axes(ax, 6, 5)
     image = ax.imshow(weights, cmap="RdBu_r", norm=colors.CenteredNorm())
-    ax.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 2 else 0)
-    ax.set_yticks(range(len(names)), names)
+    rotation = 90 if max(map(len, names)) > 2 else 0
+    ax.set_xticks(range(len(names)), names, rotation=rotation, parse_math=False)
+    ax.set_yticks(range(len(names)), names, parse_math=False)
     ax.set(xlabel="next label", ylabel="previous label")
     ax.figure.colorbar(image, ax=ax, label="weight")
     return ax

@@ -39,7 +39,8 @@ def predict(
 ) -> Iterator[str]:
     """Each line, with its class in the label's place and any confidence as a comment."""
     trained = rows.name_columns(trained)
-    for line in rows.parse_lines(lines, labelled=False):
+    parsed = rows.parse_lines(lines, labelled=False)
+    for line in rows.require_known(trained, parsed, lambda line: [line.features], source):
         if line.row is None:
             yield f"{line.text}\n"
             continue
@@ -54,7 +55,8 @@ def predict(
 def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
     """The accuracy, and the scores of each class."""
     trained = rows.name_columns(trained)
-    predicted = [reports.write_label(*trained.predict([row])) for row in corpus.read(_parse)]
+    examples = rows.require_known(trained, corpus.read(_parse), lambda row: [row], corpus.source)
+    predicted = [reports.write_label(*trained.predict([row])) for row in examples]
     return reports.score_labels(list(map(str, corpus.outputs)), predicted)
 
 

@@ -1,14 +1,16 @@
-"""The task ``coref``: clusters for the mentions that a CoNLL-2012 file marks."""
+"""The task ``coref``: clusters for the mentions that a file marks."""
 
 from collections.abc import Iterator
 
 import ssvmjax
 from ssvmjax.cli import reports
-from ssvmjax.cli.corpus import Corpus
+from ssvmjax.cli.corpus import Corpus, require_some
 from ssvmjax.cli.options import Answers, Source, Training
-from ssvmjax.io import Document, conll2012, text
+from ssvmjax.io import Document, coreference, text
 from ssvmjax.named.trained import TrainedModel
 from ssvmjax.utils.errors import File, InputError
+
+_NO_MENTIONS = "it marks no mentions, and the model only clusters those that are given"
 
 
 def train(corpus: Corpus, dev: Corpus | None, training: Training, **options: float) -> TrainedModel:
@@ -24,9 +26,12 @@ def train(corpus: Corpus, dev: Corpus | None, training: Training, **options: flo
 def predict(
     trained: TrainedModel, lines: text.Lines, source: Source, answers: Answers
 ) -> Iterator[str]:
-    """Each document, with its mentions' brackets numbered by their clusters."""
-    stripped = ((number, line.strip(" \t")) for number, line in lines)
-    return conll2012.rewrite_clusters(stripped, lambda document: trained.predict([document])[0])
+    """Each document in its own format, with the model's clusters in place of its own."""
+    passages = coreference.read_passages(lines)
+    for document, rewrite in require_some(
+        passages, lambda passage: bool(passage.document.mentions), source, _NO_MENTIONS
+    ):
+        yield rewrite(trained.predict([document])[0])
 
 
 def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
@@ -47,10 +52,10 @@ def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
 def _read(corpus: Corpus) -> Iterator[Document]:
     """The documents that have mentions, from a file or a folder."""
     source = corpus.source
-    for document in conll2012.read_conll2012(source.readable, encoding=source.encoding):
+    for document in coreference.read_coreference(source.readable, encoding=source.encoding):
         if document.mentions:
             corpus.outputs.append(document.clusters)
             corpus.places.append(document.name)
             yield document
     if not corpus.outputs:
-        raise InputError(File(source.name), "it marks no mentions in its last column")
+        raise InputError(File(source.name), _NO_MENTIONS)

@@ -2,12 +2,21 @@
 
 import array
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from ssvmjax.cli.options import Source
 from ssvmjax.io import text
-from ssvmjax.utils.errors import IN_VALIDATION, InputError, Place, Word, naming_file, relocating
+from ssvmjax.utils.errors import (
+    IN_VALIDATION,
+    File,
+    InputError,
+    Place,
+    Word,
+    naming_file,
+    relocating,
+)
 
 _X = TypeVar("_X")
 
@@ -64,6 +73,29 @@ class Corpus:
 def open_source(source: Source) -> contextlib.AbstractContextManager[text.Lines]:
     """The lines of a file as they are. A complaint within the block gets the file's name."""
     return text.open_lines(source.readable, source.encoding, strip=False)
+
+
+def require_some(
+    items: Iterable[_X], judge: Callable[[_X], bool | None], source: Source, fault: str
+) -> Iterator[_X]:
+    """The same items, unless none suits the model. `judge` gives None for one that cannot show it.
+
+    A file's first items are held back until one suits. A pipe cannot wait, and fails at its end.
+    """
+    items, held, is_unsuited = iter(items), [], False
+    can_wait = source.file != "-" and os.path.isfile(source.file)  # noqa: PTH113
+    for item in items:
+        held.append(item)
+        if suits := judge(item):
+            is_unsuited = False
+            break
+        is_unsuited |= suits is not None
+        if not can_wait:
+            yield held.pop()
+    if is_unsuited:
+        raise InputError(File(source.name), fault)
+    yield from held
+    yield from items
 
 
 def naming_lines(numbers: Sequence[int]) -> contextlib.AbstractContextManager[None]:

@@ -69,7 +69,9 @@ _layout = _stack(
         help="The format of a tagger's files. By default their first lines or the model tell.",
     ),
     _option("--separator", help=r"What parts CoNLL columns, such as , or \t. By default blanks."),
-    _option("--header", is_flag=True, help="The first line names the CoNLL columns."),
+    _option("--header", is_flag=True, help="A row at the top names the CoNLL columns."),
+    _option("--word", metavar="COLUMN", help="The word's column: its name, or its number from 1."),
+    _option("--label", metavar="COLUMN", help="The label's column. By default the last."),
     _option(
         "--comments/--no-comments",
         default=None,
@@ -172,7 +174,7 @@ def classify(**options: object) -> None:
 @_training("1 / C, as in svm_rank_learn", tol=0.001)
 @_option("--normalize-loss", is_flag=True, help="Count each query the same, and not each pair.")
 def rank(**options: object) -> None:
-    """Order the lines of each qid: SVMlight and LETOR."""
+    """Order the lines of each query: SVMlight, LETOR or LightGBM."""
     _train("rank", options)
 
 
@@ -181,7 +183,7 @@ def rank(**options: object) -> None:
 @_option("--projective", is_flag=True, help="Allow no crossing arcs.")
 @_option("--xpos", is_flag=True, help="Read the XPOS column as well as UPOS.")
 def parse(**options: object) -> None:
-    """Give each word its head and its relation: CoNLL-U."""
+    """Give each word its head and its relation: CoNLL-U or CoNLL-X."""
     _train("parse", options)
 
 
@@ -194,7 +196,7 @@ def parse(**options: object) -> None:
     help="The cost of a wrong link, where a missing one costs 1.",
 )
 def coref(**options: object) -> None:
-    """Cluster the given mentions: CoNLL-2012, a file or a folder."""
+    """Cluster the given mentions: CoNLL-2012 (a file or a folder), CorefUD or jsonlines."""
     _train("coref", options)
 
 

@@ -8,12 +8,15 @@ from ssvmjax.utils.errors import EncodingError, Option, Word, Worded, spell
 _FLAGS = {
     "class_weight": "--label-weight",
     "comments": "--comments",
+    "header": "--header",
+    "label": "--label",
     "lam": "--lam",
     "max_passes": "--max-passes",
     "min_freq": "--min-freq",
     "separator": "--separator",
     "surrogate": "--surrogate",
     "tol": "--tol",
+    "word": "--word",
     "y": "the file",
 }
 

@@ -13,7 +13,7 @@ _X = TypeVar("_X")
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Source:
-    """A file, and how to read it. The last four fields concern a tagger's files."""
+    """A file, and how to read it. The fields from `format` on concern a tagger's files."""
 
     file: str
     encoding: str
@@ -21,6 +21,8 @@ class Source:
     separator: str | None = None
     header: bool = False
     comments: bool | None = None
+    word: str | None = None
+    label: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -48,7 +50,8 @@ class Source:
     @property
     def has_layout(self) -> bool:
         """Whether any option for CoNLL columns is given."""
-        return self.separator is not None or self.header or self.comments is not None
+        given = self.separator, self.comments, self.word, self.label
+        return self.header or any(option is not None for option in given)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""The task ``rank``: an order for the lines of each query in an SVMlight or LETOR file."""
+"""The task ``rank``: an order for the lines of each query in an SVMlight file."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,9 +21,9 @@ def train(
 ) -> TrainedModel:
     """The pairwise ranking SVM."""
     return ssvmjax.train_ranker(
-        training.count(corpus.read(_parse), "queries"),
+        training.count(_read(corpus), "queries"),
         corpus.outputs,
-        validation=(dev.read(_parse), dev.outputs) if dev else None,
+        validation=(_read(dev), dev.outputs) if dev else None,
         normalize_loss=normalize_loss,
         **training.fit_options(1.0),
     )
@@ -33,7 +33,8 @@ def predict(
     trained: TrainedModel, lines: text.Lines, source: Source, answers: Answers
 ) -> Iterator[str]:
     """Each line, with its score in the label's place. A higher one ranks first."""
-    for line in rows.parse_lines(lines, labelled=False):
+    parsed = rows.parse_lines(lines, labelled=False)
+    for line in rows.require_known(trained, parsed, lambda line: [line.features], source):
         if line.row is None:
             yield f"{line.text}\n"
             continue
@@ -43,8 +44,8 @@ def predict(
 
 
 def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
-    """LETOR's measures, and SVM-rank's. A grade above 0 is relevant."""
-    scores = trained.predict(corpus.read(_parse))
+    """The usual measures of a ranking. A grade above 0 is relevant."""
+    scores = trained.predict(rows.require_known(trained, _read(corpus), list, corpus.source))
     pair, metrics = (corpus.outputs, scores), ssvmjax.metrics
     return {
         "at_depth": [
@@ -61,21 +62,21 @@ def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
     }
 
 
-def _parse(lines: text.Lines) -> Iterator[Example[list[rows.Features]]]:
-    examples = (line for line in rows.parse_lines(lines, labelled=True) if line.row)
-    for query in rows.group_by_qid(examples):
-        grades = np.array([line.row.label for line in query if line.row])
+def _read(corpus: Corpus) -> Iterator[list[rows.Features]]:
+    return corpus.read(lambda lines: _parse(lines, corpus.source))
+
+
+def _parse(lines: text.Lines, source: Source) -> Iterator[Example[list[rows.Features]]]:
+    for query in rows.group_by_qid(rows.add_qids(rows.parse_lines(lines, labelled=True), source)):
+        grades = np.array([line.row.label for line in query if line.row], float)
         yield [line.features for line in query], grades, [line.number for line in query]
 
 
 def _share_swapped(grades: NDArray[Any], scores: NDArray[Any]) -> float:
-    """The share of a query's preferred pairs that are the wrong way round. A tie counts a half."""
+    """The share of a query's preferred pairs that are swapped. As in SVM-rank, a tie is."""
     swapped = n_pairs = 0.0
     for grade in np.unique(grades):
         better, worse = scores[grades == grade], np.sort(scores[grades < grade])
-        below = (
-            np.searchsorted(worse, better, "left") + np.searchsorted(worse, better, "right")
-        ) / 2
-        swapped += (len(worse) - below).sum()
+        swapped += (len(worse) - np.searchsorted(worse, better)).sum()
         n_pairs += len(better) * len(worse)
     return swapped / max(n_pairs, 1)

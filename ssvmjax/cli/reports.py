@@ -1,6 +1,7 @@
 """What `evaluate` and `inspect` print: a dict of values, of dicts, and of lists of rows."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,10 +14,19 @@ from ssvmjax.named.trained import TrainedModel
 
 Report = dict[str, Any]
 
+_BREAK = re.compile("[\t-\r\x1c-\x1f\x85\u2028\u2029]")  # what may end a cell or a line
+
 
 def write_label(label: object) -> str:
     """A label as a file has it."""
     return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
+
+
+def escape(label: str, *, blanks: bool = False) -> str:
+    """A label that stays in its cell: a tab is ``\\t``, and with `blanks` a space is ``\\x20``."""
+    if not label.isprintable():
+        label = _BREAK.sub(lambda found: found[0].encode("unicode_escape").decode(), label)
+    return label.replace(" ", r"\x20") if blanks else label
 
 
 def score_chunks(true: list[list[str]], predicted: list[list[str]]) -> Report:
@@ -96,7 +106,7 @@ def _list_scores(scores: object) -> Report:
 
 
 def _list_top_features(trained: TrainedModel, top: int) -> list[Report]:
-    """A parser's features are hashed, and an estimator's columns may have no names."""
+    """Only a parser's highest weights have names, and an estimator's columns may have none."""
     if trained.description is None or "weights" not in trained.params:
         return []
     weights = np.atleast_2d(trained.params["weights"].T).reshape(
@@ -107,7 +117,10 @@ def _list_top_features(trained: TrainedModel, top: int) -> list[Report]:
     elif trained.task == "coref":
         names = ssvmjax.datasets.mention_features.name_pair_features()
     else:
-        names = trained.origin.get("column_names") or [f"column {i}" for i in range(len(weights))]
+        hashed = trained.origin.get("hashed_names", {})
+        names = trained.origin.get("column_names") or [
+            hashed.get(i) or f"column {i}" for i in range(len(weights))
+        ]
     labels = [write_label(label) for label in trained.labels or range(weights.shape[1])]
     return [
         {"feature": name} | ({"label": label} if len(labels) > 1 else {}) | {"weight": weight}
@@ -126,10 +139,10 @@ def _format_table(rows: list[Report]) -> list[str]:
 
 def _format_value(name: str, value: object) -> str:
     if isinstance(value, list):
-        return " ".join(map(str, value))
+        return " ".join(escape(str(item)) for item in value)
     if isinstance(value, float):
         return f"{value:.4g}" if name in ("lam", "l1", "tol", "gap") else f"{value:.4f}"
-    return str(value)
+    return escape(str(value))
 
 
 def _with_text_keys(report: Any) -> Any:

@@ -6,10 +6,13 @@ weights only for the indices that occur.
 
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
 
-from ssvmjax.io import text
+from ssvmjax.cli import reports
+from ssvmjax.cli.corpus import require_some
+from ssvmjax.cli.options import Source
+from ssvmjax.io import svmlight, text
 from ssvmjax.io.svmlight import Row, parse_row
 from ssvmjax.named.encoder import Encoder, number_names
 from ssvmjax.named.labels import ClassWeight
@@ -17,6 +20,7 @@ from ssvmjax.named.trained import TrainedModel
 
 Features: TypeAlias = dict[str, float]
 
+_X = TypeVar("_X")
 _LABEL = re.compile(r"\s*[^\s:]++(?!:)")
 _WHOLE = re.compile(r"[+-]?\d+")
 
@@ -38,9 +42,9 @@ class Line(NamedTuple):
     def whole_label(self) -> int:
         """The example's label, which must be a whole number."""
         assert self.row is not None
-        if not self.row.label.is_integer():
+        if not isinstance(self.row.label, int):
             raise ValueError(f"line {self.number} has label {self.row.label}, not a whole number")
-        return int(self.row.label)
+        return self.row.label
 
 
 def parse_lines(lines: text.Lines, *, labelled: bool, costs: bool = False) -> Iterator[Line]:
@@ -53,6 +57,44 @@ def parse_lines(lines: text.Lines, *, labelled: bool, costs: bool = False) -> It
         if labelled and not costs and row and row.cost is not None:
             raise ValueError(f"line {number} has a cost, which only the task classify can use")
         yield Line(number, line, row)
+
+
+def add_qids(lines: Iterable[Line], source: Source) -> Iterator[Line]:
+    """The lines, with qids from LightGBM's file of query sizes if the first has none of its own."""
+    sizes, n_rows, qids = [], 0, iter(list[int]())
+    for line in lines:
+        if line.row is None:
+            continue
+        if n_rows == 0 and line.row.qid is None:
+            if not (sizes := svmlight.read_query_sizes(source.readable)):
+                raise ValueError(
+                    f"line {line.number} has no qid, and no .query file beside this one gives the "
+                    "sizes of the queries"
+                )
+            qids = svmlight.number_queries(sizes)
+        n_rows += 1
+        yield line._replace(row=line.row._replace(qid=next(qids, 0))) if sizes else line
+    if sizes:
+        svmlight.require_query_sizes(sizes, n_rows)
+
+
+def require_known(
+    trained: TrainedModel,
+    items: Iterable[_X],
+    list_rows: Callable[[_X], Iterable[Iterable[str]]],
+    source: Source,
+) -> Iterator[_X]:
+    """The same items, unless the model knows none of the features in any of their rows."""
+    encoder = trained.encoder
+    assert encoder is not None
+
+    def judge(item: _X) -> bool | None:
+        columns = encoder.look_up(list(list_rows(item)))[0]
+        return max(columns) >= 0 if columns else None
+
+    name = trained.settings.get("format", "that of its training file")
+    fault = f"the model knows none of its features, so it is not in the model's format ({name})"
+    return require_some(items, judge, source, fault)
 
 
 def group_by_qid(lines: Iterable[Line]) -> Iterator[list[Line]]:
@@ -81,7 +123,7 @@ def group_by_qid(lines: Iterable[Line]) -> Iterator[list[Line]]:
 def write_answer(line: str, answer: str, confidence: str | None = None) -> str:
     """The line with an answer in its label's place, and any confidence as a comment."""
     label = _LABEL.match(line)
-    written = answer + (line[label.end() :] if label else f" {line}")
+    written = reports.escape(answer, blanks=True) + (line[label.end() :] if label else f" {line}")
     return written if confidence is None else f"{written} # {confidence}"
 
 

@@ -1,16 +1,18 @@
 """The task ``tag``: a label for each token."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import click
 
-from ssvmjax.cli import reports, rows, tag_formats
+from ssvmjax.cli import reports, rows, tag_formats, tag_layouts
 from ssvmjax.cli.corpus import Corpus, Example, naming_lines, open_source
 from ssvmjax.cli.options import Answers, Source, Training
 from ssvmjax.cli.tag_formats import UNKNOWN, Format, Sentence
-from ssvmjax.io import text
+from ssvmjax.io import conll, text
+from ssvmjax.io.columns import Layout
 from ssvmjax.named.feature_dicts import Tokens
 from ssvmjax.named.labels import ClassWeight, Label, are_chunk_tags
 from ssvmjax.named.tagger import Tagger
@@ -42,32 +44,42 @@ def train(
     """A chain. The tools that ``-c`` and ``--c2`` stand for have no bias."""
     from ssvmjax.named import chain_training, tables  # late, as predicting needs no JAX
 
-    def parse(form: Format, lines: text.Lines) -> Iterator[Example[Tokens]]:
-        return _list_examples(form.read(lines), partial, may_be_blank=field == "feats")
+    def parse(lines: text.Lines, weights: list[float]) -> Iterator[Example[Tokens]]:
+        sentences = form.read(lines)
+        if isinstance(form, tag_formats.Columns) and form.layout and templates:
+            _require_inputs(templates, form.layout)
+        return _list_examples(sentences, partial, field == "feats", spellings, weights)
 
-    source = corpus.source
+    source, weights, spellings = corpus.source, list[float](), dict[Label, Label]()
     templates = templates and _read_templates(templates, source.encoding)
     with open_source(source) as lines:
-        name, lines = _choose_format(source, lines)
+        name, lines = tag_layouts.choose_format(source, lines)
         settings = _choose_features(name, templates, min_freq, field)
         form = _open_format(settings, source)
-        sentences = corpus.keep(parse(form, lines))
+        sentences = corpus.keep(parse(lines, weights))
         with corpus.naming_lines():
             encoder, encoded = tables.learn_encoder(
                 sentences, templates=settings["templates"], min_freq=settings["min_freq"]
             )
+        if not (total := sum(weights)):
+            raise ValueError("every sequence has the weight 0")
+    conll.warn_if_unparted(encoded.lengths)
     xs, n = encoded.split(), len(corpus.outputs)
     del encoded
-    if isinstance(form, tag_formats.Columns):
-        settings["columns"] = form.n_columns
+    if isinstance(form, tag_formats.Columns) and form.layout:
+        settings["columns"] = len(form.layout.inputs)
+        if source.word or form.layout != Layout.plain(settings["columns"]):
+            settings["layout"] = form.layout._asdict()
     training.report(f"Read {n:,} sentences as {name}, with {len(encoder.vocabulary):,} features.")
 
-    options |= training.fit_options(1.0 if name == "svmhmm" else 1 / n)
-    options |= ({} if c2 is None else {"lam": 2 * c2 / n}) | ({} if c1 is None else {"l1": c1 / n})
+    options |= training.fit_options(1.0 if name == "svmhmm" else 1 / total)
+    options |= {} if c2 is None else {"lam": 2 * c2 / total}
+    options |= {} if c1 is None else {"l1": c1 / total}
+    options["sample_weight"] = None if set(weights) == {1} else weights
     options["scheme"] = None if scheme == "none" else scheme
     options["class_weight"] = rows.number_keys(class_weight) if name == "svmhmm" else class_weight
     options["bias"] = (training.c is None and c2 is None) if bias is None else bias
-    held_out = (dev.read(lambda lines: parse(form, lines)), dev.outputs) if dev else None
+    held_out = (dev.read(lambda lines: parse(lines, [])), dev.outputs) if dev else None
     trained = chain_training.train_chain(encoder, xs, corpus.outputs, held_out, **options)
     return with_settings(trained, **settings)
 
@@ -78,7 +90,7 @@ def predict(
     """Each sentence with its labels or, for the n best, once with each labelling."""
     tagger, form = _open_tagger(trained, source)
     by_text = {reports.write_label(label): label for label in tagger.labels}
-    for sentence in form.stream(lines):
+    for sentence in _require_suited(trained, form, form.stream, lines, source):
         tokens = sentence.tokens
         with naming_lines(sentence.numbers), naming_example(0):
             fixed = [_read_fixed(v, by_text) for v in sentence.labels] if answers.fixed else None
@@ -96,7 +108,16 @@ def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
     """conlleval's table for chunk tags, and else the scores of each label."""
     tagger, form = _open_tagger(trained, corpus.source)
     may_be_blank = UNKNOWN in tagger.labels
-    sentences = corpus.read(lambda lines: _list_examples(form.read(lines), False, may_be_blank))
+    # A label that the model has in both of Unicode's forms stays two.
+    spellings: dict[Label, Label]
+    spellings = {text.compose(v): v for v in tagger.labels if isinstance(v, str)}
+    spellings |= {label: label for label in tagger.labels}
+
+    def parse(lines: text.Lines) -> Iterator[Example[Tokens]]:
+        sentences = _require_suited(trained, form, form.read, lines, corpus.source)
+        return _list_examples(sentences, False, may_be_blank, spellings, [])
+
+    sentences = corpus.read(parse)
     predicted = [list(map(reports.write_label, y)) for y in map_examples(tagger.tag, sentences)]
     true = [list(map(str, labels)) for labels in corpus.outputs]
     if are_chunk_tags(tagger.labels):
@@ -105,17 +126,58 @@ def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
 
 
 def _list_examples(
-    sentences: Iterable[Sentence], partial: bool, may_be_blank: bool
+    sentences: Iterable[Sentence],
+    partial: bool,
+    may_be_blank: bool,
+    spellings: dict[Label, Label],
+    weights: list[float],
 ) -> Iterator[Example[Tokens]]:
-    """Labelled sentences. With `may_be_blank`, ``_`` is a label like any other."""
+    """Labelled sentences, whose weights are added to `weights`.
+
+    With `may_be_blank`, ``_`` is a label like any other. `spellings` gains each label under its
+    composed form, so that Unicode's two forms are one label.
+    """
+
     # No object of a line's is kept, so that the memory of the file's text can be freed.
-    shared: dict[Label, Label] = {}
-    for tokens, labels, numbers, _ in sentences:
-        if UNKNOWN in labels and not (partial or may_be_blank):
-            number = numbers[labels.index(UNKNOWN)]
+    @functools.cache
+    def share(label: Label) -> Label:
+        is_new = isinstance(label, str) and label not in spellings
+        return spellings.setdefault(text.compose(str(label)) if is_new else label, label)
+
+    for tokens, given, numbers, _, weight in sentences:
+        if UNKNOWN in given and not (partial or may_be_blank):
+            number = numbers[given.index(UNKNOWN)]
             raise ValueError(f"line {number} has no label, which only train --partial allows")
-        labels = [shared.setdefault(label, label) for label in labels]
+        labels = list(map(share, given))
+        weights.append(weight)
         yield tokens, list(map(_read_partial, labels)) if partial else labels, numbers
+
+
+def _require_suited(
+    trained: TrainedModel,
+    form: Format,
+    read: Callable[[text.Lines], Iterator[Sentence]],
+    lines: text.Lines,
+    source: Source,
+) -> Iterator[Sentence]:
+    """The sentences that `read` finds, if the file is of the kind that the model reads."""
+    if source.format is None and not isinstance(form, tag_formats.SvmHmm):
+        line, lines = text.peek(lines)
+        if tag_layouts.is_svmhmm(line):
+            raise ValueError("it has qids, so it is in SVM-hmm's format, which is not the model's")
+    if isinstance(form, tag_formats.Columns | tag_formats.Conllu):
+        return read(lines)
+    return rows.require_known(rows.name_columns(trained), read(lines), lambda s: s.tokens, source)
+
+
+def _require_inputs(templates: str, layout: Layout) -> None:
+    last, size = Templates(templates.split("\n")).n_columns - 1, len(layout.inputs)
+    if last >= size:
+        what = "the label's column" if last == size else "which the file lacks"
+        raise ValueError(
+            f"a template reads column {last}, {what}. Templates count from 0 and cannot see the "
+            f"label, so here they may read up to column {size - 1}"
+        )
 
 
 def _read_templates(path: str, encoding: str) -> str:
@@ -123,13 +185,6 @@ def _read_templates(path: str, encoding: str) -> str:
         content = "\n".join(line for _, line in lines)
         Templates(content.split("\n"))  # here an error names the file
     return content
-
-
-def _choose_format(source: Source, lines: text.Lines) -> tuple[str, text.Lines]:
-    """The name of the training file's format, and all its lines again."""
-    if source.format or source.has_layout:
-        return source.format or "conll", lines
-    return tag_formats.detect_format(lines)
 
 
 def _choose_features(
@@ -148,12 +203,17 @@ def _choose_features(
     return settings | {"templates": templates, "min_freq": min_freq or 1}
 
 
-def _open_format(settings: Record, source: Source) -> Format:
+def _open_format(settings: Record, source: Source, trained: TrainedModel | None = None) -> Format:
     name = source.format or settings["format"]
     if source.has_layout and name != "conll":
-        raise click.UsageError(f"--separator, --header and --comments are not for {name} files.")
+        flags = "--separator, --header, --comments, --word and --label"
+        raise click.UsageError(f"{flags} are not for {name} files.")
     if name == "conll":
-        return tag_formats.Columns(source, settings.get("columns"))
+        has_templates = settings.get("templates") != "auto"
+        if has_templates and source.word is not None:
+            raise click.UsageError("the templates say which columns are read, so drop --word.")
+        expected = trained and tag_layouts.Expectation(trained, settings, source)
+        return tag_formats.Columns(source, has_templates, expected)
     if name == "conllu":
         return tag_formats.Conllu(settings.get("field", "upos"), settings["columns"])
     return tag_formats.Attributes() if name == "crfsuite" else tag_formats.SvmHmm()
@@ -168,9 +228,8 @@ def _open_tagger(trained: TrainedModel, source: Source) -> tuple[Tagger, Format]
     if source.format is not None and (source.format in _WITH_COLUMNS) != bool(templates):
         has = "has" if templates else "has no"
         raise click.UsageError(f"the model {has} templates, so it cannot read {source.format}.")
-    return Tagger(rows.name_columns(trained)), _open_format(
-        {**settings, **trained.settings}, source
-    )
+    form = _open_format({**settings, **trained.settings}, source, trained)
+    return Tagger(rows.name_columns(trained)), form
 
 
 def _read_partial(label: Label) -> Label | set[str]:

@@ -1,21 +1,23 @@
 """The four formats of a tagger's files: how each is read, and how it takes an answer."""
 
 import abc
+import csv
 import dataclasses
-import itertools
-import re
-from collections.abc import Iterator, Sequence
+import io
+import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ssvmjax.cli import rows
+from ssvmjax.cli import reports, rows
 from ssvmjax.cli.options import Source
-from ssvmjax.io import conll, conllu, crfsuite, text
+from ssvmjax.cli.tag_layouts import Expectation, choose_layout
+from ssvmjax.io import columns, conll, conllu, crfsuite, text
+from ssvmjax.io.cells import Table
+from ssvmjax.io.columns import Layout
 
 UNKNOWN = "_"  # the label of a token that has none
 
 _CONLLU_FIELDS = ("form", "lemma", "upos", "xpos", "feats")  # the columns that templates read
-_HEADING = re.compile(r"(.*[_ -])?(labels?|tags?|class|ner|chunks?|pos|bio|iob)", re.IGNORECASE)
-_ENOUGH_TO_TELL = 200  # lines
 
 
 class Sentence(NamedTuple):
@@ -26,12 +28,14 @@ class Sentence(NamedTuple):
         labels: as the file has them.
         numbers: the line of each token.
         texts: by their numbers, all the lines since the last sentence, if they are to be written.
+        weight: how much it counts in training.
     """
 
     tokens: list[Any]
     labels: list[Any]
     numbers: list[int]
     texts: dict[int, str]
+    weight: float = 1.0
 
 
 class Format(abc.ABC):
@@ -56,67 +60,83 @@ class Format(abc.ABC):
 
 @dataclasses.dataclass
 class Columns(Format):
-    """CoNLL columns, with the label last. `n_columns` counts the others, once that is known."""
+    """CoNLL columns.
+
+    Attributes:
+        source: the file, with its options.
+        has_templates: whether the user's templates count the columns, which then keep their places.
+        expected: what a model reads; None while it is being trained.
+        layout: the places of the columns, once they are known.
+    """
 
     source: Source
-    n_columns: int | None = None
+    has_templates: bool
+    expected: Expectation | None = None
+    layout: Layout | None = None
 
     def read(self, lines: text.Lines) -> Iterator[Sentence]:
-        lines = itertools.islice(lines, self.source.header, None)
-        sentences = conll.parse_sentences(lines, self._separator, self.source.comments)
-        number, first = next(iter(sentences[0].items()))
-        self.n_columns = self.n_columns or max(len(first) - 1, 1)
-        self._require_width(number, first, [self.n_columns + 1])
-        labels = (row[-1] for tokens in sentences for row in tokens.values())
-        if _HEADING.fullmatch(first[-1]) and first[-1] not in itertools.islice(labels, 1, None):
-            raise ValueError(f"line {number} seems to name the columns; if so, pass --header")
-        return (self._build_sentence(tokens, {}) for tokens in sentences)
+        sentences = conll.parse_sentences(self._open(lines), self.source.comments, is_wide=True)
+        if self.expected is not None:
+            self.layout = self.expected.fit(sentences, self._table, labelled=True)
+        if self.layout is None:
+            self.layout = choose_layout(sentences, self._table, self.source, self.has_templates)
+        layout = self.layout
+        Expectation.require_width(sentences[0], layout, labelled=True)
+        return (self._build(s, {}, layout) for s in columns.split_at_ids(sentences, layout.n_ids))
 
     def stream(self, lines: text.Lines) -> Iterator[Sentence]:
-        assert self.n_columns is not None
-        widths = [self.n_columns, self.n_columns + 1]
-        if self.source.header:
-            yield Sentence([], [], [], dict(itertools.islice(lines, 1)))
-        options = self._separator, self.source.comments
-        for texts, tokens in conll.stream_sentences(lines, widths, *options):
-            for number, row in tokens.items():
-                self._require_width(number, row, widths)
-            yield self._build_sentence(tokens, texts)
+        assert self.expected is not None
+        table, layout = self._open(lines), None
+        widths = [self.expected.layout.width - 1, self.expected.layout.width]
+        for texts, block in conll.stream_sentences(table, widths, self.source.comments):
+            if not block:
+                yield Sentence([], [], [], texts)
+                continue
+            layout = layout or self.expected.fit([block], table, labelled=False)
+            *earlier, last = columns.split_at_ids([block], layout.n_ids)
+            numbers = iter(list(texts))
+            for tokens in earlier:
+                own = {n: texts.pop(n) for n in _take_through(numbers, max(tokens))}
+                yield self._build(tokens, own, layout)
+            yield self._build(last, texts, layout)
 
     def answer(self, line: str, label: str, confidence: str | None) -> str:
-        separator = self._separator or (" " if " " in line.strip() and "\t" not in line else "\t")
-        if separator in ",;" and (separator in label or '"' in label):
-            label = '"{}"'.format(label.replace('"', '""'))
-        cells = [line if self._separator else line.rstrip(" \t"), label, confidence]
-        return separator.join(cell for cell in cells if cell is not None)
+        separator = self._table.separator
+        if separator is None:
+            separator = " " if " " in line.strip() and "\t" not in line else "\t"
+            line, label = line.rstrip(" \t"), reports.escape(label, blanks=separator == " ")
+        elif separator in (",", ";"):
+            csv.writer(written := io.StringIO(), delimiter=separator).writerow([label])
+            label = written.getvalue().removesuffix("\r\n")
+        else:
+            label = reports.escape(label).replace(separator, f"\\x{ord(separator[0]):02x}")
+        return separator.join((line, label) if confidence is None else (line, label, confidence))
 
     def echo(self, number: int, line: str, with_confidence: bool) -> str:
-        if self.source.header and number == 1:
+        if number == self._table.header_line:
             return self.answer(line, "predicted", "confidence" if with_confidence else None)
         # conlleval wants as many columns here as on any other line.
         if line.startswith("-DOCSTART-") and len(line.split()) > 1:
             return self.answer(line, line.split()[-1], "1.0000" if with_confidence else None)
         return line
 
-    @property
-    def _separator(self) -> str | None:
-        return "\t" if self.source.separator in (r"\t", "tab") else self.source.separator
+    def _open(self, lines: text.Lines) -> Table:
+        separator = "\t" if self.source.separator in (r"\t", "tab") else self.source.separator
+        self._table = Table(lines, separator, self.source.header)
+        return self._table
 
-    def _require_width(self, number: int, row: Sequence[str], widths: list[int]) -> None:
-        if len(row) not in widths:
-            label = "then a label" if len(widths) == 1 else "may have a label after them"
-            raise ValueError(
-                f"line {number} has {len(row)} column{'s' * (len(row) > 1)}, but needs "
-                f"{self.n_columns} for the token and {label}"
-            )
+    def _build(self, block: columns.Sentence, texts: dict[int, str], layout: Layout) -> Sentence:
+        if self.expected is not None:
+            self.expected.refuse_labels(block, layout)
+        tokens, labels = layout.split(list(block.values()))
+        return Sentence(tokens, [label or UNKNOWN for label in labels], list(block), texts)
 
-    def _build_sentence(
-        self, tokens: dict[int, tuple[str, ...]], texts: dict[int, str]
-    ) -> Sentence:
-        size = self.n_columns or 0
-        labels = [row[size].strip() if row[size:] else "" for row in tokens.values()]
-        columns = [row[:size] for row in tokens.values()]
-        return Sentence(columns, [label or UNKNOWN for label in labels], list(tokens), texts)
+
+def _take_through(numbers: Iterator[int], last: int) -> Iterator[int]:
+    for number in numbers:
+        yield number
+        if number == last:
+            return
 
 
 @dataclasses.dataclass
@@ -137,9 +157,10 @@ class Conllu(Format):
             yield Sentence(tokens, labels, numbers, texts)
 
     def answer(self, line: str, label: str, confidence: str | None) -> str:
-        cells = line.strip().split("\t") if "\t" in line.strip() else text.split_fields(line)
-        cells[conllu.Word._fields.index(self.field)] = label
+        cells = conllu.split_cells(line)
+        cells[conllu.Word._fields.index(self.field)] = reports.escape(label)
         if confidence is not None:
+            cells += ["_"] * (len(conllu.Word._fields) - len(cells))
             notes = [
                 n for n in cells[-1].split("|") if n != "_" and not n.startswith("Confidence=")
             ]
@@ -151,13 +172,26 @@ class Attributes(Format):
     """CRFsuite's files, with the label first."""
 
     def stream(self, lines: text.Lines) -> Iterator[Sentence]:
-        for block in text.split_blocks(lines, lambda line: not line.strip(" \t")):
-            items = {n: crfsuite.parse_item(n, line) for n, line in block if line.strip(" \t")}
-            labels = [label or UNKNOWN for label, _ in items.values()]
-            yield Sentence([token for _, token in items.values()], labels, list(items), dict(block))
+        faults: list[str] = []
+        for block in text.split_blocks(lines, lambda numbered: not numbered[1].strip(" \t")):
+            items, weight, n_faults = {}, 1.0, len(faults)
+            for number, line in block:
+                if line[:1] == "@" and (given := crfsuite.parse_weight(number, line)) is not None:
+                    weight = given
+                elif line.strip(" \t"):
+                    items[number] = crfsuite.parse_item(number, line, faults.append)
+            del faults[1:]  # the first stands for all
+            if len(faults) > n_faults:
+                warnings.warn(faults[0], stacklevel=1)
+            tokens, labels = (
+                [v for _, v in items.values()],
+                [v or UNKNOWN for v, _ in items.values()],
+            )
+            yield Sentence(tokens, labels, list(items), dict(block), weight)
 
     def answer(self, line: str, label: str, confidence: str | None) -> str:
         _, tab, attributes = line.partition("\t")
+        label = reports.escape(label)
         return (label if confidence is None else f"{label}:{confidence}") + tab + attributes
 
 
@@ -190,19 +224,3 @@ def number_blocks(lines: text.Lines) -> Iterator[tuple[dict[int, str], list[int]
     for block in conllu.read_blocks(lines):
         yield dict(enumerate(block.lines, first)), [first + place for place in block.places], block
         first += len(block.lines)
-
-
-def detect_format(lines: text.Lines) -> tuple[str, text.Lines]:
-    """The name of the format that a file's first lines are in, and all its lines again."""
-    first = list(itertools.islice(lines, _ENOUGH_TO_TELL))
-    filled = [line for _, line in first if line.strip() and not line.lstrip().startswith("#")]
-    words = text.split_fields(filled[0]) if filled else []
-    cells = [cell for line in filled for cell in line.split("\t")[1:] if cell]
-    name = "conll"
-    if any(word.startswith("qid:") for word in words[1:]):
-        name = "svmhmm"
-    elif len(words) >= len(conllu.Word._fields) and re.fullmatch(r"1|1-\d+|0\.1", words[0]):
-        name = "crfsuite" if "=" in words[1][1:] else "conllu"
-    elif 2 * sum(bool(re.search(r".[=:].", cell)) for cell in cells) > len(cells):
-        name = "crfsuite"
-    return name, itertools.chain(first, lines)

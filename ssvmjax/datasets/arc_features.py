@@ -6,7 +6,7 @@ and on the hash, so neither may change.
 
 import functools
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -94,6 +94,40 @@ def arc_features(
     columns = (_mix(keys[is_present]) % np.uint64(n_features)).astype(np.int32)
     starts = np.append(0, np.cumsum(is_present.sum(axis=-1))).astype(np.int32)
     return csr_array((np.ones(len(columns), np.int8), columns, starts), (size * size, n_features))
+
+
+def name_arc_features(
+    words: Sequence[str],
+    tags: Sequence[str],
+    fine_tags: Sequence[str] | None,
+    heads: Sequence[int],
+    wanted: Container[int],
+    n_features: int,
+) -> Iterator[tuple[int, str]]:
+    """The column and the meaning of each feature of a tree's arcs whose column is `wanted`."""
+    x = arc_features(words, tags, fine_tags, n_features=n_features)
+    around = ["<start>", "<root>", *tags, "<end>"]
+    nodes = {
+        "form": ["<root>", *(word.lower() for word in words)],
+        "tag": around[1:-1],
+        "fine": ["<root>", *(tags if fine_tags is None else fine_tags)],
+        "previous": around[:-2],
+        "next": around[2:],
+    }
+    hashes = dict(zip(tags, _hash_texts(tags).tolist(), strict=True))
+    for word, head in enumerate(heads, 1):
+        row, side = head * (len(words) + 1) + word, "right" if head < word else "left"
+        distance = max((d for d in _DISTANCES if d <= abs(head - word)), default=0)
+        arc = {"side": side, "reach": f"{side} by {distance}" + "+" * (distance >= 6)}
+        between = sorted(set(tags[min(head, word) : max(head, word) - 1]), key=hashes.__getitem__)
+        templates = [(*template, "") for template in _TEMPLATES]
+        templates += [("tag", "tag", "side", f" over {tag}") for tag in between]
+        columns = x.indices[x.indptr[row] : x.indptr[row + 1]].tolist()
+        for column, (of_head, of_word, of_arc, over) in zip(columns, templates, strict=False):
+            if column in wanted:
+                fields = [f"head.{field}={nodes[field][head]}" for field in of_head.split()]
+                fields += [f"{field}={nodes[field][word]}" for field in of_word.split()]
+                yield column, f"{' '.join(fields)}, {arc[of_arc]}{over}"
 
 
 def _describe_nodes(

@@ -7,6 +7,7 @@ names the file, the line and the cause.
 from ssvmjax.io.conll import read_conll
 from ssvmjax.io.conll2012 import read_conll2012, write_conll2012
 from ssvmjax.io.conllu import Word, read_conllu, write_conllu
+from ssvmjax.io.coreference import read_coreference
 from ssvmjax.io.document import Document
 from ssvmjax.io.fasta import read_fasta
 from ssvmjax.io.segments import segments_to_tags, tags_to_segments
@@ -21,6 +22,7 @@ __all__ = [
     "read_conll",
     "read_conll2012",
     "read_conllu",
+    "read_coreference",
     "read_fasta",
     "read_svmlight",
     "segments_to_tags",

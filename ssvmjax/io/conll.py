@@ -1,35 +1,35 @@
 """CoNLL columns: a token on each line, and a blank line after each sentence."""
 
-import csv
+import itertools
 import re
+import warnings
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 
-from ssvmjax.io import text
-from ssvmjax.utils.errors import InputError, Option
+from ssvmjax.io import columns, text
+from ssvmjax.io.cells import Row, Table
+from ssvmjax.io.columns import Sentence
+from ssvmjax.utils.errors import InputError, Option, Word
 
 _Token = tuple[str, ...]
 
 _KEY_AND_VALUE = re.compile(r"\s*#\s+\S+\s+=(?!\S)")
-# The lines that a spreadsheet writes with quotes. Between tabs, a quote is more often a word, so
-# there every cell must have them.
-_QUOTED = '"(?:[^"]|"")*+"'
-_QUOTED_LINE = {
-    ",": re.compile(f'(?:{_QUOTED}|[^",]*+)(?:,(?:{_QUOTED}|[^",]*+))*+'),
-    ";": re.compile(f'(?:{_QUOTED}|[^";]*+)(?:;(?:{_QUOTED}|[^";]*+))*+'),
-    "\t": re.compile(f"{_QUOTED}(?:\t{_QUOTED})++"),
-}
+_LONGEST_SENTENCE = 250  # tokens; a file of one longer sentence has probably lost its blank lines
+_TOP = 5  # how many rows a header is looked for in
 
 
 def read_conll(
     path: text.File,
     *,
     separator: str | None = None,
+    header: bool = False,
     comments: bool | None = None,
     encoding: str = "utf-8-sig",
 ) -> list[list[tuple[str, ...]]]:
     """The sentences of a file in columns, as in CoNLL-2000, 2002 and 2003: a tuple for each token.
 
-    Every token must have the same number of columns. ``-DOCSTART-`` lines are left out.
+    Every token must have the same number of columns. ``-DOCSTART-`` lines and lines of XML markup
+    are left out. Where the first columns number the sentences, a new number starts a new one.
 
     A line that starts with ``#`` may be a token or a comment. ``# key = value`` is a comment.
     Another line looks like a token if its last column is also some other token's, or its second
@@ -41,7 +41,10 @@ def read_conll(
         path: the file.
         separator: what lies between columns; by default any spaces and tabs. Name the tab if
             words hold spaces. With a separator, a cell may be empty or blank, and a row of such
-            cells ends a sentence. A spreadsheet's quotes are undone.
+            cells ends a sentence. A spreadsheet's quotes are undone, and its first line
+            ``sep=;`` names the separator.
+        header: the first row names the columns. It is left out, and so is a title above it.
+            Without this, a row that seems to be either is refused.
         comments: True takes the doubtful ``#`` lines for comments. False says that the file has
             no comments at all.
         encoding: the encoding of the text.
@@ -53,24 +56,26 @@ def read_conll(
     >>> ssvmjax.io.read_conll(io.StringIO("# # B-NP\\n200 CD I-NP\\n"))
     [[('#', '#', 'B-NP'), ('200', 'CD', 'I-NP')]]
     """
-    with text.open_lines(path, encoding, strip=separator is None) as lines:
-        sentences = parse_sentences(lines, separator, comments)
+    with text.open_lines(path, encoding, strip=False) as lines:
+        sentences = parse_sentences(Table(lines, separator, header), comments, is_wide=False)
+    sentences = columns.split_at_ids(sentences, columns.count_ids(sentences, keep=2))
+    warn_if_unparted([len(sentence) for sentence in sentences])
     return [list(sentence.values()) for sentence in sentences]
 
 
-def parse_sentences(
-    lines: text.Lines, separator: str | None, comments: bool | None
-) -> list[dict[int, _Token]]:
-    """The sentences of `read_conll`, each with its tokens by the numbers of their lines."""
-    rows, plain, texts = _split_rows(lines, separator, comments)
+def parse_sentences(table: Table, comments: bool | None, *, is_wide: bool) -> list[Sentence]:
+    """The runs of tokens between the blank rows of a whole file."""
+    rows, plain, texts = _collect_rows(table.read(is_wide), table.separator, comments)
     if not plain:
         raise ValueError("it holds no tokens")
-    first, width = plain[0], len(rows[plain[0]])
+    refuse_header(table, {number: rows[number] for number in plain}, is_whole=True)
+    width = Counter(len(rows[number]) for number in plain).most_common(1)[0][0]
+    first = next(number for number in plain if len(rows[number]) == width)
     seen = [
         set(column)
         for column in zip(*(rows[n] for n in plain if len(rows[n]) == width), strict=True)
     ]
-    sentences: list[dict[int, _Token]] = [{}]
+    sentences: list[Sentence] = [{}]
     for number, row in rows.items():
         if not row:
             sentences.append({})
@@ -86,14 +91,14 @@ def parse_sentences(
                 )
             if is_comment is not False:
                 continue
-        _require_width(number, row, first, width, separator)
+        _require_width(number, row, first, width, table.separator)
         sentences[-1][number] = row
     return [sentence for sentence in sentences if sentence]
 
 
 def stream_sentences(
-    lines: text.Lines, widths: Collection[int], separator: str | None, comments: bool | None
-) -> Iterator[tuple[dict[int, str], dict[int, _Token]]]:
+    table: Table, widths: Collection[int], comments: bool | None
+) -> Iterator[tuple[dict[int, str], Sentence]]:
     """Each sentence as soon as it ends: all the lines since the last one, and its tokens.
 
     Later lines cannot be waited for, so a line that starts with ``#`` is a token if it has as many
@@ -101,14 +106,15 @@ def stream_sentences(
     is still a comment, and with `comments` so is each such line whose tag is not ``#``.
     """
     first = width = 0
-    for block in text.split_blocks(lines, lambda line: not _split_columns(line, separator)):
-        texts = dict(block)
-        rows, plain, _ = _split_rows(block, separator, comments)
+    for block in text.split_blocks(table.read(min(widths) > 1), lambda row: row.cells == ()):
+        texts = {row.number: row.text for row in block}
+        rows, plain, _ = _collect_rows(block, table.separator, comments)
         if plain and not width:
+            refuse_header(table, {number: rows[number] for number in plain}, is_whole=False)
             first, width = plain[0], len(rows[plain[0]])
             widths = [width]
         for number in plain:
-            _require_width(number, rows[number], first, width, separator)
+            _require_width(number, rows[number], first, width, table.separator)
         tokens = {}
         for number, row in rows.items():
             may_be_token = len(row) in widths and not _reads_as_comment(
@@ -119,15 +125,44 @@ def stream_sentences(
         yield texts, tokens
 
 
-def _split_rows(
-    lines: Iterable[tuple[int, str]], separator: str | None, comments: bool | None
+def refuse_header(table: Table, rows: Sentence, *, is_whole: bool) -> None:
+    """Refuse a title or the columns' names among the first rows of a file, or of its start."""
+    top = list(itertools.islice(rows.items(), _TOP))
+    (first, title), labels = top[0], (row[-1] for row in itertools.islice(rows.values(), 1, None))
+    named = [number for number, row in top if columns.are_names(row)]
+    is_heading = is_whole and len(title) > 1 and columns.LABEL_NAME.fullmatch(title[-1])
+    if is_heading and not table.header and title[-1] not in labels:
+        named = [first]
+    if named:
+        above = [row for number, row in top if number < named[0]]
+        advice: Word = Option("header", "True", before="; if so, pass ")
+        if table.header or any(sum(map(bool, row)) > 1 for row in above):
+            advice = f"; if so, remove the title above it, from line {table.header_line or first}"
+        raise InputError(f"line {named[0]} seems to name the columns", advice)
+    is_alone = len(title) > 2 and not any(title[1:]) and len(top) > 1
+    if is_whole and is_alone and all(any(row[1:]) for _, row in top[1:]):
+        raise ValueError(f"line {first}, {text.quote(title[0])}, seems to be a title; remove it")
+
+
+def warn_if_unparted(lengths: Sequence[int]) -> None:
+    """Warn of a file that is one long sentence, given the length of each."""
+    if len(lengths) == 1 and lengths[0] > _LONGEST_SENTENCE:
+        warnings.warn(
+            f"no blank line parts the file, so it is one sentence of {lengths[0]:,} tokens, on "
+            "which training is slow and may not converge. Put a blank line after each sentence",
+            stacklevel=3,
+        )
+
+
+def _collect_rows(
+    given: Iterable[Row], separator: str | None, comments: bool | None
 ) -> tuple[dict[int, _Token], list[int], dict[int, str]]:
     """The columns of each line; the lines that are surely tokens; and those that hold a ``#``."""
     rows, texts = {}, {}
     shared: dict[str, str] = {}  # one copy of each word
-    for number, line in lines:
-        cells = _split_columns(line, separator)
-        rows[number] = tuple(map(shared.setdefault, cells, cells))
+    for number, line, cells in given:
+        if cells is not None:
+            rows[number] = tuple(map(shared.setdefault, cells, cells))
         if "#" in line:
             texts[number] = line
     plain = [number for number, row in rows.items() if row and _is_plain(row, comments)]
@@ -147,24 +182,15 @@ def _reads_as_comment(row: _Token, line: str, comments: bool | None) -> bool:
 
 
 def _require_width(number: int, row: _Token, first: int, width: int, separator: str | None) -> None:
-    if len(row) != width:
-        advice = Option("separator", repr("\t"), before=". If words hold spaces, pass ")
-        fault = f"line {number} has {len(row)} columns, but line {first} has {width}"
-        raise InputError(fault, "" if separator else advice)
-
-
-def _split_columns(line: str, separator: str | None) -> _Token:
-    """The columns of a line; none if it parts two sentences."""
-    if separator is None:
-        cells = text.split_fields(line)
-    elif '"' in line and separator in _QUOTED_LINE and _QUOTED_LINE[separator].fullmatch(line):
-        cells = next(csv.reader([line], delimiter=separator))
-    else:
-        cells = line.split(separator)
-    filled = next((cell for cell in cells if cell.strip(" \t")), None)
-    if filled is None or filled.lstrip().startswith("-DOCSTART-"):
-        return ()
-    return tuple(cell.strip(" \t") or cell for cell in cells)
+    if len(row) == width:
+        return
+    words: list[Word] = [f"line {number} has {len(row)} columns, but line {first} has {width}"]
+    if number < first:
+        words.append(". If it is a title, remove it")
+    if separator is None and len(row) > width:
+        before = ". If words hold spaces, tabs must part the columns, with "
+        words.append(Option("separator", repr("\t"), before))
+    raise InputError(*words)
 
 
 def _check_separator(cells: Sequence[str]) -> None:

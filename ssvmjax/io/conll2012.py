@@ -1,6 +1,7 @@
 """The CoNLL-2012 format for coreference, which the reference scorer reads."""
 
 import dataclasses
+import functools
 import gzip
 import os
 import re
@@ -10,7 +11,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from ssvmjax.io import text
-from ssvmjax.io.document import Document
+from ssvmjax.io.document import Document, Passage, part_crossing
 from ssvmjax.storage import archive
 from ssvmjax.utils.errors import naming_example
 
@@ -30,9 +31,9 @@ def read_conll2012(
 ) -> list[Document]:
     """The documents of a CoNLL-2012 file, or of all files below a folder that end in ``conll``.
 
-    The word is in the fourth column, or just before the last if there are fewer than five. Where
-    the first column numbers the words, as in SemEval-2010, the word is in the second. The last
-    column has the coreference brackets, or ``-`` or ``_``.
+    The word is in the fourth column. Where the first column numbers the words, as in SemEval-2010,
+    it is in the second. With fewer than five columns, it is in the first that holds neither numbers
+    nor the document's name. The last column has the coreference brackets, or ``-`` or ``_``.
 
     Brackets are read as the reference scorer reads a response. On one word, all open before any
     closes. A span that is marked twice keeps the cluster that the document shows first.
@@ -113,26 +114,32 @@ def _list_files(path: text.File) -> list[text.File]:
     return [*paths]
 
 
-def rewrite_clusters(
-    lines: text.Lines, resolve: Callable[[Document], Sequence[Hashable]]
-) -> Iterator[str]:
-    """The text of each document as soon as it ends, with the clusters that `resolve` gives it."""
+def read_passages(lines: text.Lines) -> Iterator[Passage]:
+    """Each document as soon as it ends, and then any lines after the last."""
     texts: dict[int, str] = {}
 
     def keep_texts() -> text.Lines:
         for number, line in lines:
-            texts[number] = line
-            yield number, line
+            texts[number] = line.strip(" \t")
+            yield number, texts[number]
 
     for document, sentences in _parse_documents(keep_texts()):
-        marks = _format_brackets(dataclasses.replace(document, clusters=resolve(document)))
-        for sentence, rows in enumerate(sentences):
-            for place, (number, columns) in enumerate(rows):
-                if brackets := "|".join(marks[sentence, place]):
-                    texts[number] = texts[number].removesuffix(columns[-1]) + brackets
-        yield "".join(f"{line}\n" for line in texts.values())
+        yield Passage(document, functools.partial(_rewrite, dict(texts), document, sentences))
         texts.clear()
-    yield "".join(f"{line}\n" for line in texts.values())
+    nothing = Document(sentences=[], mentions=[])
+    yield Passage(nothing, functools.partial(_rewrite, texts, nothing, []))
+
+
+def _rewrite(
+    texts: dict[int, str], document: Document, sentences: list[_Sentence], clusters: Sequence[int]
+) -> str:
+    parted = part_crossing(document, clusters)
+    marks = _format_brackets(dataclasses.replace(document, clusters=parted))
+    for sentence, rows in enumerate(sentences):
+        for place, (number, columns) in enumerate(rows):
+            if brackets := "|".join(marks[sentence, place]):
+                texts[number] = texts[number].removesuffix(columns[-1]) + brackets
+    return "".join(f"{line}\n" for line in texts.values())
 
 
 def _parse_documents(lines: text.Lines) -> Iterator[tuple[Document, list[_Sentence]]]:
@@ -186,16 +193,18 @@ def _parse_document(name: str, sentences: list[_Sentence]) -> Document:
         for start, stop, cluster in _parse_mentions(rows, ranks):
             other = clusters.get((sentence, start, stop), cluster)
             clusters[sentence, start, stop] = min(cluster, other, key=ranks.__getitem__)
-    mentions = sorted(clusters, key=_text_order)
+    mentions = sorted(clusters, key=text_order)
     if _has_semeval_layout(sentences):
         words = [[row[1] for _, row in rows] for rows in sentences]
     else:
         words = [_parse_words(rows) for rows in sentences]
+        if (column := _find_earlier_words(sentences)) is not None:
+            words = [[row[column] for _, row in rows] for rows in sentences]
     ids = [clusters[mention] for mention in mentions]
     return Document(name=name, sentences=words, mentions=mentions, clusters=ids)
 
 
-def _text_order(mention: tuple[int, int, int]) -> tuple[int, int, int]:
+def text_order(mention: tuple[int, int, int]) -> tuple[int, int, int]:
     """Sort mentions by where they start, and the longer one first."""
     sentence, start, stop = mention
     return sentence, start, -stop
@@ -229,6 +238,17 @@ def _has_semeval_layout(sentences: list[_Sentence]) -> bool:
         return False
     steps = {int(b[0]) - int(a[0]) for rows in sentences for (_, a), (_, b) in pairwise(rows)}
     return steps <= {1} and not all(row[1].isdecimal() and row[2].isdecimal() for row in lines)
+
+
+def _find_earlier_words(sentences: list[_Sentence]) -> int | None:
+    """In short lines, the column of words that tags follow, as in ``word tag brackets``."""
+    lines = [row for rows in sentences for _, row in rows]
+    if any(len(row) > _WORD_COLUMN + 1 for row in lines):
+        return None
+    for column, cells in enumerate(zip(*(row[:-2] for row in lines), strict=False)):
+        if len(set(cells)) > 1 and not all(cell[-1].isdigit() for cell in cells):
+            return column
+    return None
 
 
 def _parse_words(rows: _Sentence) -> list[str]:
@@ -287,7 +307,7 @@ def _format_brackets(document: Document) -> dict[tuple[int, int], list[str]]:
         clusters[sentence, start, stop] = ids.setdefault(label, len(ids))
     marks: dict[tuple[int, int], list[str]] = defaultdict(list)
     stops: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for sentence, start, stop in sorted(clusters, key=_text_order):
+    for sentence, start, stop in sorted(clusters, key=text_order):
         cluster = clusters[sentence, start, stop]
         if any(start < earlier < stop for earlier in stops[sentence, cluster]):
             raise ValueError(

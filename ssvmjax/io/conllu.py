@@ -16,6 +16,7 @@ _ID = re.compile(r"(\d{1,9})(?:-(\d{1,9})|(\.\d+))?", re.ASCII)
 _HEAD = re.compile(r"_|\d{1,9}", re.ASCII)
 _BREAK = re.compile(r"[\t\r\n]")
 _BLANKS = "\ufeff \t\f\v"
+_WIDTHS = (8, 10)  # CoNLL-X may lack its last two columns
 
 
 class Word(NamedTuple):
@@ -50,7 +51,7 @@ def read_conllu(path: text.File, *, encoding: str = "utf-8-sig") -> list[list[Wo
     """The sentences of a CoNLL-U file, each a list of `Word`.
 
     Comments, multiword tokens (ids such as ``3-4``) and empty nodes (``5.1``) are left out, so that
-    the words are the ones that a tagger labels.
+    the words are the ones that a tagger labels. CoNLL-X is read too, with ten columns or eight.
 
     Args:
         path: the file.
@@ -135,6 +136,8 @@ class Block(NamedTuple):
             for place, old, new, line in zip(
                 self.places, self.words, words, _format(words), strict=True
             ):
+                if len(split_cells(lines[place])) == _WIDTHS[0]:
+                    line = line.removesuffix("\t_\t_")
                 lines[place] = lines[place] if new == old else line
         return "".join(f"{line}\n" for line in lines)
 
@@ -152,6 +155,18 @@ def read_blocks(lines: text.Lines) -> Iterator[Block]:
             kept, tokens = [], []
     if kept:
         yield Block(kept, *_parse_sentence(tokens))
+
+
+def split_cells(line: str) -> list[str]:
+    """A word may hold spaces, so they part the columns only on a line without tabs."""
+    line = line.strip(_BLANKS)
+    return line.split("\t") if "\t" in line else text.split_fields(line)
+
+
+def is_word_line(line: str) -> bool:
+    """Whether a line has the form of CoNLL-U: the right number of columns, an id and a head."""
+    cells = [cell.strip() for cell in split_cells(line)]
+    return len(cells) in _WIDTHS and bool(_ID.fullmatch(cells[0]) and _HEAD.fullmatch(cells[6]))
 
 
 def _read_file(path: text.File, encoding: str) -> list[Block]:
@@ -195,8 +210,10 @@ def _parse_sentence(tokens: Iterable[tuple[int, int, str]]) -> tuple[list[Word],
     words: list[Word] = []
     places = []
     furthest = (0, 0)  # the highest id that any line refers to, and that line
+    widths: Sequence[int] = _WIDTHS
     for place, number, line in tokens:
-        columns = _split_columns(number, line)
+        columns = _split_columns(number, line, widths)
+        widths, columns = (len(columns),), [*columns, "_", "_"][: len(Word._fields)]
         if not (match := _ID.fullmatch(columns[0])):
             raise ValueError(
                 f"line {number} has id {text.quote(columns[0])}, not one such as 3, 3-4 or 3.1"
@@ -224,15 +241,14 @@ def _parse_sentence(tokens: Iterable[tuple[int, int, str]]) -> tuple[list[Word],
     return words, places
 
 
-def _split_columns(number: int, line: str) -> list[str]:
-    """A word may hold spaces, so they part the columns only on a line without tabs."""
-    cells = line.split("\t") if "\t" in line else text.split_fields(line)
+def _split_columns(number: int, line: str, widths: Sequence[int]) -> list[str]:
+    cells = split_cells(line)
     columns = [cell.strip(" ") for cell in cells]
     columns[1:3] = [cell.strip(" ") or cell for cell in cells[1:3]]  # a word may be a blank
-    if len(columns) != len(Word._fields):
-        raise ValueError(
-            f"line {number} has {len(columns)} columns, but CoNLL-U has {len(Word._fields)}"
-        )
+    if len(columns) not in widths:
+        needed = f"its sentence has {widths[0]}"
+        needed = "CoNLL-U has 10, and CoNLL-X 10 or 8" if len(widths) > 1 else needed
+        raise ValueError(f"line {number} has {len(columns)} columns, but {needed}")
     if "" in columns:
         field = Word._fields[columns.index("")]
         raise ValueError(f"line {number} has an empty {field} column, which must be '_'")

@@ -1,7 +1,8 @@
 """A text with its mentions, for coreference."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -44,3 +45,25 @@ class Document:
         for name, values in (("clusters", self.clusters), ("entity_types", self.entity_types)):
             if values is not None and len(values) != (size := len(self.mentions)):
                 raise ValueError(f"there are {size} mentions but {len(values)} {name}")
+
+
+class Passage(NamedTuple):
+    """A document of a file. `rewrite` gives its text there, with other clusters."""
+
+    document: Document
+    rewrite: Callable[[Sequence[int]], str]
+
+
+def part_crossing(document: Document, clusters: Sequence[int]) -> list[int]:
+    """The clusters as brackets can show them: a mention that crosses one of its own is alone."""
+    parted: list[int] = []
+    spans: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    unused = max(clusters, default=0) + 1
+    for (sentence, start, stop), cluster in zip(document.mentions, clusters, strict=True):
+        earlier = spans.setdefault((sentence, cluster), [])
+        if any(first < start < end < stop for first, end in earlier):
+            parted.append(unused + len(parted))
+        else:
+            parted.append(cluster)
+            earlier.append((start, stop))
+    return parted

@@ -5,9 +5,13 @@ scikit-learn's reader refuses unsorted indices, names no line, and guesses each 
 
 import array
 import dataclasses
+import itertools
 import math
+import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -43,7 +47,9 @@ class Rows:
     Attributes:
         x: ``(rows, features)`` a SciPy CSR array.
         y: ``(rows,)`` the labels as the file gives them: integers if all are whole, else floats.
-        qids: the ``qid`` of each row, or None if the file has none.
+            Integers past 64 bits are Python's own, in an array of objects.
+        qids: the ``qid`` of each row, or None if the file has none. With LightGBM's file of
+            query sizes beside it, they count those queries from 1.
         comments: what follows ``#`` on each row, or ``""``.
         zero_based: whether column 0 is index 0 of the file, and not index 1.
         sample_weight: ``(rows,)`` the ``cost`` of each row, 1 where it has none, for the argument
@@ -126,7 +132,7 @@ def read_svmlight(
     if zero_based not in (None, True, False):
         raise TypeError(f"zero_based must be True or False, not {zero_based!r}")
     base = 0 if zero_based else 1
-    labels, pairs, starts = array.array("d"), array.array("d"), [0]
+    labels, pairs, starts = [], array.array("d"), [0]
     qids: list[int] = []
     costs: dict[int, float] = {}
     sids: dict[int, int] = {}
@@ -152,11 +158,12 @@ def read_svmlight(
             numbers.append(number)
         if not numbers:
             raise ValueError("it holds no examples")
-    y = np.array(labels)
-    whole = (y == np.floor(y)).all() and np.abs(y).max() <= _WHOLE
+        if not qids and (sizes := read_query_sizes(path)):
+            qids = list(itertools.islice(number_queries(sizes), len(numbers)))
+            require_query_sizes(sizes, len(numbers))
     return Rows(
         x=_build_matrix(np.asarray(pairs).reshape(-1, 2), starts, base, n_features),
-        y=y.astype(np.int64) if whole else y,
+        y=_build_labels(labels),
         qids=qids or None,
         comments=comments,
         zero_based=bool(zero_based),
@@ -168,7 +175,7 @@ def read_svmlight(
 
 
 class Row(NamedTuple):
-    """One line's example. `entries` has its indices and values in turn."""
+    """One line's example. A whole `label` is an int. `entries` has indices and values in turn."""
 
     label: float
     entries: list[float]
@@ -188,6 +195,37 @@ def parse_row(number: int, line: str, base: int) -> Row | None:
     qid, sid = (int(reserved[key]) if key in reserved else None for key in ("qid", "sid"))
     cost = float(reserved["cost"]) if "cost" in reserved else None
     return Row(label, entries, qid, cost, sid, comment.strip())
+
+
+def read_query_sizes(path: text.File) -> list[int]:
+    """The sizes in LightGBM's file ``PATH.query``; none if there is no such file."""
+    beside = f"{path}.query"
+    if not isinstance(path, str | os.PathLike) or not Path(beside).expanduser().is_file():
+        return []
+    with text.open_lines(beside, "utf-8") as lines:
+        filled = [(number, line) for number, line in lines if line]
+        for number, line in filled:
+            if not re.fullmatch(r"[0-9]{1,18}", line):
+                raise ValueError(f"line {number} is {text.quote(line)}, but needs a query's size")
+    return [int(line) for _, line in filled]
+
+
+def number_queries(sizes: list[int]) -> Iterator[int]:
+    """A qid for each row."""
+    return (qid for qid, size in enumerate(sizes, 1) for _ in range(size))
+
+
+def require_query_sizes(sizes: list[int], n_rows: int) -> None:
+    """Refuse sizes that are not those of this file."""
+    if sum(sizes) != n_rows:
+        raise ValueError(f"it has {n_rows} rows, but its .query file counts {sum(sizes)}")
+
+
+def _build_labels(labels: list[float]) -> NDArray[np.number]:
+    if float in map(type, labels):
+        return np.array(labels, np.float64)
+    types = (t for t in (np.int64, np.uint64) if np.iinfo(t).min <= min(labels))
+    return np.array(labels, next((t for t in types if max(labels) <= np.iinfo(t).max), object))
 
 
 def _parse_reserved(number: int, body: str) -> dict[str, str]:
@@ -227,7 +265,11 @@ def _parse_line(number: int, body: str, base: int) -> tuple[float, list[float]]:
         raise ValueError(f"line {number} repeats feature {repeated:.0f}")
     if not (math.isfinite(label) and all(map(math.isfinite, entries))):
         raise ValueError(f"line {number} has a number past the range of float64")
-    return label, entries
+    if abs(label) >= _WHOLE:
+        from decimal import Decimal  # late, as few files need it
+
+        return int(Decimal(match[1])), entries
+    return int(label) if label.is_integer() else label, entries
 
 
 def _describe_fault(body: str) -> str:

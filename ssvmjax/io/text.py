@@ -1,14 +1,17 @@
 """The numbered lines of a plain or gzipped text file, on which every reader is built."""
 
 import contextlib
+import functools
 import gzip
 import io
+import itertools
 import os
 import re
+import unicodedata
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, TypeAlias, TypeVar
 
 from ssvmjax.utils.errors import EncodingError, naming_file
 
@@ -21,6 +24,10 @@ MAX_LINE = 1 << 28
 _GZIP = b"\x1f\x8b"
 _LINE_END = re.compile(rb"\r*\n|\r")
 _FIELD = re.compile(r"\S+", re.ASCII)
+_X = TypeVar("_X")
+
+# Text in Unicode's composed form, in which a letter and its accent are one character.
+compose: Callable[[str], str] = functools.partial(unicodedata.normalize, "NFC")
 
 
 @contextlib.contextmanager
@@ -34,16 +41,26 @@ def open_lines(file: File, encoding: str, *, strip: bool = True) -> Iterator[Lin
         yield _number_lines(_open_text(file, encoding, stack), name, strip)
 
 
-def split_blocks(lines: Lines, is_end: Callable[[str], bool]) -> Iterator[list[tuple[int, str]]]:
-    """Runs of lines, each as soon as the line that ends it has come."""
+def split_blocks(items: Iterable[_X], is_end: Callable[[_X], bool]) -> Iterator[list[_X]]:
+    """Runs of lines or rows, each as soon as the one that ends it has come."""
     block = []
-    for number, line in lines:
-        block.append((number, line))
-        if is_end(line):
+    for item in items:
+        block.append(item)
+        if is_end(item):
             yield block
             block = []
     if block:
         yield block
+
+
+def peek(lines: Lines) -> tuple[str, Lines]:
+    """The first line that is neither blank nor starts with ``#``, and all the lines again."""
+    seen = []
+    for number, line in lines:
+        seen.append((number, line))
+        if line.strip()[:1] not in ("", "#"):
+            return line, itertools.chain(seen, lines)
+    return "", iter(seen)
 
 
 def split_fields(line: str) -> list[str]:

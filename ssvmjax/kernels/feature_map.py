@@ -40,8 +40,8 @@ class FeatureMap:
         kernel: the kernel.
         n_inputs: how many features a raw row has.
         landmarks: ``(M, n_inputs)`` the rows that an input is compared with.
-        projection: ``(M, n_features)`` the eigenvectors of their kernel matrix, each divided by
-            the root of its eigenvalue.
+        projection: ``(M, n_features)`` a matrix ``P`` that whitens their kernel matrix ``K``, so
+            that ``P^T K P`` is the identity.
         columns: for sparse landmarks, the raw columns that they use; they then hold only those.
     """
 
@@ -203,21 +203,32 @@ def _store_landmarks(landmarks: Matrix, kernel: Kernel) -> FeatureMap:
 
 @jax.jit
 def _whiten(gram: Float[Array, "M M"]) -> Float[Array, "M M"]:
-    """``P`` with ``P P^T = pinv(gram)``; NaN unless `gram` is positive semi-definite."""
+    """``P`` with ``gram P P^T gram = gram``; NaN unless `gram` is positive semi-definite."""
+    # At unit length, one large landmark cannot make the others pass for its rounding error.
+    squares = jnp.abs(jnp.diagonal(gram))
+    shrink = jax.lax.rsqrt(jnp.where(squares > jnp.finfo(gram.dtype).tiny, squares, 1))[:, None]
+    gram = gram * shrink * shrink.T
     values, vectors = jnp.linalg.eigh(gram)
     eps, largest = jnp.finfo(gram.dtype).eps, jnp.abs(values).max()
     is_kept = values > _NOISE * eps * largest
     scales = jnp.where(is_kept, jax.lax.rsqrt(jnp.where(is_kept, values, 1)), 0)
     is_valid = values[0] >= -jnp.sqrt(eps) * largest
     is_valid &= jnp.abs(gram - gram.T).max() <= jnp.sqrt(eps) * largest
-    return jnp.where(is_valid, vectors * scales[None, :], jnp.nan)
+    return jnp.where(is_valid, shrink * vectors * scales[None, :], jnp.nan)
 
 
 @trees.full_precision
 def _apply_kernel(
     kernel: Kernel, rows: Float[Array, "N D"], landmarks: Float[Array, "M D"]
 ) -> Float[Array, "N M"]:
-    values = jnp.asarray(kernel(rows, landmarks), rows.dtype)
+    try:
+        values = kernel(rows, landmarks)
+    except (TypeError, ValueError):
+        if isinstance(rows, jax.core.Tracer) or isinstance(landmarks, jax.core.Tracer):
+            raise
+        # A kernel in NumPy or Cython may need arrays that it can write to.
+        values = kernel(np.array(rows), np.array(landmarks))  # type: ignore[arg-type]
+    values = jnp.asarray(values, rows.dtype)
     if values.shape != (len(rows), len(landmarks)):
         raise ValueError(
             f"for rows of shapes {rows.shape} and {landmarks.shape}, the kernel gave shape "

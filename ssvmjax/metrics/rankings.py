@@ -70,7 +70,8 @@ def ndcg(y_true: _Queries, y_pred: _Queries, *, k: int | None = None) -> float:
 
     A document gains ``(2**grade - 1) / log2(1 + rank)``, and a query's sum is divided by that of
     its best order. Where documents tie, it is the mean over their orders. A query with no relevant
-    document scores 0.
+    document scores 0. LETOR's published figures use another formula, which does not discount the
+    second place.
 
     Args:
         y_true: each query's grades. One below 0 counts as 0.

@@ -74,11 +74,12 @@ def chunk_f1(
 
     Args:
         y_true: the tags of each sequence: ``"O"``, or one of the prefixes B, I, E, S, L and U with
-            an optional ``-type``.
+            an optional ``-type``. M counts as I, and ``B_NP``, ``NP-B`` and ``NP_B`` as ``B-NP``.
         y_pred: the predicted tags.
         label_names: the tag of each label, if the sequences hold integer labels.
         strict: count only the chunks that are well formed in this scheme, as seqeval's strict
             mode does: ``"IOB1"``, ``"IOB2"``, ``"IOE1"``, ``"IOE2"``, ``"IOBES"`` or ``"BILOU"``.
+            Unlike seqeval, it finds a chunk of IOE1 that is a lone E.
             By default any scheme is read, and a tag that cannot continue a chunk starts one.
 
     Returns:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ssvmjax.io import text
 from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed, list_tokens, read_dicts
 from ssvmjax.named.templates import Templates
 from ssvmjax.storage import migrations
@@ -29,31 +30,39 @@ class Encoder:
         vocabulary: the column of each name, in the order of the columns.
         templates: what makes features of a token's columns; None if tokens are feature dicts.
         decode_keys: false in the first estimators, which named a bytes key in another way.
+        compose: whether text is read in Unicode's composed form, as it is from format 6 on.
     """
 
     vocabulary: dict[str, int]
     templates: Templates | None = None
     decode_keys: bool = True
+    compose: bool = False
 
     @staticmethod
     def from_stored(stored: Record) -> "Encoder":
         """The encoder that `to_stored` described."""
-        templates = stored["templates"] and Templates(stored["templates"])
-        return Encoder(number_names(stored["names"]), templates, stored["decode_keys"])
+        stored = migrations.upgrade_features(stored)
+        templates = Templates(stored["templates"]) if stored["templates"] else None
+        names = number_names(stored["names"])
+        return Encoder(names, templates, stored["decode_keys"], stored["compose"])
 
     def to_stored(self) -> Record:
         """The encoder as a model file holds it."""
         lines = self.templates and self.templates.lines
-        return {"names": list(self.vocabulary), "templates": lines, "decode_keys": self.decode_keys}
+        flags = {"decode_keys": self.decode_keys, "compose": self.compose}
+        return {"names": list(self.vocabulary), "templates": lines, **flags}
 
     def read(self, sentence: Tokens) -> Entries:
         """A sentence's features by name."""
         tokens = list_tokens(sentence)
         if self.templates is not None:
-            return self.templates.apply(tokens)
+            return self.templates.apply(tokens, self.compose)
         if not self.decode_keys and is_listed(tokens):
             tokens = [migrations.quote_bytes_keys(token) for token in tokens]
-        return read_dicts(tokens)
+        entries = read_dicts(tokens)
+        if self.compose and not "".join(entries.names).isascii():
+            entries.names[:] = map(text.compose, entries.names)
+        return entries
 
     def look_up(self, sentence: Tokens) -> Found:
         """A sentence's features by column."""
@@ -91,6 +100,7 @@ class ServingEncoder(Encoder):
         if type(sentence) is not list or set(map(type, sentence)) != {dict}:
             return super().look_up(sentence)
         by_key, find = self._by_key, self.vocabulary.get
+        spell = text.compose if self.compose else str  # needed only for a name that is not found
         columns: list[int] = []
         starts, values = [0], {}
         for token in sentence:
@@ -102,12 +112,13 @@ class ServingEncoder(Encoder):
                 elif type(key) is not str:
                     return super().look_up(sentence)
                 elif value is True:
-                    columns.append(find(key, _UNKNOWN))
+                    columns.append(find(key) or find(spell(key), _UNKNOWN))
                 elif type(value) is str:
-                    columns.append(find(f"{key}:{value}", _UNKNOWN))
+                    name = f"{key}:{value}"
+                    columns.append(find(name if name.isascii() else spell(name), _UNKNOWN))
                 elif type(value) in (float, int) and math.isfinite(value):
                     values[len(columns)] = value
-                    columns.append(find(key, _UNKNOWN))
+                    columns.append(find(key) or find(spell(key), _UNKNOWN))
                 else:
                     return super().look_up(sentence)
             starts.append(len(columns))

@@ -109,7 +109,10 @@ def are_chunk_tags(labels: Sequence[Any]) -> bool:
         parsed = tags.parse_tags(labels, None, item="")
     except ValueError:
         return False
-    return any(tag.type is not None for tag in parsed)
+    # Labels such as the sizes S, M and L, or NOUN_S, only happen to be spelt like tags.
+    prefixes = {tags.split_tag(label)[0] for label in labels}
+    is_usual = "M" not in prefixes and all(label[1:2] in ("", "-", b"", b"-") for label in labels)
+    return any(tag.type is not None for tag in parsed) and (is_usual or bool(prefixes & {"B", "I"}))
 
 
 def _list_steps(ys: Sequence[Sequence[Any]]) -> dict[tuple[Any, Any], tuple[int, int]]:

@@ -3,6 +3,7 @@
 The features are part of the model file's format, so they must never change.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,11 +13,13 @@ from scipy.sparse import csr_array
 
 from ssvmjax import datasets, prediction
 from ssvmjax.core.model import Model, Params
-from ssvmjax.io import Document, Word
+from ssvmjax.datasets.arc_features import name_arc_features
+from ssvmjax.io import Document, Word, text
 from ssvmjax.named.scorers import Scorer
 from ssvmjax.utils.errors import InputError, Place, at_position, map_examples, relocating
 
 N_ARC_FEATURES = 2**20
+_N_NAMED = 1000  # how many of a parser's highest weights have their names kept
 _OPEN = "_"  # a field of CoNLL-U that is not filled in
 
 
@@ -26,16 +29,41 @@ def parse(
     relations: Scorer | None,
     sentences: Iterable[Sequence[Word]],
     xpos: bool,
+    compose: bool,
 ) -> list[list[Word]]:
     """The words of each sentence with their heads and, if there is a classifier, relations."""
     parsed: list[list[Word]] = map_examples(list, sentences)
-    xs = map_examples(lambda words: describe_arcs(words, xpos) if words else None, parsed)
+    read = map_examples(compose_words, parsed) if compose else parsed
+    xs = map_examples(lambda words: describe_arcs(words, xpos) if words else None, read)
     for number, heads in _predict_where_given(model, params, xs).items():
-        words = [word._replace(head=int(heads[word.id])) for word in parsed[number]]
+        words = [word._replace(head=int(heads[word.id])) for word in read[number]]
         features = describe_relations(words, xpos)
         names = relations.classify(features) if relations else [_OPEN] * len(words)
-        parsed[number] = [w._replace(deprel=name) for w, name in zip(words, names, strict=True)]
+        parsed[number] = [
+            word._replace(head=int(heads[word.id]), deprel=name)
+            for word, name in zip(parsed[number], names, strict=True)
+        ]
     return parsed
+
+
+def compose_words(words: Sequence[Word]) -> list[Word]:
+    """A sentence with the fields that a parser reads in Unicode's composed form."""
+    if not all(isinstance(word, Word) for word in words):
+        raise TypeError("a sentence must be a list of one ssvmjax.io.Word or more")
+    fields = "form", "upos", "xpos"
+    return [w._replace(**{f: text.compose(getattr(w, f)) for f in fields}) for w in words]
+
+
+def name_top_arc_features(
+    weights: NDArray[np.floating], sentences: Iterable[Sequence[Word]], xpos: bool
+) -> dict[int, str]:
+    """What the columns with the highest weights stand for most often on the true arcs."""
+    wanted = {int(c) for c in np.argsort(-weights, kind="stable")[:_N_NAMED] if weights[c] > 0}
+    counts = Counter[tuple[int, str]]()
+    for words in sentences:
+        heads = [word.head or 0 for word in words]
+        counts.update(name_arc_features(*_list_fields(words, xpos), heads, wanted, N_ARC_FEATURES))
+    return dict(pair for pair, _ in reversed(counts.most_common()))
 
 
 def resolve(model: Model, params: Params, documents: Iterable[Document]) -> list[list[int]]:
@@ -74,9 +102,14 @@ def describe_arcs(words: Sequence[Word], xpos: bool) -> csr_array:
                 f" starts a sentence with no {field.upper()}, which the parser reads. Pass the "
                 "file through a tagger first",
             )
+    return datasets.arc_features(*_list_fields(words, xpos), n_features=N_ARC_FEATURES)
+
+
+def _list_fields(
+    words: Sequence[Word], xpos: bool
+) -> tuple[list[str], list[str], list[str] | None]:
     forms, tags = [word.form for word in words], [word.upos for word in words]
-    fine_tags = [word.xpos for word in words] if xpos else None
-    return datasets.arc_features(forms, tags, fine_tags, n_features=N_ARC_FEATURES)
+    return forms, tags, [word.xpos for word in words] if xpos else None
 
 
 def describe_relations(words: Sequence[Word], xpos: bool) -> list[dict[str, Any]]:

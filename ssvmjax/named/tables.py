@@ -49,10 +49,10 @@ def learn_encoder(
     columns, however rare they are. `templates` is as in `choose_templates`.
     """
     min_freq, known = validation.integer("min_freq", min_freq), known or {}
-    reader = Encoder({})
+    reader = Encoder({}, compose=True)
     if templates is not None:
         sentences, token = _find_token(sentences)
-        reader = Encoder({}, choose_templates(templates, token))
+        reader = Encoder({}, choose_templates(templates, token), compose=True)
     numbers = _number_from(known)
     columns, values, starts, lengths = _collect_entries(reader, sentences, numbers)
     if not numbers:
@@ -64,7 +64,7 @@ def learn_encoder(
     # The names that are kept lie among the rare ones, whose memory they would hold on to.
     names = json.dumps(list(itertools.compress(numbers, is_kept.tolist())))
     del numbers
-    encoder = Encoder(number_names(json.loads(names)), reader.templates)
+    encoder = Encoder(number_names(json.loads(names)), reader.templates, compose=True)
     return encoder, Encoded(_build_table(columns, values, starts, is_kept), lengths)
 
 

@@ -156,18 +156,23 @@ def train_parser(
         tol: the relative duality gap at which to stop.
         **options: any others of `fit`.
     """
-    sentences, options = list(sentences), {"lam": lam, "tol": tol} | options
-    held_out = None if validation is None else list(validation)
+    options = {"lam": lam, "tol": tol} | options
+    sentences = map_examples(linguistics.compose_words, sentences)
     xs, ys = _describe_trees(sentences, xpos)
     with prefixing(IN_VALIDATION):
+        held_out = (
+            None if validation is None else map_examples(linguistics.compose_words, validation)
+        )
         pair = None if held_out is None else _describe_trees(held_out, xpos)
     single_root = all((heads == 0).sum() <= 1 for heads in ys)
     model = models.dependency_tree(
         linguistics.N_ARC_FEATURES, projective=projective, single_root=single_root
     )
     job = Job(model, xs, ys, None, pair, lambda *heads: metrics.attachment_scores(*heads).uas)
-    trained = train(job, options, projective=projective, xpos=xpos)
+    trained = train(job, options, projective=projective, xpos=xpos, compose=True)
     del job, xs, pair  # the arcs' features are most of the memory
+    names = linguistics.name_top_arc_features(trained.params["weights"], sentences, xpos)
+    trained = dataclasses.replace(trained, origin={"hashed_names": names})
 
     rows, relations = _describe_relations(sentences, xpos)
     if len(set(relations)) == 1:
@@ -196,7 +201,7 @@ def train_coreference(
     """The latent forest of Yu and Joachims (2009), as ``ssvmjax train coref`` trains one.
 
     Args:
-        documents: as `io.read_conll2012` gives them, each with its mentions and their clusters.
+        documents: as `io.read_coreference` gives them, each with its mentions and their clusters.
         lam: as in `train_classifier`. ``"auto"`` chooses by the CoNLL score.
         validation: documents to choose `lam` on; by default some of those above.
         wrong_link_cost: the cost of a wrong link, where a missing one costs 1.
@@ -230,12 +235,12 @@ def _is_dense(table: scipy.sparse.csr_array) -> bool:
     return bool(table.nnz >= _MOSTLY_NONZERO * table.shape[0] * table.shape[1])
 
 
-def _describe_trees(sentences: list[Sequence[Word]], xpos: bool) -> Pair:
+def _describe_trees(sentences: list[list[Word]], xpos: bool) -> Pair:
     xs = map_examples(lambda words: linguistics.describe_arcs(words, xpos), sentences)
     return xs, map_examples(linguistics.list_heads, sentences)
 
 
-def _describe_relations(sentences: list[Sequence[Word]], xpos: bool) -> Pair:
+def _describe_relations(sentences: list[list[Word]], xpos: bool) -> Pair:
     rows = (linguistics.describe_relations(words, xpos) for words in sentences)
     return itertools.chain.from_iterable(rows), [w.deprel for words in sentences for w in words]
 

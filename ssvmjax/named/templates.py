@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ssvmjax.io import text
 from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed
 from ssvmjax.utils.errors import InputError, InputTypeError, at_position, prefixing
 
@@ -67,7 +68,8 @@ class Templates:
         macros = [macro for template in self._templates for macro in template.macros]
         if not macros:
             raise ValueError("no template reads a column, as 'U00:%x[0,0]' does")
-        self.n_columns = 1 + max(macro.column for macro in macros)
+        self._columns = {macro.column for macro in macros}
+        self.n_columns = 1 + max(self._columns)
         self._views = {(macro.function, macro.column) for macro in macros}
         self._reach = max(abs(macro.offset) for macro in macros)
         self._before = [f"_B-{distance}" for distance in range(self._reach, 0, -1)]
@@ -76,12 +78,15 @@ class Templates:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.lines,)
 
-    def apply(self, sentence: Tokens) -> Entries:
+    def apply(self, sentence: Tokens, compose: bool = False) -> Entries:
         """The features of a sentence, whose tokens are tuples of columns, or else bare words."""
         tokens = _list_columns(sentence, self.n_columns)
-        views = {}
+        views, columns = {}, {c: [token[c] for token in tokens] for c in self._columns}
+        for words in columns.values():
+            if compose and not "".join(words).isascii():
+                words[:] = map(text.compose, words)
         for function, column in self._views:
-            cells = map(_FUNCTIONS[function], (token[column] for token in tokens))
+            cells = map(_FUNCTIONS[function], columns[column])
             views[function, column] = [*self._before, *cells, *self._after]
         first, size = self._reach, len(tokens)
         by_template = []
@@ -112,14 +117,14 @@ def built_in_templates(n_columns: int) -> Templates:
     return Templates(lines)
 
 
-def choose_templates(text: str, token: object) -> Templates:
+def choose_templates(given: str, token: object) -> Templates:
     """The templates that a user's text gives. With ``"auto"``, the built-in ones for this token."""
-    if not isinstance(text, str):
-        raise TypeError(f"templates must be the text of a template file or 'auto', not {text!r}")
-    if text == "auto":
+    if not isinstance(given, str):
+        raise TypeError(f"templates must be the text of a template file or 'auto', not {given!r}")
+    if given == "auto":
         return built_in_templates(len(_list_columns([token], 1)[0]))
     with prefixing("templates: "):
-        return Templates(text.split("\n"))
+        return Templates(given.split("\n"))
 
 
 def _makes_features(number: int, line: str) -> bool:

@@ -49,7 +49,7 @@ class TrainedModel:
         encoder: what makes the columns of ``params["weights"]``, if features have names.
         settings: the options that it was trained with.
         certificate: how training ended: the ``"lam"`` that was used, the ``"gap"`` and more.
-        origin: what the estimator that wrote it needs beside.
+        origin: what the estimator that wrote it needs beside, or a parser's ``"hashed_names"``.
         temperature: what the scores are divided by in a probability; 1 if none was fitted.
         then: a model that works on this one's answers, as a parser's classifier of relations does.
 
@@ -137,7 +137,8 @@ class TrainedModel:
 
         if self.task == "parse":
             relations, xpos = self.then._scorer if self.then else None, self.settings["xpos"]
-            return linguistics.parse(self.model, self.params, relations, inputs, xpos)
+            compose = self.settings.get("compose", False)
+            return linguistics.parse(self.model, self.params, relations, inputs, xpos, compose)
         if self.task == "coref":
             return linguistics.resolve(self.model, self.params, inputs)
         return prediction.predict(self.model, self.params, inputs)
@@ -171,7 +172,7 @@ class TrainedModel:
         self.params["weights"] = np.asfortranarray(self.params["weights"])
         encoder, forbidden = self.encoder, (self.description or {})["fields"]["constraints"]
         if encoder is not None and encoder.templates is None:
-            encoder = ServingEncoder(encoder.vocabulary, None, encoder.decode_keys)
+            encoder = ServingEncoder(encoder.vocabulary, None, encoder.decode_keys, encoder.compose)
         return ChainScorer(self.params, self.labels or (), encoder, forbidden)
 
     @classmethod

@@ -67,7 +67,8 @@ class ChainSVM(Estimator):
         templates: the text of a CRF++ template file, or ``"auto"`` for the built-in templates. A
             token is then a tuple of its columns.
         scoring: a scikit-learn scorer or its name, for ``lam="auto"`` and `early_stopping`. By
-            default chunk F1 if the labels are chunk tags, and else token accuracy.
+            default chunk F1 if the labels are chunk tags, and else token accuracy. A scorer that
+            is given by name, such as ``"f1_macro"``, scores all the tokens together.
         early_stopping: score the parameters after each pass, and keep those that score best.
         validation_fraction: the share of the examples that it holds out, if there is no `X_val`.
         n_iter_no_change: it stops once the score has failed to rise this many times in a row.
@@ -215,7 +216,7 @@ class ChainSVM(Estimator):
     def _encoder(self) -> Encoder | None:
         if self.vocabulary_ is None:
             return None
-        return Encoder(self.vocabulary_, self._templates, self._decodes_keys)
+        return Encoder(self.vocabulary_, self._templates, self._decodes_keys, self._composes)
 
     def _learn_features(
         self, xs: list[Any], earlier: EarlierFit | None
@@ -238,6 +239,7 @@ class ChainSVM(Estimator):
         self.vocabulary_ = None if encoder is None else encoder.vocabulary
         self._templates = None if encoder is None else encoder.templates
         self._decodes_keys = encoder is None or encoder.decode_keys
+        self._composes = encoder is not None and encoder.compose
 
     def _name_chain(self) -> NamedChain:
         check_is_fitted(self)

@@ -136,6 +136,8 @@ class Saveable:
 def as_classes(labels: list[Any], dtype: str | None = None) -> NDArray[Any]:
     """The labels as a vector, of objects unless they are all of one plain type."""
     is_plain = len(set(map(type, labels))) == 1 and type(labels[0]) in (bool, int, float, str)
+    if is_plain and type(labels[0]) is int and dtype is None:  # NumPy may round them to floats
+        is_plain = np.array(labels).dtype.kind != "f"
     return np.array(labels, dtype) if is_plain else np.fromiter(labels, object, len(labels))
 
 

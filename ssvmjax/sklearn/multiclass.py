@@ -91,7 +91,8 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
         ``lam="auto"`` and `early_stopping` validate on `X_val` and `y_val`, or else on part of `X`.
         """
         earlier = self._drop_fit()
-        table, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        types = [np.float64, np.float32]
+        table, y = validate_data(self, X, _keep_whole(y), accept_sparse="csr", dtype=types)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         require_same_classes(earlier, self.classes_)
@@ -152,10 +153,21 @@ class MulticlassSVM(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def _number_validation(self, X: Table | None, y: ArrayLike | None) -> Pair:
         """A row of a class that training has not seen is wrong whatever we do, and is left out."""
-        table, labels = validate_data(self, X, y, accept_sparse="csr", reset=False)
+        table, labels = validate_data(self, X, _keep_whole(y), accept_sparse="csr", reset=False)
         if not (is_known := np.isin(labels, self.classes_)).any():
             raise ValueError(f"y_val has none of the labels of y, {self.classes_.tolist()}")
         return table[is_known], np.searchsorted(self.classes_, labels[is_known])
+
+
+def _keep_whole(y: ArrayLike | None) -> ArrayLike | None:
+    """NumPy would round a list of integers to floats if only some of them need 64 bits."""
+    if isinstance(y, list | tuple) and set(map(type, y)) == {int} and max(y) >= 2**63:
+        if min(y) < 0 or max(y) >= 2**64:
+            raise ValueError(
+                f"the labels {min(y)} to {max(y)} fit no 64 bits; pass them as strings"
+            )
+        return np.array(y, np.uint64)
+    return y
 
 
 def _subtract_if_binary(values: NDArray[Any]) -> NDArray[Any]:

@@ -1,23 +1,52 @@
 """What an estimator validates on, and by which score, to choose `lam` or to stop early."""
 
 import copy
+import itertools
 import numbers
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import jax
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import train_test_split
 from sklearn.utils import _safe_indexing, indexable
 
 from ssvmjax.core.model import Params
+from ssvmjax.named.encoder import number_names
+from ssvmjax.named.labels import number_labels
 from ssvmjax.named.training import Job
 from ssvmjax.training.held_out import FoldScore
 
 Scoring: TypeAlias = str | Callable[[Any, Any, Any], float] | None
 NameOutputs: TypeAlias = Callable[[Any], object]
+
+
+class _TokenClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A tagger as scikit-learn's own scorers need it: a classifier of the tokens with a label."""
+
+    def __init__(self, tagger: BaseEstimator, ys: Any) -> None:
+        labels = list(itertools.chain.from_iterable(ys))
+        self.tagger, self.is_known = tagger, np.array([type(v) is not set for v in labels])
+        true, classes = list(itertools.compress(labels, self.is_known)), tagger.classes_.tolist()
+        self.numbers = number_names(dict.fromkeys([*classes, *true]))
+        self.classes_, self.true = self._as_vector(classes), self._as_vector(true)
+
+    def predict(self, xs: object) -> NDArray[Any]:
+        labels = list(itertools.chain.from_iterable(self.tagger.predict(xs)))
+        return self._as_vector(labels)[self.is_known]
+
+    def predict_proba(self, xs: object) -> NDArray[np.float64]:
+        tokens = itertools.chain.from_iterable(self.tagger.predict_marginals(xs))
+        rows = np.array([list(token.values()) for token in tokens])[self.is_known]
+        return rows / rows.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def _as_vector(self, labels: list[Any]) -> NDArray[Any]:
+        """The scorers take strings and numbers, so any other labels are numbered."""
+        is_plain = self.tagger.classes_.dtype != object
+        return np.array(labels) if is_plain else number_labels(labels, self.numbers)
 
 
 def adapt_scorer(estimator: BaseEstimator, name_outputs: NameOutputs) -> Any:
@@ -34,7 +63,11 @@ def adapt_scorer(estimator: BaseEstimator, name_outputs: NameOutputs) -> Any:
         vars(trial).pop("feature_names_in_", None)
         if hasattr(trial, "vocabulary_"):
             trial.vocabulary_ = None
-        score: float = scorer(trial, xs, name_outputs(ys))
+        true = name_outputs(ys)
+        if isinstance(estimator.scoring, str) and hasattr(trial, "vocabulary_"):
+            trial = _TokenClassifier(trial, true)
+            true = trial.true
+        score: float = scorer(trial, xs, true)
         return score
 
     return FoldScore(score_fold)

@@ -77,6 +77,7 @@ _LATER_RESULTS: dict[str, dict[str, object]] = {
         "_forbidden": {"transitions": (), "first": (), "last": ()},
         "_templates": None,
         "_decodes_keys": False,
+        "_composes": False,
         "temperature_": 1.0,
     },
     "MulticlassSVM": {"temperature_": 1.0},
@@ -110,6 +111,11 @@ def quote_bytes_keys(token: object) -> object:
         str(key) if isinstance(key, bytes) else key: quote_bytes_keys(value)
         for key, value in token.items()
     }
+
+
+def upgrade_features(features: Mapping[str, Any]) -> dict[str, Any]:
+    """A model file's named features. Before format 6, text was read in the form that it came in."""
+    return {"compose": False, **features}
 
 
 def upgrade_checkpoint(header: dict[str, Any]) -> dict[str, Any]:

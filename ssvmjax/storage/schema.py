@@ -1,4 +1,4 @@
-"""What a model file holds, in one form for formats 1, 4 and 5.
+"""What a model file holds, in one form for formats 1, 4, 5 and 6.
 
 docs/reference/saving.md and docs/reference/model-files.md describe the formats.
 """
@@ -88,8 +88,9 @@ def write_plain(path: archive.PathLike, stored: Stored) -> None:
 
 
 def write_named(path: archive.PathLike, stored: Stored) -> None:
-    """Write format 5."""
-    archive.write(path, _NAMED, *_pack_named(stored, ""), 5)
+    """Write format 5, or format 6 for a model that composes its text."""
+    composes = (stored.features or {}).get("compose") or stored.settings.get("compose")
+    archive.write(path, _NAMED, *_pack_named(stored, ""), 6 if composes else 5)
 
 
 def _read_plain(header: Record, arrays: Arrays) -> Stored:

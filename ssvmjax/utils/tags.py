@@ -1,9 +1,11 @@
 """Chunk tags such as ``B-NP``: reading chunks from them, and writing chunks as them.
 
-A tag is ``O``, or a prefix with an optional ``-type``. The prefixes are B (begin), I (inside),
-E (end) and S (single). BILOU spells E as L, and S as U.
+A tag is ``O``, or a prefix with an optional type. The prefixes are B (begin), I (inside), E (end)
+and S (single). BILOU spells E as L and S as U, and BMES spells I as M. ``B_NP``, ``NP-B`` and
+``NP_B`` are read as ``B-NP``.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -19,7 +21,12 @@ _PREFIXES = {
     "IOBES": "BIES",
     "BILOU": "BILU",
 }
-_FROM_BILOU, _TO_BILOU = str.maketrans("LU", "ES"), str.maketrans("ES", "LU")
+_TO_BIES, _TO_BILOU = str.maketrans("LUM", "ESI"), str.maketrans("ES", "LU")
+_PREFIX, _TYPE = "(?P<prefix>[BIESLUM])", "(?P<type>.+)"
+_SPELLINGS = [
+    re.compile(spelling, re.DOTALL)
+    for spelling in (f"{_TYPE}-{_PREFIX}", f"{_PREFIX}_{_TYPE}", f"{_TYPE}_{_PREFIX}")
+]
 
 
 class Tag(NamedTuple):
@@ -46,23 +53,33 @@ def check_scheme(name: str, scheme: object) -> None:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, _PREFIXES))}, not {scheme!r}")
 
 
+def split_tag(tag: object) -> tuple[str, str]:
+    """A tag's prefix as it is written, and its type. The usual spelling is tried first."""
+    written = tag.decode() if isinstance(tag, bytes) else str(tag)
+    prefix, _, kind = written.partition("-")
+    if len(prefix) != 1 or prefix not in "BIESLUM":
+        for spelling in _SPELLINGS:
+            if match := spelling.fullmatch(written):
+                return match["prefix"], match["type"]
+    return prefix, kind
+
+
 def parse_tag(tag: object, scheme: Scheme | None, *start: Word) -> Tag:
     """Split a tag into its prefix and type. With a `scheme`, only its prefixes are taken.
 
     `start` is how a message starts.
     """
-    written = tag.decode() if isinstance(tag, bytes) else str(tag)
-    if written == "O":
+    prefix, kind = split_tag(tag)
+    if (prefix, kind) == ("O", ""):
         return OUTSIDE
-    prefix, _, kind = written.partition("-")
     prefixes = list(_PREFIXES[scheme] if scheme else "BIESLU")
-    if prefix not in prefixes:
+    if prefix not in prefixes and not (prefix == "M" and scheme in (None, "IOBES")):
         raise InputError(
             *start,
             f" {tag!r}, but {scheme or 'a chunk tag'} needs 'O', or one of "
             f"{', '.join(prefixes)} with an optional '-type'",
         )
-    return Tag(prefix.translate(_FROM_BILOU), kind)
+    return Tag(prefix.translate(_TO_BIES), kind)
 
 
 def parse_tags(
@@ -104,7 +121,7 @@ def find_chunks(tags: Sequence[Tag]) -> list[Chunk]:
 
 
 def find_strict_chunks(tags: Sequence[Tag], scheme: Scheme) -> list[Chunk]:
-    """Read only the chunks that seqeval's strict mode takes for well formed in the scheme."""
+    """Read only the chunks that are well formed in the scheme."""
     padded = [*tags, OUTSIDE]  # which index -1 finds too
     chunks = []
     for start, stop, kind in find_chunks(tags):
@@ -114,8 +131,7 @@ def find_strict_chunks(tags: Sequence[Tag], scheme: Scheme) -> list[Chunk]:
                 start += 1  # the chunk starts after a stray B
             is_valid = start < stop and (last.prefix != "B" or may_follow(last, after, scheme))
         elif scheme == "IOE1":
-            # A chunk that is only an E counts only after another E of its type.
-            is_valid = may_follow(last, after, scheme) and (first.prefix != "E" or before == first)
+            is_valid = may_follow(last, after, scheme)
         elif scheme == "IOB2":
             is_valid = first.prefix == "B"
         elif scheme == "IOE2":

@@ -1,12 +1,10 @@
 """Scores in, outputs or their probabilities out. Each works under `jax.jit` and `jax.vmap`."""
 
 from ssvmjax.storage.migrations import alias_moved_modules
-from ssvmjax.structures.chain.distribution import chain_entropy, sample_chain
-from ssvmjax.structures.chain.forward_backward import forward_backward
-from ssvmjax.structures.chain.k_best import k_best_viterbi
-from ssvmjax.structures.chain.viterbi import viterbi
+from ssvmjax.structures.chain.forward_backward import chain_entropy, forward_backward, sample_chain
+from ssvmjax.structures.chain.viterbi import k_best_viterbi, viterbi
 from ssvmjax.structures.clustering.forest import spanning_forest
-from ssvmjax.structures.common.argmax import argmax
+from ssvmjax.structures.common.lattice import argmax
 from ssvmjax.structures.dependency.arborescence import arborescence
 from ssvmjax.structures.dependency.eisner import eisner, inside_outside
 from ssvmjax.structures.dependency.matrix_tree import matrix_tree
@@ -15,7 +13,7 @@ from ssvmjax.structures.graph.max_product import max_product
 from ssvmjax.structures.graph.relaxation import lp_relaxation
 from ssvmjax.structures.graph.tree import tree_max_product
 from ssvmjax.structures.matching.decoder import matching
-from ssvmjax.structures.ranking.decoder import most_violated_ranking
+from ssvmjax.structures.ranking.average_precision import most_violated_ranking
 from ssvmjax.structures.second_order.decoders import second_order_marginals, second_order_viterbi
 from ssvmjax.structures.segments.decoders import semi_markov, semi_markov_marginals
 

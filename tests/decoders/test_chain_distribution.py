@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import softmax
 
-from ssvmjax.structures.chain.distribution import chain_entropy, sample_chain
+from ssvmjax.structures.chain.forward_backward import chain_entropy, sample_chain
 
 T, K, DRAWS = 4, 3, 4000
 SHAPES = pytest.mark.parametrize("shape", [(K, K), (T - 1, K, K)], ids=["shared", "by_position"])

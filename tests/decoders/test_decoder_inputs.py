@@ -15,8 +15,8 @@ from scipy.special import logsumexp
 
 from benchmarks import decoder_growth
 from ssvmjax import decoders
-from ssvmjax.structures.chain.k_best import best_by_distance
-from ssvmjax.structures.clustering.greedy import greedy_clusters
+from ssvmjax.structures.chain.viterbi import best_by_distance
+from ssvmjax.structures.clustering.correlation import greedy_clusters
 
 SCORES = np.random.default_rng(0).normal(size=(4, 4)).astype(np.float32)
 STEPS = np.array([[0.5, -np.inf], [-1, 0.25]], np.float32)

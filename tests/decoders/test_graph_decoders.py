@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ssvmjax.decoders import graph_cut, lp_relaxation, max_product, tree_max_product, viterbi
 from ssvmjax.models import grid_edges
-from ssvmjax.structures.graph.local_polytope import solve
-from ssvmjax.structures.graph.min_cut import best_subset
+from ssvmjax.structures.graph.graph_cut import best_subset
+from ssvmjax.structures.graph.relaxation import solve_on_host
 from tests.support.cases.graphs import cut_score, labellings, pairs, pairwise_score
 from tests.support.reference import lp_optimum
 
@@ -97,7 +97,9 @@ def test_the_region_of_the_lp_grows_until_its_border_holds():
     unary, pairwise = np.tile([0.1, 0, 0], (30, 1)), np.tile(2 * np.eye(3), (len(edges), 1, 1))
     unary[0, 2] = 9
     for noise in (0, 0.01, 1):
-        nodes, joint = solve(unary, edges, pairwise, noise * rng.normal(size=(2 * len(edges), 3)))
+        nodes, joint = solve_on_host(
+            unary, edges, pairwise, noise * rng.normal(size=(2 * len(edges), 3))
+        )
         assert_allclose(nodes[:, 2], 1)
         assert_allclose(joint[:, 2, 2], 1)
 

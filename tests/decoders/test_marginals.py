@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 import ssvmjax
 from ssvmjax.decoders import forward_backward, k_best_viterbi, viterbi
 from ssvmjax.models import Tokens
-from ssvmjax.structures.chain.k_best import best_by_distance
+from ssvmjax.structures.chain.viterbi import best_by_distance
 from tests.support import reference
 from tests.support.cases import problem
 from tests.support.cases.chains import viterbi_outputs, viterbi_score

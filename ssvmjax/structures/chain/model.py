@@ -16,8 +16,7 @@ from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Score
 from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.forward_backward import forward_backward
-from ssvmjax.structures.chain.k_best import best_by_distance, k_best_viterbi
-from ssvmjax.structures.chain.viterbi import viterbi
+from ssvmjax.structures.chain.viterbi import best_by_distance, k_best_viterbi, viterbi
 from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import (
     Length,

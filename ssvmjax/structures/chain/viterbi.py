@@ -1,4 +1,4 @@
-"""The best path through a chain. Shapes: T positions, K labels."""
+"""The best path through a chain, and lists of good ones. Shapes: T positions, K labels."""
 
 import functools
 
@@ -7,12 +7,20 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import Transitions, mask_scores, safe_max, scan_positions
-from ssvmjax.structures.common.padding import checked_length
-from ssvmjax.utils import xla
+from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.lattice import (
+    MOST_UNROLLED,
+    Transitions,
+    argmax,
+    centre_scores,
+    mask_scores,
+    max_plus,
+    safe_max,
+    scan_positions,
+)
+from ssvmjax.utils import validation, xla
 
-MOST_UNROLLED = 32
+_Pair = tuple[Array, Array]
 
 
 def viterbi(
@@ -46,11 +54,11 @@ def viterbi(
     [0, 0, 0]
     """
     if jnp.ndim(unary) == 2 and len(unary) == 0:
-        checked_length(length, 0)
+        count_real(length, 0)
         return jnp.zeros(0, jnp.int32)
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
     positions = jnp.arange(len(unary))
-    last = checked_length(length, len(unary)) - 1
+    last = count_real(length, len(unary)) - 1
 
     # Keeping the maxima, and taking one argmax a position on the way back, is several times
     # faster in XLA than keeping back-pointers.
@@ -96,8 +104,137 @@ def _subtract_max(scores: Array) -> Array:
     return scores - safe_max(scores, axis=-1)
 
 
-def max_plus(best: Float[Array, " K"], transitions: Float[Array, "K K"]) -> Float[Array, " K"]:
-    """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
-    if len(best) > MOST_UNROLLED:
-        return jnp.max(best[:, None] + transitions, axis=0)
-    return functools.reduce(jax.lax.max, [best[k] + transitions[k] for k in range(len(best))])
+def k_best_viterbi(
+    unary: Float[Array, "T K"],
+    transitions: Transitions,
+    *,
+    k: int,
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> tuple[Int[Array, "k T"], Float[Array, " k"]]:
+    """The `k` paths with the highest scores: exact, distinct, and best first.
+
+    This is the parallel list Viterbi algorithm (Seshadri and Sundberg 1994). `k` is static. The
+    score and the other arguments are those of `viterbi`.
+
+    Returns:
+        ``(k, T)`` labels and their ``(k,)`` scores. If fewer than `k` paths exist, each missing
+        one has the score minus infinity and the label -1 at every real position.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> unary = jnp.array([[1.0, 2.0]])
+    >>> paths, scores = ssvmjax.decoders.k_best_viterbi(unary, jnp.eye(2), k=3)
+    >>> paths.tolist(), scores.tolist()
+    ([[1], [0], [-1]], [2.0, 1.0, -inf])
+    """
+    k = validation.integer("k", k)
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
+    positions = jnp.arange(len(unary))
+    last = count_real(length, len(unary)) - 1
+    unary, transitions, lost = centre_scores(unary, transitions, positions <= last)
+
+    # best[label, rank] is the score of the rank-th best path that ends here in that label.
+    def forward(arriving: Array, here: Array, onward: Array) -> tuple[Array, _Pair]:
+        best = arriving + here[:, None]
+        shift = safe_max(best[:, 0], axis=0)[0]
+        best -= shift
+        return _k_max_plus(best, onward), (best, shift)
+
+    # Different ranks go back to different places, even on a tie, so the paths are distinct.
+    def backward(place: Array, at: _Pair, onward: Array) -> _Pair:
+        position, best = at
+        step = jnp.where(position < last, onward.T[place // k], 0)
+        origin = _index_of_rank((best + step[:, None]).ravel(), place % k, k)
+        place = jnp.where(position <= last, origin, place)
+        return place, place // k
+
+    def backtrack(rank: Array) -> Array:
+        return scan_positions(backward, rank, (positions, best), transitions, reverse=True)[1]
+
+    start = jnp.where(jnp.arange(k)[None, :] == 0, jnp.zeros_like(unary[0])[:, None], -jnp.inf)
+    best, shifts = scan_positions(forward, start, unary, transitions)[1]
+    offset = lost + jnp.sum(shifts, where=positions <= last)
+    scores = jax.lax.top_k(best[last].ravel(), k)[0] + offset
+    scores = jnp.where(last < 0, start[0], scores)  # a length of 0 has one path, the empty one
+    # Adding zeros like the scores gives the carry their type on a mesh.
+    paths = jax.vmap(backtrack)(jnp.arange(k, dtype=jnp.int32) + jnp.zeros_like(scores, jnp.int32))
+    return _mark_missing(paths, scores, last), scores
+
+
+def best_by_distance(
+    unary: Float[Array, "T K"],
+    transitions: Transitions,
+    reference: Int[Array, " T"],
+    *,
+    length: Int[Array, ""] | int | None = None,
+    allowed_labels: Bool[Array, "T K"] | None = None,
+    allowed_transitions: Bool[Array, "K K"] | None = None,
+) -> Int[Array, "T+1 T"]:
+    """The best path at each Hamming distance from `reference`, in O(T^2 K^2).
+
+    A distance that no allowed path has gets the label -1 at every real position.
+    """
+    unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
+    size, n_labels = unary.shape
+    if jnp.shape(reference) != (size,):
+        raise ValueError(f"the labels have shape {jnp.shape(reference)}, but need shape {(size,)}")
+    positions, distances = jnp.arange(size), jnp.arange(size + 1, dtype=jnp.int32)
+    last = count_real(length, size) - 1
+    wrong = jnp.asarray(reference)[:, None] != jnp.arange(n_labels)[None, :]
+    unary, transitions, _ = centre_scores(unary, transitions, positions <= last)
+
+    # best[distance, label] is the score of the best path that ends here in that label and is at
+    # that distance from the reference so far.
+    def forward(arriving: Array, at: _Pair, onward: Array) -> _Pair:
+        here, is_wrong = at
+        further = jnp.pad(arriving[:-1], ((1, 0), (0, 0)), constant_values=-jnp.inf)
+        best = jnp.where(is_wrong[None, :], further, arriving) + here[None, :]
+        best -= safe_max(best.ravel(), axis=0)[0]
+        return jax.vmap(max_plus, (0, None))(best, onward), best
+
+    def backward(carry: _Pair, at: tuple[Array, ...], onward: Array) -> tuple[_Pair, Array]:
+        (distance, label), (position, best, is_wrong) = carry, at
+        label = argmax(best[distance] + jnp.where(position < last, onward.T[label], 0))
+        return (distance - (is_wrong[label] & (position <= last)), label), label
+
+    def backtrack(distance: Array) -> Array:
+        end = distance, jnp.zeros_like(distance)
+        return scan_positions(backward, end, (positions, best, wrong), transitions, reverse=True)[1]
+
+    start = jnp.where(distances[:, None] == 0, jnp.zeros_like(unary[:1]), -jnp.inf)
+    _, best = scan_positions(forward, start, (unary, wrong), transitions)
+    scores = best[last].max(axis=1)
+    return _mark_missing(
+        jax.vmap(backtrack)(distances + jnp.zeros_like(scores, jnp.int32)), scores, last
+    )
+
+
+def _k_max_plus(best: Float[Array, "K k"], transitions: Float[Array, "K K"]) -> Float[Array, "K k"]:
+    """The k best scores of arriving at each label."""
+    n_labels, k = best.shape
+    if k != 2 or n_labels > MOST_UNROLLED:
+        arriving = best[None, :, :] + transitions.T[:, :, None]
+        return jax.lax.top_k(arriving.reshape(n_labels, -1), k)[0]
+
+    # Training asks for two, which maxima and minima find much faster than a sort does.
+    def merge(a: _Pair, b: _Pair) -> _Pair:
+        runner_up = jax.lax.max(jax.lax.min(a[0], b[0]), jax.lax.max(a[1], b[1]))
+        return jax.lax.max(a[0], b[0]), runner_up
+
+    pairs = [(best[j, 0] + transitions[j], best[j, 1] + transitions[j]) for j in range(n_labels)]
+    return jnp.stack(functools.reduce(merge, pairs), axis=1)
+
+
+def _index_of_rank(scores: Array, rank: Array, k: int) -> Array:
+    """Where the score of this rank, from 0 to ``k - 1``, stands; ties go by place."""
+    if k != 2:
+        return jax.lax.top_k(scores, k)[1][rank]
+    beaten = (jnp.arange(len(scores)) == argmax(scores)) & (rank == 1)
+    return argmax(jnp.where(beaten, -jnp.inf, scores))
+
+
+def _mark_missing(paths: Array, scores: Array, last: Array | int) -> Array:
+    """The paths with -1 for those that do not exist, and 0 on padding."""
+    real = jnp.arange(paths.shape[1])[None, :] <= last
+    return jnp.where(real, jnp.where(scores[:, None] > -jnp.inf, paths, -1), 0)

@@ -8,8 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.structures import losses as common
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import safe_logsumexp, safe_max
+from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 
 
 def multiclass_hinge(

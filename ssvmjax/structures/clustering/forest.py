@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 
-from ssvmjax.structures.common.padding import checked_length
+from ssvmjax.structures.common.checks import count_real
 from ssvmjax.utils import xla
 from ssvmjax.utils.callbacks import call
 from ssvmjax.utils.trees import float_dtype
@@ -65,7 +65,7 @@ def spanning_forest(
         return parents
     # A node starts a tree once no edge to it beats its threshold.
     thresholds = 0 if groups is None else jnp.where(allowed.any(axis=0), -jnp.inf, jnp.inf)
-    length = checked_length(length, size)
+    length = count_real(length, size)
     thresholds = jnp.where(jnp.arange(size) < length, thresholds, -jnp.inf).astype(scores.dtype)
     return _prim(weights, thresholds, length)
 
@@ -88,7 +88,7 @@ def edge_scores(scores: Float[Array, "M M"]) -> Float[Array, "M M"]:
 def real_pairs(size: int, length: Int[Array, ""] | int | None) -> Bool[Array, "M M"]:
     """True at ``i < j < length``."""
     i, j = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
-    return (i < j) & (j < checked_length(length, size))
+    return (i < j) & (j < count_real(length, size))
 
 
 def same_group(groups: Int[Array, " M"]) -> Bool[Array, "M M"]:

@@ -1,4 +1,4 @@
-"""What all the built-in models share. Shapes: N entries of an example, padding included."""
+"""Checks of lengths, labels and scores. Shapes: N entries of an example, padding included."""
 
 import dataclasses
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
@@ -7,16 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike
 
-from ssvmjax.core.model import Scores, built_in
-from ssvmjax.structures.common.padding import checked_length
+from ssvmjax.core.model import built_in
 from ssvmjax.utils import memory, validation
 from ssvmjax.utils.trees import is_known
 
 _T = TypeVar("_T")
 _WORTH_ASKING = 1 << 24  # bytes; asking the system for each small example would be slow
-Length: TypeAlias = Any  # how many entries are real: an integer, an array of one, or None for all
+
+# How many entries are real. None means all.
+Length: TypeAlias = Int[Array, ""] | np.integer[Any] | int | None
 
 
 @dataclass_transform(frozen_default=True)
@@ -26,11 +28,25 @@ def static_model(cls: type[_T]) -> type[_T]:
 
 
 def count_real(length: Length, size: int, name: str = "length") -> Int[Array, ""] | int:
-    """How many of `size` entries are real. `name` is what the user calls that number."""
-    try:
-        return checked_length(length, size)
-    except (TypeError, ValueError) as error:
-        raise type(error)(str(error).replace("length", name, 1)) from None
+    """How many of `size` entries are real. `name` is what the user calls that number.
+
+    Its shape and type are always checked. A traced value cannot be, so it is clipped to the range.
+    """
+    if length is None:
+        return size
+    array = length if hasattr(length, "dtype") else jnp.asarray(length)
+    if jnp.shape(array) != ():
+        raise ValueError(
+            f"{name} has shape {jnp.shape(array)}, but must be one integer. For a mask, pass its "
+            "sum; for a batch, use jax.vmap"
+        )
+    if not jnp.issubdtype(jnp.result_type(array), jnp.integer):
+        raise TypeError(f"{name} must be an integer, not {jnp.result_type(array)}")
+    if isinstance(length, jax.core.Tracer):
+        return jnp.clip(jnp.asarray(length).astype(jnp.int32), 0, size)
+    if not 0 <= int(length) <= size:
+        raise ValueError(f"{name} is {length}, but must be from 0 to the padded size, {size}")
+    return int(length)
 
 
 def is_real(length: Length, size: int, name: str = "length") -> Bool[Array, " N"]:
@@ -67,15 +83,14 @@ def nan_unless(is_valid: Bool[Array, ""], values: _T) -> _T:
     return marked
 
 
-def make_finite(scores: Scores, most_uses: Float[Array, ""] | float = 1.0) -> Scores:
-    """Replace minus infinity, which a graph's decoders refuse, by a score too low to be chosen.
-
-    `most_uses` bounds how often one output counts a score.
-    """
-    leaves = jax.tree.leaves(scores)
-    total = sum(jnp.sum(jnp.where(jnp.isneginf(leaf), 0, jnp.abs(leaf))) for leaf in leaves)
-    lowest = -most_uses * (1 + 4 * total)
-    return jax.tree.map(lambda leaf: jnp.where(jnp.isneginf(leaf), lowest, leaf), scores)
+def checked_scores(**scores: ArrayLike) -> list[Array]:
+    """The named scores in one float type, with no gradient; refused if known and not finite."""
+    arrays = [jnp.asarray(value) for value in scores.values()]
+    dtype = jnp.result_type(*arrays, jnp.float32)
+    for name, value in scores.items():
+        if is_known(value) and (found := validation.first_unusable(np.asarray(value), dtype)):
+            raise ValueError(f"{name}{list(found[0])} is {found[1]}")
+    return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
 
 
 def require_memory(n_bytes: int, what: str, way_out: str) -> None:

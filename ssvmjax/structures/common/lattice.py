@@ -1,4 +1,4 @@
-"""What the decoders of chains share. Shapes: T positions, K labels.
+"""What several decoders share. Shapes: T positions, K labels.
 
 Transitions are ``(K, K)`` if all positions share them, or else ``(T-1, K, K)``, where
 ``transitions[t]`` joins position t to position t + 1.
@@ -11,11 +11,14 @@ from typing import Any, TypeAlias, TypeVar
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from ssvmjax.utils import xla
+from ssvmjax.utils.trees import Tree
 
 Transitions: TypeAlias = Float[Array, "K K"] | Float[Array, "T-1 K K"]
+
+MOST_UNROLLED = 32  # labels
 
 _Carry = TypeVar("_Carry")
 _Output = TypeVar("_Output")
@@ -61,7 +64,7 @@ def centre_scores(
 def scan_positions(
     step: Callable[[_Carry, Any, Float[Array, "K K"]], tuple[_Carry, _Output]],
     start: _Carry,
-    values: Any,
+    values: Tree,
     transitions: Transitions,
     *,
     reverse: bool = False,
@@ -76,6 +79,13 @@ def scan_positions(
     missing = len(jax.tree.leaves(values)[0]) - len(transitions)
     padded = jnp.pad(transitions, ((0, missing), (0, 0), (0, 0)))
     return scan(lambda carry, at: step(carry, *at), start, (values, padded))
+
+
+def max_plus(best: Float[Array, " K"], transitions: Float[Array, "K K"]) -> Float[Array, " K"]:
+    """The best score of arriving at each label. For few labels, unrolled is faster in vmap."""
+    if len(best) > MOST_UNROLLED:
+        return jnp.max(best[:, None] + transitions, axis=0)
+    return functools.reduce(jax.lax.max, [best[k] + transitions[k] for k in range(len(best))])
 
 
 def safe_max(scores: Array, axis: int | tuple[int, ...]) -> Array:
@@ -93,3 +103,16 @@ def safe_logsumexp(scores: Array, axis: int = 0) -> Array:
 def safe_log(total: Array) -> Array:
     """``log``, whose derivatives are 0 at 0."""
     return jnp.where(total == 0, -jnp.inf, jnp.log(jnp.where(total == 0, 1, total)))
+
+
+def argmax(scores: Float[Array, " K"]) -> Int[Array, ""]:
+    """Find ``argmax_k scores[k]``.
+
+    Returns:
+        The index of the highest score; the first one on a tie.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> int(ssvmjax.decoders.argmax(jnp.array([1.0, 3.0, 3.0])))
+    1
+    """
+    return jax.lax.argmax(jnp.asarray(scores), 0, jnp.int32)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
+from ssvmjax.structures.common.lattice import argmax
 from ssvmjax.structures.dependency.arcs import (
     ArcScores,
     Heads,

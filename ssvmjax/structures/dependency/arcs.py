@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from ssvmjax.structures.common.checks import count_real
 from ssvmjax.structures.common.lattice import safe_max
-from ssvmjax.structures.common.padding import checked_length
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import float_dtype, is_known
 
@@ -28,7 +28,7 @@ def checked_arcs(scores: ArcScores, length: Int[Array, ""] | int | None) -> tupl
         raise ValueError(
             f"scores has shape {scores.shape}, but needs shape (nodes, nodes), the root included"
         )
-    nodes, length = np.arange(len(scores)), checked_length(length, len(scores))
+    nodes, length = np.arange(len(scores)), count_real(length, len(scores))
     is_real, is_word = nodes < length, (nodes > 0) & (nodes < length)
     is_arc = is_real[:, None] & is_word[None, :] & (nodes[:, None] != nodes[None, :])
     scores = jnp.where(is_arc, scores.astype(float_dtype(scores)), -jnp.inf)

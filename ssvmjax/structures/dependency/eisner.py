@@ -13,8 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import safe_logsumexp, safe_max
+from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 from ssvmjax.structures.dependency.arcs import (
     ArcScores,
     Heads,

@@ -14,6 +14,8 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 
+from ssvmjax.core.model import Scores
+from ssvmjax.structures.common.checks import checked_scores
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import is_known
 
@@ -85,16 +87,6 @@ def checked_edges(edges: ArrayLike, n_nodes: int) -> Int[Array, "E 2"]:
     return array.astype(jnp.promote_types(array.dtype, jnp.int32))
 
 
-def checked_scores(**scores: ArrayLike) -> list[Array]:
-    """The named scores in one float type, with no gradient; refused if known and not finite."""
-    arrays = [jnp.asarray(value) for value in scores.values()]
-    dtype = jnp.result_type(*arrays, jnp.float32)
-    for name, value in scores.items():
-        if is_known(value) and (found := validation.first_unusable(np.asarray(value), dtype)):
-            raise ValueError(f"{name}{list(found[0])} is {found[1]}")
-    return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
-
-
 def checked_graph(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike) -> PairwiseGraph:
     """The arguments of a decoder of pairwise graphs, checked."""
     unary, pairwise = checked_scores(unary=unary, pairwise=pairwise)
@@ -121,3 +113,14 @@ def assemble_graph(unary: Array, edges: ArrayLike, pairwise: Array) -> PairwiseG
 def argmax_nodes(graph: PairwiseGraph) -> Int[Array, " N"]:
     """Each node's best label, which is the answer if there are no edges."""
     return jax.lax.argmax(graph.unary, 1, jnp.int32)
+
+
+def make_finite(scores: Scores, most_uses: Float[Array, ""] | float = 1.0) -> Scores:
+    """Replace minus infinity, which a graph's decoders refuse, by a score too low to be chosen.
+
+    `most_uses` bounds how often one output counts a score.
+    """
+    leaves = jax.tree.leaves(scores)
+    total = sum(jnp.sum(jnp.where(jnp.isneginf(leaf), 0, jnp.abs(leaf))) for leaf in leaves)
+    lowest = -most_uses * (1 + 4 * total)
+    return jax.tree.map(lambda leaf: jnp.where(jnp.isneginf(leaf), lowest, leaf), scores)

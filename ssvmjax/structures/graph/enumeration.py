@@ -7,8 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import safe_logsumexp
+from ssvmjax.structures.common.lattice import argmax, safe_logsumexp
 
 MOST_NODES = 20
 

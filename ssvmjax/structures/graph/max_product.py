@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.chain.viterbi import max_plus
+from ssvmjax.structures.common.lattice import max_plus
 from ssvmjax.structures.graph.edges import PairwiseGraph, argmax_nodes, checked_graph
 from ssvmjax.utils import validation
 

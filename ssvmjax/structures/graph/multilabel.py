@@ -26,12 +26,11 @@ from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import (
     checked_labels,
     is_real,
-    make_finite,
     nan_unless,
     require_memory,
     static_model,
 )
-from ssvmjax.structures.graph.edges import first_loop, node_pairs
+from ssvmjax.structures.graph.edges import first_loop, make_finite, node_pairs
 from ssvmjax.structures.graph.enumeration import MOST_NODES, best_of_all, log_sum_of_all
 from ssvmjax.structures.graph.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.structures.graph.relaxation import lp_relaxation

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import safe_logsumexp, safe_max
+from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 from ssvmjax.structures.graph.edges import (
     PairwiseGraph,
     argmax_nodes,

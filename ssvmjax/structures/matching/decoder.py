@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ssvmjax.structures.graph.edges import checked_scores
+from ssvmjax.structures.common.checks import checked_scores
 from ssvmjax.utils.trees import float_dtype, is_known
 from ssvmjax.utils.xla import row as _at
 

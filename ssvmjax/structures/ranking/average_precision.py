@@ -1,20 +1,21 @@
 """Ranking for average precision (Yue, Finley, Radlinski and Joachims 2007).
 
-Shapes: N documents.
+Shapes: N documents, of which P are relevant.
 """
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 
 from ssvmjax.core.model import Input, Loss
-from ssvmjax.structures.common.checks import static_model
+from ssvmjax.structures.common.checks import checked_scores, count_real, static_model
 from ssvmjax.structures.ranking import queries
-from ssvmjax.structures.ranking.decoder import most_violated_ranking
 from ssvmjax.structures.ranking.queries import Query, QueryModel, as_query, real_documents
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import float_dtype
 
 
 @static_model
@@ -93,3 +94,83 @@ def average_precision(n_features: int) -> AveragePrecision:
     0.5
     """
     return AveragePrecision(validation.integer("n_features", n_features))
+
+
+def most_violated_ranking(
+    scores: Float[Array, " N"],
+    relevant: Shaped[Array, " N"],
+    *,
+    length: Int[Array, ""] | int | None = None,
+) -> Int[Array, " N"]:
+    """The order of the documents with the highest score plus loss, where the loss is ``1 - AP``.
+
+    An order scores the mean, over the pairs of a relevant and an irrelevant document, of the
+    score of the upper one less that of the lower one. Average precision (AP) is no sum over
+    those pairs, and yet the result is exact (Yue, Finley, Radlinski and Joachims 2007). It
+    takes ``O(N log N + P N)`` steps.
+
+    Args:
+        scores: ``(N,)`` a finite score for each document.
+        relevant: ``(N,)`` true, or above 0, for a relevant document.
+        length: how many documents are real, if the arrays are padded.
+
+    Returns:
+        ``(N,)`` the numbers of the documents, from the top down, and then those of the padding.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> scores, relevant = jnp.array([1.0, 0.9, -2.0]), jnp.array([1, 0, 0])
+    >>> ssvmjax.decoders.most_violated_ranking(scores, relevant).tolist()
+    [1, 0, 2]
+    """
+    scores, relevant = jnp.asarray(scores), jnp.asarray(relevant)
+    if scores.ndim != 1 or relevant.shape != scores.shape:
+        raise ValueError(
+            f"scores has shape {scores.shape} and relevant has shape {relevant.shape}, but both "
+            "need shape (documents,)"
+        )
+    length = count_real(length, len(scores))
+    if len(scores) == 0:
+        return jnp.zeros(0, jnp.int32)
+    scores = jnp.where(jnp.arange(len(scores)) < length, scores, 0)
+    (scores,) = checked_scores(scores=scores.astype(float_dtype(scores)))
+    order: Array = _interleave(scores, relevant, length)
+    return order
+
+
+@jax.jit
+def _interleave(scores: Array, relevant: Array, length: Array) -> Array:
+    places = jnp.arange(len(scores), dtype=jnp.int32)
+    real = places < length
+    # Within each kind the best order is by score, so what remains is how to interleave the two.
+    # The kinds are 0: relevant, 1: irrelevant, 2: padding.
+    kinds = jnp.where(real, jnp.where(relevant > 0, 0, 1), 2)
+    kinds, _, order = jax.lax.sort((kinds, -scores, places), num_keys=2)
+    n_relevant, n_irrelevant = (jnp.sum(kinds == kind, dtype=jnp.int32) for kind in (0, 1))
+    above = _count_relevant_above(scores[order], n_relevant, n_irrelevant)
+    # Relevant documents take the odd slots, and the others the even slots between them.
+    slots = jnp.where(kinds == 0, 2 * places + 1, jnp.where(kinds == 1, 2 * above, 2 * len(scores)))
+    return jax.lax.sort((slots, order), num_keys=1)[1]
+
+
+def _count_relevant_above(scores: Array, n_relevant: Array, n_irrelevant: Array) -> Array:
+    """How many relevant documents each irrelevant one should leave above it.
+
+    `scores` holds the relevant documents and then the others, each by falling score. If the j-th
+    irrelevant one passes the i-th relevant one, after the j - 1 before it, that one's precision
+    falls by ``i / ((i + j) (i + j - 1))``. Each can choose alone how far to rise, because a later
+    one never gains by rising further than an earlier one.
+    """
+    j = jnp.maximum(jnp.arange(1, len(scores) + 1) - n_relevant, 1).astype(scores.dtype)
+    pair_weight = 2 / jnp.maximum(n_irrelevant, 1).astype(scores.dtype)
+
+    def rise(passed: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        # Holding the gain since the best place so far, not since the bottom, keeps it accurate.
+        gain, above = carry
+        place = n_relevant - 1 - passed
+        i = (place + 1).astype(scores.dtype)
+        gain += i / ((i + j) * (i + j - 1)) + pair_weight * (scores - scores[place])
+        return jnp.minimum(gain, 0), jnp.where(gain > 0, place, above)
+
+    start = jnp.zeros_like(scores), jnp.zeros_like(scores, jnp.int32) + n_relevant
+    above: Array = jax.lax.fori_loop(jnp.int32(0), n_relevant, rise, start)[1]
+    return above

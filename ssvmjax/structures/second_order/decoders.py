@@ -11,15 +11,15 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
+from ssvmjax.structures.common.checks import count_real
 from ssvmjax.structures.common.lattice import (
+    argmax,
     centre_scores,
     mask_scores,
     safe_log,
     safe_logsumexp,
     safe_max,
 )
-from ssvmjax.structures.common.padding import checked_length
 
 # While all triples lie this close together, a term that underflows is too small to matter.
 _MAX_SPREAD = 40.0
@@ -51,7 +51,7 @@ def second_order_viterbi(
     [1, 0, 1]
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < checked_length(length, len(unary))
+    real = jnp.arange(len(unary)) < count_real(length, len(unary))
     unary, transitions, triples, _ = centre_with_triples(unary, transitions, triples, real)
 
     def arrive(message: Array) -> Array:
@@ -98,7 +98,7 @@ def second_order_marginals(
     0.25
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < checked_length(length, len(unary))
+    real = jnp.arange(len(unary)) < count_real(length, len(unary))
     unary, transitions, triples, lost = centre_with_triples(unary, transitions, triples, real)
 
     # The backward pass is the derivative of the forward one.

@@ -10,9 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.common.argmax import argmax
-from ssvmjax.structures.common.lattice import safe_logsumexp, safe_max
-from ssvmjax.structures.common.padding import checked_length
+from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 
 
 def semi_markov(
@@ -44,7 +43,7 @@ def semi_markov(
     [[0, 1, 0], [1, 3, 1], [0, 0, 0]]
     """
     segments, transitions = _cast_scores(segments, transitions)
-    length = checked_length(length, len(segments))
+    length = count_real(length, len(segments))
     totals, _ = _pass_backward(jnp.max, segments, transitions, length)
 
     def choose(row: Array, _: None) -> tuple[Array, Array]:
@@ -81,7 +80,7 @@ def semi_markov_marginals(
     [[0.5, 0.5], [0.5, 0.0]]
     """
     segments, transitions = _cast_scores(segments, transitions)
-    length = checked_length(length, len(segments))
+    length = count_real(length, len(segments))
 
     def log_partition(segments: Array, transitions: Array) -> Array:
         totals, lost = _pass_backward(safe_logsumexp, segments, transitions, length)

@@ -75,12 +75,6 @@ def localize(x: Features) -> tuple[Columns, Features]:
     return {}, x
 
 
-def localize_field(x: Any) -> tuple[Columns, Any]:
-    """`localize` for a named tuple that holds the rows in its field ``features``."""
-    columns, local = localize(x.features)
-    return columns, x._replace(features=local)
-
-
 def matrix(
     x: Any, n_features: int, *, item: str, name: Callable[[int], object] | None = None
 ) -> Matrix:

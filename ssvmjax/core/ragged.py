@@ -18,6 +18,9 @@ from ssvmjax.utils import memory
 from ssvmjax.utils.errors import naming_example
 
 Integers: TypeAlias = NDArray[Any]  # of an integer type
+# A data set as a user holds it: a list of examples, or a table with one in each row.
+Inputs: TypeAlias = Sequence[Input] | Matrix
+Outputs: TypeAlias = Sequence[Output] | Matrix
 
 _LARGE_EXAMPLE = 512  # values; examples this large are quicker to copy one by one
 
@@ -209,7 +212,11 @@ class RaggedExamples:
 
 
 def prepare_each(
-    prepare: Callable[[Any, Any], tuple[Input, Output]], xs: Any, ys: Any | None, *, paddable: bool
+    prepare: Callable[[Input, Output], tuple[Input, Output]],
+    xs: Inputs,
+    ys: Outputs | None,
+    *,
+    paddable: bool,
 ) -> list[RaggedExamples]:
     """Prepare the examples one by one. Join those of one rank if `paddable`, else of one shape."""
 

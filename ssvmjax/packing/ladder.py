@@ -1,17 +1,19 @@
 """The few shapes that prediction pads to, so that a server soon stops compiling."""
 
+import functools
 import math
 from collections import OrderedDict
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import jax
 import numpy as np
 
-from ssvmjax.core.model import Model, is_built_in, param_shapes
+from ssvmjax.core.axes import Axes, Shape, find_axes
+from ssvmjax.core.model import Model, param_shapes
 from ssvmjax.core.ragged import Integers, RaggedExamples
 from ssvmjax.packing.pack import is_paddable, largest_shapes
 
-Rung: TypeAlias = list[tuple[int, ...]]  # the shape of each leaf of one example
+Rung: TypeAlias = list[Shape]  # the shape of each leaf of one example
 
 _SHORTEST_AXES = (32, 8, 1)
 _MOST_WASTE = 4  # a rung serves examples of down to this fraction of its size
@@ -34,15 +36,14 @@ def find_ladder(model: Model, group: RaggedExamples) -> list[Rung]:
 def choose_rung(model: Model, group: RaggedExamples, rows: Integers, ladder: list[Rung]) -> Rung:
     """The shapes to pad these examples to: if possible, some that have been compiled for.
 
-    A built-in model's axes are rounded up, but for those that its ``fixed_axes`` names. In a user's
-    model one size may follow from another, so a rung only ever grows to hold real examples.
+    Declared axes are rounded up. Where there are none, one size may follow from another, so a rung
+    only ever grows to hold real examples.
     """
     needed = largest_shapes(group, rows)
     if not is_paddable(model):
         return needed
-    if is_built_in(model) and (fixed_axes := getattr(model, "fixed_axes", None)):
-        pairs = zip(jax.tree.leaves_with_path(group.columns()), needed, strict=True)
-        needed = [_round_up(shape, fixed_axes.get(path[-1].name)) for (path, _), shape in pairs]
+    if axes := find_axes(model):
+        needed = _round_up(axes, group, needed)
     limit = max(_NEGLIGIBLE, _MOST_WASTE * count_values(needed))
     merged = [_merge(rung, needed) for rung in ladder]
     affordable = [rung for rung in merged if count_values(rung) <= limit]
@@ -51,20 +52,22 @@ def choose_rung(model: Model, group: RaggedExamples, rows: Integers, ladder: lis
     return max(affordable, key=count_values, default=needed)
 
 
-def _round_up(shape: tuple[int, ...], fixed_axis: int | None) -> tuple[int, ...]:
-    """Powers of two. Short axes grow further, unless that would make a large array much larger."""
+def _round_up(axes: Axes, group: RaggedExamples, needed: Rung) -> Rung:
+    """Powers of two. Short axes grow further, unless that makes a large example much larger."""
     for shortest in _SHORTEST_AXES:
-        rounded = [1 << (max(size, shortest) - 1).bit_length() for size in shape]
-        if shape and fixed_axis is not None:
-            rounded[fixed_axis] = shape[fixed_axis]
-        if math.prod(rounded) <= _MOST_WASTE * max(_NEGLIGIBLE, math.prod(shape)):
+        rung = axes.grow(group.x, group.y, needed, functools.partial(_power_of_two, shortest))
+        if count_values(rung) <= _MOST_WASTE * max(_NEGLIGIBLE, count_values(needed)):
             break
-    return tuple(rounded)
+    return rung
+
+
+def _power_of_two(*sizes: int) -> int:
+    """The least one that holds each of these sizes."""
+    return 1 << (max(sizes) - 1).bit_length()
 
 
 def _merge(first: Rung, second: Rung) -> Rung:
-    pairs: Any = zip(first, second, strict=True)
-    return [tuple(np.maximum(*pair).astype(int).tolist()) for pair in pairs]
+    return [tuple(map(max, one, other)) for one, other in zip(first, second, strict=True)]
 
 
 def count_values(rung: Rung) -> int:

@@ -4,25 +4,25 @@ Shapes: L bases, W the motif's width, S strands, and N = L - W + 1 places on a s
 """
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Loss, Params
+from ssvmjax.core.model import Input, Loss, Params
+from ssvmjax.structures.base import PaddedModel, static_model
 from ssvmjax.structures.common.checks import (
     checked_labels,
     count_real,
     is_real,
     nan_unless,
-    static_model,
 )
 from ssvmjax.utils import trees, validation
 
@@ -50,7 +50,7 @@ class Strands(NamedTuple):
 
 
 @static_model
-class Motif(LatentModel):
+class Motif(PaddedModel, LatentModel):
     """The model that `motif` builds. Its ``(S, N)`` parts say where the motif is, if anywhere."""
 
     width: int
@@ -58,7 +58,7 @@ class Motif(LatentModel):
     both_strands: bool
     count_kmers: bool = dataclasses.field(default=False, metadata={"added": True})
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"bases": 0, "kmers": 0}
+    axes = Axes({"bases": "_ L", "kmers": "_ L"})
 
     def init(self) -> Params:
         each_kmer = jnp.zeros(4**self.kmer_length)
@@ -108,7 +108,7 @@ class Motif(LatentModel):
     ) -> Int[Array, " 2"]:
         return jnp.where(y_true == 1, self._best_site(scores, x)[1], -1)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Strands, np.int32 | None]:
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Strands, np.int32 | None]:
         bases = _encode_bases(x)
         if len(bases) < self.width:
             raise ValueError(f"the sequence has {len(bases)} bases, but the motif has {self.width}")
@@ -117,9 +117,6 @@ class Motif(LatentModel):
         strands = np.array([bases, _COMPLEMENT[bases[::-1]]] if self.both_strands else [bases])
         kmers = np.array([_number_kmers(strand, self.kmer_length) for strand in strands], np.int32)
         return Strands(strands, kmers, np.int32(len(bases))), None if y is None else np.int32(y)
-
-    def unpad(self, x: Strands, y: Any) -> Any:
-        return y
 
     def _score_counts(self, params: Params, x: Strands) -> Float[Array, ""]:
         """What the whole sequence adds to every place. A k-mer with an unknown base adds 0."""

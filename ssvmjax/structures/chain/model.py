@@ -1,18 +1,20 @@
 """The linear chain: a label for each position. Shapes: T positions, K labels, D features."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
+from ssvmjax.core.ragged import Inputs, Outputs
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.forward_backward import forward_backward
@@ -24,7 +26,6 @@ from ssvmjax.structures.common.checks import (
     count_real,
     is_real,
     nan_unless,
-    static_model,
 )
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.errors import naming_example
@@ -55,7 +56,7 @@ def as_tokens(x: Any) -> Tokens:
 
 
 @static_model
-class Chain(Model):
+class Chain(FeatureModel):
     """The model that `chain` builds.
 
     Scores and parts are ``{"unary": (T, K), "transitions": (K, K)}``.
@@ -69,7 +70,9 @@ class Chain(Model):
     label_weights: tuple[float, ...] | None
     constraints: Constraints
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
+    axes = Axes({"features": "T _", "loss_weights": "T", "fixed": "T"}, "T", real={"T": "length"})
+    as_input = staticmethod(as_tokens)
+    no_output = NO_LABELLING
 
     def init(self) -> Params:
         k = self.n_labels
@@ -142,39 +145,22 @@ class Chain(Model):
         paths = best_by_distance(reference=y_true, **self._decoder_arguments(scores, x))
         return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return features.localize_field(as_tokens(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
-        x, y = self._check(x, y)
-        if scipy.sparse.issparse(x.features):
-            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
-        return x, y
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
         if not sequences.are_plain(xs, ys, self.n_features):
-            return ragged.prepare_each(self._check, xs, ys, paddable=True)
+            return super().prepare_all(xs, ys)
         rows, lengths, labels, is_faulty = sequences.join(xs, ys, self.constraints)
         for number in np.flatnonzero(is_faulty).tolist():
             with naming_example(number):
-                self._check(xs[number], None if ys is None else ys[number])
+                self.check_example(xs[number], None if ys is None else ys[number])
         return [ragged.RaggedExamples(np.arange(len(lengths)), Tokens(rows, lengths), labels)]
 
-    def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        if y[0] < 0:
-            raise ValueError(NO_LABELLING)
-        return y[: x.length]
-
-    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
-        """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.int32] | None]:
         x = as_tokens(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]
-        if size == 0:
-            raise ValueError("the sequence is empty, but needs at least one position")
-        length = size if x.length is None else validation.integer("length", x.length)
-        if length > size:
-            raise ValueError(f"the sequence has {size} rows of features but length {length}")
+        length = sequences.check_length(x.length, size)
         weights = fixed = None
         if x.loss_weights is not None:
             weights = validation.weights("loss_weights", x.loss_weights, (size,))

@@ -1,22 +1,24 @@
 """A chain whose training labels are known in part. Shapes: T positions, K labels."""
 
-from collections.abc import Mapping, Set
-from typing import Any, ClassVar, TypeAlias
+import dataclasses
+from collections.abc import Set
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Columns, Input, Loss, ModelView, Params, Parts, Scores
+from ssvmjax.core.model import Input, Loss, ModelView, Params, Parts, Scores
+from ssvmjax.core.ragged import Inputs, Outputs
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
 from ssvmjax.structures.chain.viterbi import viterbi
-from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless, static_model
+from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless
 from ssvmjax.utils import trees, validation
 
 _Truth: TypeAlias = Bool[Array, "T K"] | Int[Array, " T"]  # candidates, or labels with -1
@@ -24,12 +26,14 @@ _Output: TypeAlias = tuple[_Truth, Int[Array, " T"]]
 
 
 @static_model
-class PartialLabels(LatentModel):
+class PartialLabels(FeatureModel, LatentModel):
     """The model that `partial_labels` builds. Its scores and parts are those of its chain."""
 
     chain: Chain
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {**Chain.fixed_axes, "y": -1}
+    axes = dataclasses.replace(Chain.axes, y="T _", decoded=("T", "T"))
+    as_input = staticmethod(as_tokens)
+    no_output = Chain.no_output
 
     @property
     def n_features(self) -> int:
@@ -70,27 +74,14 @@ class PartialLabels(LatentModel):
     def initial_model(self) -> "LabelledStretches":
         return LabelledStretches(self)
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return self.chain.localize(x)
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
+        return self.chain.prepare_all(xs, None) if ys is None else super().prepare_all(xs, ys)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
-        x, y = self._check(x, y)
-        if scipy.sparse.issparse(x.features):
-            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
-        return x, y
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
-        if ys is None:
-            return self.chain.prepare_all(xs, None)
-        return ragged.prepare_each(self._check, xs, ys, paddable=True)
-
-    def unpad(self, x: Tokens, y: tuple[Any, NDArray[np.int32]]) -> tuple[Any, Any]:
-        labels = self.chain.unpad(x, y[1])
-        return labels, labels.copy()
-
-    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.bool_] | None]:
         """One checked example, whose truth is a table of candidates."""
-        tokens, _ = self.chain._check(x, None)
+        tokens, _ = self.chain.check_example(x, None)
         if y is None:
             return tokens, None
         candidates = _read_candidates(y, self.chain.n_labels)

@@ -1,7 +1,6 @@
 """What the binary and the multiclass SVM share: one row of features in, one label out."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,9 +11,10 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
 from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import Features
 from ssvmjax.core.model import Columns, Model, Parts, Scores
-from ssvmjax.core.ragged import RaggedExamples, SparseRows
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples, SparseRows
 from ssvmjax.utils import trees, validation
 
 
@@ -24,7 +24,7 @@ class Classifier(Model):
     n_classes: int
     n_features: int
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"x": -1}
+    axes = Axes("_")
 
     def outputs(self, x: Features) -> Int[Array, " K"]:
         return jnp.arange(self.n_classes, dtype=jnp.int32)
@@ -48,7 +48,7 @@ class Classifier(Model):
     def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         labels = None if ys is None else validation.labels(ys, self.n_classes, item="example")
         return prepare_table(xs, self.n_features, labels)
 

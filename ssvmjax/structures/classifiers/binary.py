@@ -7,8 +7,9 @@ from jaxtyping import Float, Int
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
 from ssvmjax.core.model import Loss, Params
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import Classifier
-from ssvmjax.structures.common.checks import checked_labels, nan_unless, static_model
+from ssvmjax.structures.common.checks import checked_labels, nan_unless
 from ssvmjax.utils import trees, validation
 
 

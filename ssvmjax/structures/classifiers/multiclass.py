@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from ssvmjax.core import features
 from ssvmjax.core.features import Features
 from ssvmjax.core.model import Loss, Params
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import Classifier
 from ssvmjax.structures.common.checks import (
     checked_labels,
     nan_unless,
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.common.lattice import argmax
 from ssvmjax.utils import trees, validation

@@ -29,6 +29,8 @@ class Coreference(PairModel, LatentModel):
     wrong_link_cost: float  # traced, so that a sweep compiles once
     algorithm: forest.Algorithm | None = dataclasses.field(metadata={"static": True})
 
+    axes = dataclasses.replace(PairModel.axes, decoded=("M", "M"))
+
     def parts(self, x: Input, y: _Output) -> Float[Array, "M M"]:
         parents = jnp.asarray(y[1])
         child_of = parents[:, None] == jnp.arange(len(parents))[None, :]

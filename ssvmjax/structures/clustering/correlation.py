@@ -9,9 +9,10 @@ from jax.custom_batching import sequential_vmap
 from jaxtyping import Bool, Float, Int
 
 from ssvmjax.core.model import Exactness, Input, Loss
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.clustering.forest import edge_scores, real_pairs, same_group, tree_numbers
 from ssvmjax.structures.clustering.mention_pairs import PairModel, as_pairs
-from ssvmjax.structures.common.checks import count_real, static_model
+from ssvmjax.structures.common.checks import count_real
 from ssvmjax.utils import trees, validation
 
 

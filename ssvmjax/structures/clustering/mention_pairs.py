@@ -4,19 +4,19 @@ Shapes: M mentions, D features, U distinct feature vectors.
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, issparse
 
-from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Model, Output, Params
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Params
+from ssvmjax.structures.base import FeatureModel
 from ssvmjax.structures.clustering.forest import real_pairs
 from ssvmjax.structures.common.checks import (
     require_memory,
@@ -43,25 +43,19 @@ def as_pairs(x: Any) -> Pairs:
     return x if isinstance(x, Pairs) else Pairs(x)
 
 
-class PairModel(Model):
+class PairModel(FeatureModel):
     """A model with an ``(M, M)`` score matrix, of which the pairs ``i < j`` are parts."""
 
-    n_features: int
-
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
-
-    def init(self) -> Params:
-        return {"weights": jnp.zeros(self.n_features)}
+    axes = Axes({"features": "U _", "rows": "M M"}, y="M", real={"M": "length"})
+    as_input = staticmethod(as_pairs)
 
     def scores(self, params: Params, x: Input) -> Float[Array, "M M"]:
-        x = as_pairs(x)
-        scores = features.score(params["weights"], x.features)
-        return scores if x.rows is None else features.lookup(scores, x.rows)
+        scores, rows = super().scores(params, x), as_pairs(x).rows
+        return scores if rows is None else features.lookup(scores, rows)
 
-    def localize(self, x: Input) -> tuple[Columns, Pairs]:
-        return features.localize_field(as_pairs(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Pairs, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Pairs, NDArray[np.int32] | None]:
         size, table = self._flatten_features(x)
         i, j = np.triu_indices(size, 1)
         table = features.matrix(
@@ -73,16 +67,12 @@ class PairModel(Model):
         rows = np.arange(table.shape[0])
         if issparse(table):
             table, rows = _distinct_rows(table)
-            table = ragged.sparse_rows(table, local=y is not None)
         places = np.zeros((size, size), np.int32)
         places[i, j] = places[j, i] = rows
         clusters = None if y is None else _number_clusters(y)
         if clusters is not None and len(clusters) != size:
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
-
-    def unpad(self, x: Pairs, y: Output) -> Output:
-        return jax.tree.map(lambda leaf: leaf[: x.length], y)
 
     def _real_pairs(self, x: Input, size: int) -> Bool[Array, "M M"]:
         return real_pairs(size, as_pairs(x).length)

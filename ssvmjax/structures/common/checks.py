@@ -1,7 +1,6 @@
 """Checks of lengths, labels and scores. Shapes: N entries of an example, padding included."""
 
-import dataclasses
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +9,6 @@ from jax import Array
 from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike
 
-from ssvmjax.core.model import built_in
 from ssvmjax.utils import memory, validation
 from ssvmjax.utils.trees import is_known
 
@@ -19,12 +17,6 @@ _WORTH_ASKING = 1 << 24  # bytes; asking the system for each small example would
 
 # How many entries are real. None means all.
 Length: TypeAlias = Int[Array, ""] | np.integer[Any] | int | None
-
-
-@dataclass_transform(frozen_default=True)
-def static_model(cls: type[_T]) -> type[_T]:
-    """Make a class a built-in model: a frozen dataclass, all of whose fields are static."""
-    return built_in(jax.tree_util.register_static(dataclasses.dataclass(frozen=True)(cls)))
 
 
 def count_real(length: Length, size: int, name: str = "length") -> Int[Array, ""] | int:

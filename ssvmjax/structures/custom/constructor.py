@@ -5,10 +5,13 @@ from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from ssvmjax.core import model as contract
+from ssvmjax.core.axes import Names, Shape
 from ssvmjax.core.latent import Latent
-from ssvmjax.core.model import Exactness, Input, Output, Params
+from ssvmjax.core.model import Exactness, Output
+from ssvmjax.structures.custom import padded
 from ssvmjax.structures.custom.dense import Custom, NumpyCustom
 from ssvmjax.structures.custom.latent import (
     GivingPair,
@@ -20,17 +23,21 @@ from ssvmjax.structures.custom.latent import (
 )
 from ssvmjax.structures.custom.sparse import NumpySparseCustom, SparseCustom
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Option
+from ssvmjax.utils.trees import Tree
 
 _Shape: TypeAlias = int | Sequence[int]
 
-# By whether a model is sparse and whether it is latent: its class in JAX, and in NumPy.
+# By whether a model is sparse and whether it is latent: its class in JAX, in NumPy, and with axes.
 # Pickles know the first two as members of this module.
-_CLASSES: dict[tuple[bool, bool], tuple[type[Custom], type[Custom]]] = {
-    (False, False): (Custom, NumpyCustom),
-    (False, True): (LatentCustom, NumpyLatentCustom),
-    (True, False): (SparseCustom, NumpySparseCustom),
-    (True, True): (SparseLatentCustom, NumpySparseLatentCustom),
+_CLASSES: dict[tuple[bool, bool], tuple[type[Custom], ...]] = {
+    (False, False): (Custom, NumpyCustom, padded.PaddedCustom),
+    (False, True): (LatentCustom, NumpyLatentCustom, padded.PaddedLatentCustom),
+    (True, False): (SparseCustom, NumpySparseCustom, padded.PaddedSparseCustom),
+    (True, True): (SparseLatentCustom, NumpySparseLatentCustom, padded.PaddedSparseLatentCustom),
 }
+_DECODERS = ("decode", "loss_augmented_decode")
+_TAKING_PARAMS = (*_DECODERS, "complete")  # before they take x
 
 
 def custom(
@@ -38,13 +45,14 @@ def custom(
     params_shape: _Shape | Mapping[str, _Shape],
     joint_feature: Callable[..., Any],
     loss: Callable[..., Any],
-    decode: Callable[[Params, Input], Output],
-    loss_augmented_decode: Callable[[Params, Input, Output], Output],
-    complete: Callable[[Params, Input, Output], Latent] | None = None,
-    initial_latent: Callable[[Input, Output], Latent] | None = None,
-    columns: Callable[[Input], Any] | None = None,
+    decode: Callable[..., Output],
+    loss_augmented_decode: Callable[..., Output],
+    complete: Callable[..., Latent] | None = None,
+    initial_latent: Callable[..., Latent] | None = None,
+    columns: Callable[..., ArrayLike] | None = None,
     numpy: bool = False,
     exactness: Exactness = "exact",
+    axes: Mapping[str, Names] | None = None,
 ) -> Custom:
     """A model from your own functions of one example, as in SVM-struct and pystruct.
 
@@ -74,9 +82,14 @@ def custom(
             sparse row. The decoders get `w` itself, which in JAX offers only ``w[indices]``.
         numpy: the functions are plain Python and NumPy, and run through a host callback.
             Examples may then differ freely in size. JAX functions are compiled once for each
-            size.
+            size, unless there are `axes`.
         exactness: ``"approximate"`` if `loss_augmented_decode` may miss the maximum, so that no
             certificate is claimed; ``"relaxed"`` if it maximises over a larger set.
+        axes: the axes of `x`, `y` and any `h`, such as ``{"x": "rows 3", "y": "rows"}``, or a tuple
+            or a dict of such strings. Each named axis is then padded with zeros, so that JAX
+            functions compile for few sizes. Every function takes one more, last, argument: a dict
+            from each name to booleans that are false on the padding. An output that is left out
+            is one number.
 
     Returns:
         A `Model`, for `ssvmjax.fit`.
@@ -105,21 +118,34 @@ def custom(
     if initial_latent is not None and complete is None:
         raise TypeError("initial_latent is for a latent model, which needs `complete` too")
 
-    structure, shapes = _read_shapes(params_shape, is_sparse=columns is not None)
-    extras: dict[str, Any] = {} if columns is None else {"column_function": columns}
+    given: dict[str, Any] = required | optional
+    in_jax, in_numpy, with_axes = _CLASSES[columns is not None, complete is not None]
+    kind, extras = in_numpy if numpy else in_jax, dict[str, Any]()
+    if axes is not None:
+        if numpy:
+            raise InputError(
+                Option("axes"), " is for JAX functions. NumPy ones see each example at its own size"
+            )
+        kind, extras["own_axes"] = with_axes, padded.read_axes(axes, is_latent=complete is not None)
+        given |= {
+            name: padded.TakingMasks(function, int(name in _TAKING_PARAMS), extras["own_axes"])
+            for name, function in given.items()
+            if function is not None
+        }
+    if columns is not None:
+        extras["column_function"] = given["columns"]
     if complete is not None:
-        extras |= {"completer": complete, "initializer": initial_latent}
-        joint_feature, loss = TakingPair(joint_feature), TakingPair(loss)
-        decode = GivingPair("decode", decode)
-        loss_augmented_decode = GivingPair("loss_augmented_decode", loss_augmented_decode)
-    in_jax, in_numpy = _CLASSES[columns is not None, complete is not None]
-    functions = joint_feature, loss, decode, loss_augmented_decode
-    model = (in_numpy if numpy else in_jax)(structure, shapes, *functions, exactness, **extras)
+        extras |= {"completer": given["complete"], "initializer": given["initial_latent"]}
+        given |= {name: TakingPair(given[name]) for name in ("joint_feature", "loss")}
+        given |= {name: GivingPair(name, given[name]) for name in _DECODERS}
+    structure, shapes = _read_shapes(params_shape, is_sparse=columns is not None)
+    fields = structure, shapes, *(given[name] for name in required), exactness
+    model = kind(*fields, **extras)
     contract.exactness(model)
     return model
 
 
-def _read_shapes(params_shape: Any, *, is_sparse: bool) -> tuple[Any, tuple[tuple[int, ...], ...]]:
+def _read_shapes(params_shape: Tree, *, is_sparse: bool) -> tuple[Any, tuple[Shape, ...]]:
     """The structure of the parameters, and the shape of each array in it."""
     if is_sparse:
         if isinstance(params_shape, Mapping) or np.size(params_shape) != 1:

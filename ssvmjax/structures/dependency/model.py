@@ -4,18 +4,19 @@ Shapes: N nodes, of which node 0 is the root; D features.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Loss
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.common.checks import (
     Length,
     checked_labels,
@@ -23,7 +24,6 @@ from ssvmjax.structures.common.checks import (
     is_real,
     nan_unless,
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.dependency.arborescence import arborescence
 from ssvmjax.structures.dependency.eisner import eisner, inside_outside
@@ -52,20 +52,15 @@ def _as_arcs(x: Any) -> Arcs:
 
 
 @static_model
-class DependencyTree(Model):
+class DependencyTree(FeatureModel):
     """The model that `dependency_tree` builds. Its ``(N, N)`` parts are the arcs."""
 
     n_features: int
     projective: bool
     single_root: bool
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
-
-    def init(self) -> Params:
-        return {"weights": jnp.zeros(self.n_features)}
-
-    def scores(self, params: Params, x: Input) -> Float[Array, "N N"]:
-        return features.score(params["weights"], _as_arcs(x).features)
+    axes = Axes({"features": "N N _"}, y="N", real={"N": "length"})
+    as_input = staticmethod(_as_arcs)
 
     def parts(self, x: Input, y: Int[Array, " N"]) -> Float[Array, "N N"]:
         arcs, is_valid = self._mark_arcs(x, y)
@@ -97,10 +92,7 @@ class DependencyTree(Model):
         decoder = inside_outside if self.projective else matrix_tree
         return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
 
-    def localize(self, x: Input) -> tuple[Columns, Arcs]:
-        return features.localize_field(_as_arcs(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Arcs, NDArray[np.int32] | None]:
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Arcs, NDArray[np.int32] | None]:
         given, size, length = self._flatten_features(_as_arcs(x))
         table = features.matrix(
             given, self.n_features, item="the arc", name=lambda row: divmod(int(row), length)
@@ -116,9 +108,6 @@ class DependencyTree(Model):
         if y is not None:
             y = self._check_tree(np.asarray(y)[:length] if np.shape(y) == (size,) else y, length)
         return Arcs(table, np.int32(length)), y
-
-    def unpad(self, x: Arcs, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        return y[: x.length]
 
     def _check_tree(self, y: Any, length: int) -> NDArray[np.int32]:
         return checked_tree(y, length, projective=self.projective, single_root=self.single_root)

@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
-from ssvmjax.structures.common.checks import is_real, nan_unless, static_model
+from ssvmjax.structures.base import static_model
+from ssvmjax.structures.common.checks import is_real, nan_unless
 from ssvmjax.structures.graph.edges import make_finite
 from ssvmjax.structures.graph.graph_cut import graph_cut as minimum_cut
 from ssvmjax.structures.graph.nodes import NodeModel, as_graph, real_edges, real_nodes

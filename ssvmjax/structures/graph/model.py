@@ -15,8 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.common import hamming
-from ssvmjax.structures.common.checks import nan_unless, static_model
+from ssvmjax.structures.common.checks import nan_unless
 from ssvmjax.structures.graph.edges import make_finite, require_forest
 from ssvmjax.structures.graph.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
 from ssvmjax.structures.graph.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder

@@ -5,8 +5,8 @@ Shapes: L labels, E edges between them.
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,11 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
 from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import Features
 from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, Scores
-from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import prepare_table
 from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import (
@@ -28,7 +30,6 @@ from ssvmjax.structures.common.checks import (
     is_real,
     nan_unless,
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.graph.edges import first_loop, make_finite, node_pairs
 from ssvmjax.structures.graph.enumeration import MOST_NODES, best_of_all, log_sum_of_all
@@ -56,7 +57,7 @@ class MultiLabel(Pairwise, Model):
     iterations: int
     bias: bool
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"x": -1, "y": -1}
+    axes = Axes("_")
 
     @property
     def exactness(self) -> Exactness:
@@ -119,7 +120,7 @@ class MultiLabel(Pairwise, Model):
     def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         sets = None if ys is None else _checked_indicators(ys, self.n_labels)
         return prepare_table(xs, self.n_features, sets)
 

@@ -3,18 +3,19 @@
 Shapes: N nodes, E edges, D features of a node, F features of an edge.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Loss
+from ssvmjax.structures.base import FeatureModel
 from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import (
     Length,
@@ -102,16 +103,21 @@ def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
-class NodeModel(Model):
+class NodeModel(FeatureModel):
     """A model that labels each node of a `Graph`, with Hamming loss."""
 
     n_labels: int
-    n_features: int
     n_edge_features: int
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
+    axes = Axes(
+        {"features": "N _", "edges": "E 2", "edge_features": "E _", "loss_weights": "N"},
+        y="N",
+        real={"N": "n_nodes"},
+    )
+    as_input = staticmethod(as_graph)
+    no_output = "the scores of the edges overflow; scale the features down"
 
     def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
         # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
@@ -120,10 +126,9 @@ class NodeModel(Model):
         loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
         return nan_unless(is_truth_valid & is_valid, loss)
 
-    def localize(self, x: Input) -> tuple[Columns, Graph]:
-        return features.localize_field(as_graph(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Graph, NDArray[np.int32] | None]:
         x = as_graph(x)
         rows = features.matrix(x.features, self.n_features, item="node")
         padded = rows.shape[0]
@@ -143,16 +148,9 @@ class NodeModel(Model):
             y = validation.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
         counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
         rows = rows if size == padded else rows[:size]
-        if scipy.sparse.issparse(rows):
-            rows = ragged.sparse_rows(rows, local=y is not None)
         if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
             edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
         return Graph(rows, edges, edge_rows, weights, *counts), y
-
-    def unpad(self, x: Graph, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        if y[0] < 0:
-            raise ValueError("the scores of the edges overflow; scale the features down")
-        return y[: x.n_nodes]
 
     def _checked_labels(
         self, x: Input, y: Int[Array, " N"]

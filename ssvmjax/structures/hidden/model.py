@@ -5,22 +5,24 @@ Shapes: N nodes or positions, S states.
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Columns, Exactness, Input, Loss, Params, Parts, Scores, exactness
+from ssvmjax.core.model import Exactness, Input, Loss, Params, Parts, Scores, exactness
+from ssvmjax.core.ragged import Inputs, Outputs
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
-from ssvmjax.structures.common.checks import Length, count_real, is_real, nan_unless, static_model
+from ssvmjax.structures.common.checks import Length, count_real, is_real, nan_unless
 from ssvmjax.structures.graph.model import MarkovNetwork
 from ssvmjax.structures.graph.nodes import Graph, as_graph, real_edges, real_nodes
 from ssvmjax.structures.hidden import clusters as state_clusters
@@ -59,8 +61,13 @@ class LatentGraph(NamedTuple):
     n_nodes: Length = None
     n_edges: Length = None
 
+    @property
+    def _n_labelled(self) -> int:
+        """How many nodes of a prepared graph have a label."""
+        return int(np.subtract(self.n_nodes, self.n_latent))
 
-class HiddenStates(LatentModel):
+
+class HiddenStates(FeatureModel, LatentModel):
     """What `hidden_states` builds. Its scores and parts are a plain model's, over the states."""
 
     model: Any
@@ -129,10 +136,6 @@ class HiddenStates(LatentModel):
     def cluster_latent(self, stacks: list[Nodes], rng: np.random.Generator) -> list[Any]:
         return state_clusters.cluster_states(stacks, self.state_labels, rng)
 
-    def unpad(self, x: Input, y: tuple[Any, Any]) -> tuple[Any, Any]:
-        labels = self.model.unpad(self._labelled_nodes(x, len(y[0])), y[0])
-        return labels, self.model.unpad(self._all_nodes(x), y[1])
-
     @property
     @abc.abstractmethod
     def _over_states(self) -> Any:
@@ -174,15 +177,16 @@ class HiddenChain(HiddenStates):
     model: Chain
     n_states: tuple[int, ...]
 
-    fixed_axes: ClassVar[Mapping[str, int]] = Chain.fixed_axes
+    axes = dataclasses.replace(Chain.axes, decoded=("T", "T"))
+    as_input = staticmethod(as_tokens)
+    no_output = Chain.no_output
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return self.model.localize(x)
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.int32] | None]:
+        return self.model.check_example(x, y)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
-        return self.model.prepare(x, y)
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
         return self.model.prepare_all(xs, ys)
 
     @property
@@ -220,7 +224,15 @@ class HiddenGraph(HiddenStates):
     n_states: tuple[int, ...]
     latent_node_states: int
 
-    fixed_axes: ClassVar[Mapping[str, int]] = MarkovNetwork.fixed_axes
+    axes = dataclasses.replace(
+        MarkovNetwork.axes, decoded=("L", "N"), real={"L": "_n_labelled", "N": "n_nodes"}
+    )
+    no_output = MarkovNetwork.no_output
+
+    @staticmethod
+    def as_input(x: Input) -> LatentGraph:
+        graph, n_latent = _split_input(x)
+        return LatentGraph(n_latent=n_latent, **graph._asdict())
 
     @property
     def state_labels(self) -> NDArray[np.int32]:
@@ -232,24 +244,21 @@ class HiddenGraph(HiddenStates):
         costs = self.costs(x, y_true)
         return self._over_states.relax(self._restrict(scores, x), self._all_nodes(x), *costs)
 
-    def localize(self, x: Input) -> tuple[Columns, LatentGraph]:
-        graph, n_latent = _split_input(x)
-        columns, graph = self.model.localize(graph)
-        return columns, LatentGraph(n_latent=n_latent, **graph._asdict())
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[LatentGraph, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[LatentGraph, NDArray[np.int32] | None]:
         graph, n_latent = _split_input(x)
         n_latent = validation.integer("n_latent", n_latent, least=0)
         if n_latent and not self.latent_node_states:
             raise ValueError("the graph has latent nodes, so the model needs latent_node_states")
         if n_latent:
             y = self._check_labels(graph, n_latent, y)
-        graph, y = self.model.prepare(graph, y)
+        graph, y = self.model.check_example(graph, y)
         return LatentGraph(n_latent=np.int32(n_latent), **graph._asdict()), y
 
     def _check_labels(self, graph: Graph, n_latent: int, y: Any | None) -> Any | None:
         """The checked labels, and a 0 for each latent node."""
-        size = int(self.model.prepare(graph, None)[0].n_nodes)
+        size = int(self.model.check_example(graph, None)[0].n_nodes)
         if n_latent >= size:
             raise ValueError(f"n_latent is {n_latent}, which leaves none of {size} nodes a label")
         if y is None:

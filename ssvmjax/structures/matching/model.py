@@ -1,24 +1,24 @@
 """Bipartite matching (Taskar, Lacoste-Julien and Klein 2005). Shapes: R rows, C columns."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Loss, Params
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.common.checks import (
     Length,
     checked_labels,
     is_real,
     nan_unless,
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.matching import decoder
 from ssvmjax.utils import trees, validation
@@ -61,7 +61,7 @@ def _mark_links(x: Links, y: Int[Array, " R"]) -> tuple[Bool[Array, "R C"], Bool
 
 
 @static_model
-class Matching(Model):
+class Matching(FeatureModel):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
 
     n_features: int
@@ -69,14 +69,14 @@ class Matching(Model):
     missed_link_cost: float
     wrong_link_cost: float
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
+    axes = Axes({"features": "R C _", "loss_weights": "R C"}, y="R", real={"R": "n_rows"})
+    as_input = staticmethod(_as_links)
 
     def init(self) -> Params:
-        params = {"weights": jnp.zeros(self.n_features)}
-        return params | ({"bias": jnp.zeros(())} if self.bias else {})
+        return super().init() | ({"bias": jnp.zeros(())} if self.bias else {})
 
     def scores(self, params: Params, x: Input) -> Float[Array, "R C"]:
-        scores = features.score(params["weights"], _as_links(x).features)
+        scores = super().scores(params, x)
         return scores + params["bias"] if self.bias else scores
 
     def parts(self, x: Input, y: Int[Array, " R"]) -> Float[Array, "R C"]:
@@ -102,10 +102,9 @@ class Matching(Model):
         is_allowed = rows[:, None] & columns[None, :] & ~jnp.isneginf(scores)
         return decoder.matching(jnp.where(is_allowed, scores, 0))
 
-    def localize(self, x: Input) -> tuple[Columns, Links]:
-        return features.localize_field(_as_links(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Links, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Links, NDArray[np.int32] | None]:
         x = _as_links(x)
         table, given, (rows, columns) = self._flatten_features(x)
         table = features.matrix(
@@ -124,9 +123,6 @@ class Matching(Model):
         if y is not None:
             y = _checked_matching(y, given[0], rows, columns)
         return Links(table, np.int32(rows), np.int32(columns), weights), y
-
-    def unpad(self, x: Links, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        return y[: x.n_rows]
 
     def _error_costs(self, x: Links, truth: Bool[Array, "R C"]) -> Float[Array, "R C"]:
         """The cost of deciding each link wrongly."""

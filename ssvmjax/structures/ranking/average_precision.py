@@ -3,15 +3,15 @@
 Shapes: N documents, of which P are relevant.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int, Shaped
+from numpy.typing import ArrayLike
 
-from ssvmjax.core.model import Input, Loss
-from ssvmjax.structures.common.checks import checked_scores, count_real, static_model
+from ssvmjax.core.model import Input, Loss, Output
+from ssvmjax.structures.base import static_model
+from ssvmjax.structures.common.checks import checked_scores, count_real
 from ssvmjax.structures.ranking import queries
 from ssvmjax.structures.ranking.queries import Query, QueryModel, as_query, real_documents
 from ssvmjax.utils import trees, validation
@@ -45,8 +45,8 @@ class AveragePrecision(QueryModel):
         order = most_violated_ranking(scores, y_true, length=as_query(x).length)
         return _parts_and_loss(x, y_true, order)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
-        query, relevant = super().prepare(x, y)
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Query, Output]:
+        query, relevant = super().check_example(x, y)
         return query._replace(relevant=relevant), relevant
 
 

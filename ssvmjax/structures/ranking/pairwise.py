@@ -3,19 +3,20 @@
 Shapes: N documents, P preferred pairs.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Shaped
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
-from ssvmjax.core.model import Loss
+from ssvmjax.core.model import Input, Loss
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.common.checks import (
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.ranking.queries import Query, QueryModel, order_to_grades, sort_documents
 from ssvmjax.utils import trees, validation
@@ -42,6 +43,8 @@ class PairwiseRanking(QueryModel):
     n_features: int
     normalize_loss: bool
 
+    axes = dataclasses.replace(QueryModel.axes, y={"grades": "N", "swapped": "P"})
+
     def parts(self, x: Query, y: Ranking) -> Float[Array, " N"]:
         real, scale = self._weigh_pairs(x)
         # Whole numbers are summed, so that the pairs which two outputs share cancel exactly.
@@ -63,15 +66,16 @@ class PairwiseRanking(QueryModel):
         y = y_true._replace(swapped=_margins(scores, x) < 1)
         return self.parts(x, y), self.loss(x, y_true, y)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Query, Ranking | None]:
-        query = self._prepare_query(x, training=y is not None)
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Query, Ranking | None]:
+        query, _ = super().check_example(x, None)
         pairs = np.zeros((0, 2), np.int32) if y is None else _list_pairs(y, int(query.length))
         pairs = pairs if len(pairs) else np.zeros((1, 2), np.int32)
         truth = Ranking(np.zeros(query.length, np.int32), np.zeros(len(pairs), bool))
         return query._replace(pairs=pairs), None if y is None else truth
 
-    def unpad(self, x: Query, y: Ranking) -> Any:
-        return y.grades[: x.length]
+    def unpad(self, x: Query, y: Ranking) -> NDArray[np.int32]:
+        """A prediction is its grades alone."""
+        return np.asarray(super().unpad(x, y).grades)
 
     def _weigh_pairs(self, x: Query) -> tuple[Bool[Array, " P"], Float[Array, ""]]:
         """Which pairs are real, and what each one weighs."""

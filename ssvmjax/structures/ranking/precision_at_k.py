@@ -3,6 +3,7 @@
 Shapes: N documents.
 """
 
+import dataclasses
 from typing import TypeAlias
 
 import jax.numpy as jnp
@@ -11,8 +12,8 @@ from jaxtyping import Bool, Float, Int
 
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Input, Loss, Params, Scores
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.common import hamming
-from ssvmjax.structures.common.checks import static_model
 from ssvmjax.structures.ranking import queries
 from ssvmjax.structures.ranking.queries import QueryModel, real_documents
 from ssvmjax.utils import trees, validation
@@ -57,6 +58,8 @@ class PrecisionAtK(QueryModel, LatentModel):
 
     n_features: int
     k: int
+
+    axes = dataclasses.replace(QueryModel.axes, decoded=("N", "N"))  # the top is never longer
 
     def parts(self, x: Input, y: _Output) -> Float[Array, " N"]:
         return self._mark_top(x, y).astype(trees.float_dtype(x)) / self.k

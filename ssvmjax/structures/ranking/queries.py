@@ -3,18 +3,19 @@
 Shapes: N documents, D features, P preferred pairs.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Int, Shaped
+from numpy.typing import ArrayLike
 
-from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Model, Output, Params
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.model import Input, Output
+from ssvmjax.structures.base import FeatureModel
 from ssvmjax.structures.common.checks import is_real
 from ssvmjax.utils import validation
 
@@ -59,37 +60,17 @@ def order_to_grades(x: Input, order: Int[Array, " N"]) -> Int[Array, " N"]:
     return jnp.zeros_like(order).at[order].set(above - jnp.arange(len(order), dtype=jnp.int32))
 
 
-class QueryModel(Model):
+class QueryModel(FeatureModel):
     """A model that gives each document of a query the score ``weights . features``."""
 
-    n_features: int
+    axes = Axes({"features": "N _", "pairs": "P 2", "relevant": "N"}, y="N", real={"N": "length"})
+    as_input = staticmethod(as_query)
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "pairs": -1}
-
-    def init(self) -> Params:
-        return {"weights": jnp.zeros(self.n_features)}
-
-    def scores(self, params: Params, x: Input) -> Float[Array, " N"]:
-        return features.score(params["weights"], as_query(x).features)
-
-    def localize(self, x: Input) -> tuple[Columns, Query]:
-        return features.localize_field(as_query(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Query, Any]:
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Query, Output]:
         """The query, and whether each document is relevant, which a grade above 0 means."""
-        query = self._prepare_query(x, training=y is not None)
-        if y is None:
-            return query, None
-        return query, (validation.checked_grades(y, query.length) > 0).astype(np.int32)
-
-    def unpad(self, x: Query, y: Output) -> Output:
-        return jax.tree.map(lambda leaf: leaf[: x.length], y)
-
-    def _prepare_query(self, x: Any, *, training: bool) -> Query:
         rows = features.matrix(x, self.n_features, item="document")
         size = rows.shape[0]
         if size == 0:
             raise ValueError("the query has no documents, but needs at least one")
-        if scipy.sparse.issparse(rows):
-            rows = ragged.sparse_rows(rows, local=training)
-        return Query(rows, np.int32(size))
+        relevant = None if y is None else (validation.checked_grades(y, size) > 0).astype(np.int32)
+        return Query(rows, np.int32(size)), relevant

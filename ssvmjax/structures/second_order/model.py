@@ -3,24 +3,24 @@
 Shapes: T positions, K labels.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
-from ssvmjax.core.ragged import RaggedExamples
-from ssvmjax.structures.chain.model import Chain, Tokens, chain
-from ssvmjax.structures.common.checks import require_memory, static_model
+from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
+from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens, chain
+from ssvmjax.structures.common.checks import require_memory
 from ssvmjax.structures.second_order.decoders import second_order_marginals, second_order_viterbi
 
 
 @static_model
-class SecondOrderChain(Model):
+class SecondOrderChain(FeatureModel):
     """The model that `second_order_chain` builds. Its inputs and its loss are `first_order`'s.
 
     Scores and parts are ``{"unary": (T, K), "transitions": (K, K), "triples": (K, K, K)}``.
@@ -28,7 +28,9 @@ class SecondOrderChain(Model):
 
     first_order: Chain
 
-    fixed_axes: ClassVar[Mapping[str, int]] = Chain.fixed_axes
+    axes = Chain.axes
+    as_input = staticmethod(as_tokens)
+    no_output = Chain.no_output
 
     @property
     def n_labels(self) -> int:
@@ -64,17 +66,13 @@ class SecondOrderChain(Model):
         log_partition, *expected = second_order_marginals(**self._decoder_arguments(scores, x))
         return log_partition, dict(zip(("unary", "transitions", "triples"), expected, strict=True))
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return self.first_order.localize(x)
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.int32] | None]:
+        return self.first_order.check_example(x, y)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
-        return self.first_order.prepare(x, y)
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         return self.first_order.prepare_all(xs, ys)
-
-    def unpad(self, x: Tokens, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        return self.first_order.unpad(x, y)
 
     def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
         return self.first_order._decoder_arguments(scores, x) | {"triples": scores["triples"]}

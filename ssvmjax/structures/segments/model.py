@@ -3,26 +3,27 @@
 Shapes: T positions, L segment sizes, K labels, D features of a position, F of a segment, S rows.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
 from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core import features, ragged
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import Features, Matrix, Sparse
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
+from ssvmjax.core.model import Columns, Input, Loss, Params, Parts, Scores
+from ssvmjax.structures.base import PaddedModel, static_model
 from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.common.checks import (
     Length,
     count_real,
     nan_unless,
     require_memory,
-    static_model,
 )
 from ssvmjax.structures.segments import segmentation
 from ssvmjax.structures.segments.decoders import semi_markov as best_segments
@@ -55,7 +56,7 @@ def _as_segments(x: Any) -> Segments:
 
 
 @static_model
-class SemiMarkov(Model):
+class SemiMarkov(PaddedModel):
     """The model that `semi_markov` builds.
 
     Scores and parts are ``{"segments": (T, L, K), "transitions": (K, K)}``.
@@ -67,7 +68,7 @@ class SemiMarkov(Model):
     n_segment_features: int
     normalize_loss: bool
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "segment_features": -1, "y": -1}
+    axes = Axes({"features": "T _", "segment_features": "rows _"}, y="T 3")
 
     @property
     def longest(self) -> int:
@@ -134,23 +135,13 @@ class SemiMarkov(Model):
             columns["segment_weights"] = at_segments["weights"]
         return columns, Segments(positions, segments, x.length)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Segments, NDArray[np.int32] | None]:
-        x, y = self._check(x, y)
-
-        def expand(rows: Any) -> Any:
-            is_sparse = scipy.sparse.issparse(rows)
-            return ragged.sparse_rows(rows, local=y is not None) if is_sparse else rows
-
-        return Segments(expand(x.features), expand(x.segment_features), x.length), y
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
-        return ragged.prepare_each(self._check, xs, ys, paddable=True)
-
     def unpad(self, x: Segments, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        """No axis says how many segments there are, since that depends on the scores."""
         return y[y[:, 0] < y[:, 1]]
 
-    def _check(self, x: Any, y: Any | None) -> tuple[Segments, NDArray[np.int32] | None]:
-        """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Segments, NDArray[np.int32] | None]:
         x = _as_segments(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]

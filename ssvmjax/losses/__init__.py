@@ -5,10 +5,14 @@ minus infinity forbids its part. What a mask leaves out may hold anything.
 """
 
 from ssvmjax.storage.migrations import alias_moved_modules
-from ssvmjax.structures.chain.losses import chain_crf, chain_hinge
-from ssvmjax.structures.chain.partial_losses import partial_labels_crf, partial_labels_hinge
-from ssvmjax.structures.classifiers.losses import multiclass_crf, multiclass_hinge
-from ssvmjax.structures.clustering.losses import coreference_hinge
+from ssvmjax.structures.chain.losses import (
+    chain_crf,
+    chain_hinge,
+    partial_labels_crf,
+    partial_labels_hinge,
+)
+from ssvmjax.structures.classifiers.multiclass import multiclass_crf, multiclass_hinge
+from ssvmjax.structures.clustering.coreference import coreference_hinge
 from ssvmjax.structures.dependency.losses import dependency_tree_crf, dependency_tree_hinge
 from ssvmjax.structures.matching.losses import matching_hinge
 from ssvmjax.structures.second_order.losses import second_order_chain_crf, second_order_chain_hinge

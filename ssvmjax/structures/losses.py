@@ -1,27 +1,126 @@
-"""What the losses share. `multiclass.py` is the shortest use of it.
+"""The hinge and the CRF loss of any `Structure`, on a batch of arrays.
 
-A loss checks its arguments with the ``as_`` functions and `check_labels`. Then `map_examples` runs
-a function of one example, which ends with `mark_faults`. The scores set the batch's shape.
+A public loss checks its arguments with the ``as_`` functions, puts them in a `Batch`, and passes
+that to `hinge` or `crf`. The scores set the batch's shape.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+import optax
 from jax import Array
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.core.hinge import score_parts
-from ssvmjax.core.model import Parts, Scores
+from ssvmjax.core.axes import Shape
+from ssvmjax.core.model import Loss, Output, Scores
+from ssvmjax.structures.base import Fault, Mask, Structure, is_faultless
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.trees import is_known
+from ssvmjax.utils.trees import Tree, is_known
 
-Shape = tuple[int, ...]
-_Result = TypeVar("_Result")
+# Of one example: its loss if nothing is wrong with it, and the score of its truth.
+Formula: TypeAlias = Callable[[Any, Scores, Output], tuple[Loss, Float[Array, ""]]]
+
+
+class Batch(NamedTuple):
+    """Examples of one structure. The scores, the labels and the mask start with the axes `shape`.
+
+    Attributes:
+        tables: further scores that all the examples share, if the scores are a dict.
+    """
+
+    structure: Structure
+    shape: Shape
+    scores: Scores
+    labels: Output
+    mask: Mask = None
+    tables: dict[str, Array] | None = None
+
+
+def hinge(batch: Batch) -> Float[Array, "*batch"]:
+    """``max_y [loss(y) + score(y)] - score(labels)`` of each example."""
+    return evaluate(_hinge, batch)
+
+
+def crf(batch: Batch) -> Float[Array, "*batch"]:
+    """``log sum_y exp(score(y)) - score(labels)`` of each example."""
+    return evaluate(log_loss, batch)
+
+
+def evaluate(formula: Formula, batch: Batch) -> Float[Array, "*batch"]:
+    """A loss of each example. Faulty labels raise an error if known, and give NaN if traced."""
+    structure, shape, scores, labels, mask, tables = batch
+    faults = _map_examples(Partial(type(structure).find_faults, structure), shape, labels, mask)
+    for fault in faults:
+        fault.raise_if_known(labels)
+    scores, tables = trees.cast((scores, tables), trees.float_dtype((scores, tables)))
+    one = Partial(_evaluate_example, Partial(formula), structure, tables)
+    losses: Array = _map_examples(one, shape, scores, labels, mask, faults)
+    return losses
+
+
+@jax.jit(static_argnums=1)
+def _map_examples(function: Callable[..., Tree], shape: Shape, *arrays: Tree) -> Tree:
+    for _ in shape:
+        function = jax.vmap(function)
+    return function(*arrays)
+
+
+def _evaluate_example(
+    formula: Formula,
+    structure: Structure,
+    tables: dict[str, Array] | None,
+    scores: Scores,
+    labels: Output,
+    mask: Mask,
+    faults: list[Fault],
+) -> Loss:
+    """The loss, or infinity if the truth is forbidden. A fault, NaN or plus infinity gives NaN."""
+    closed, scores, labels = structure.close_holes(
+        scores | tables if tables else scores, labels, mask
+    )
+    loss, true_score = formula(closed, scores, labels)
+    # Only rounding makes a loss negative. Unlike `maximum`, this mends it and keeps the gradient.
+    loss -= jax.lax.stop_gradient(jnp.minimum(loss, 0))
+    is_valid = is_faultless(faults)
+    for array in jax.tree.leaves((scores, structure)):
+        is_valid &= jnp.all(array < jnp.inf)
+    # Unlike a choice, a product with NaN shows in the gradient too.
+    poison = jnp.where(is_valid, 1, jnp.nan).astype(loss.dtype)
+    return jnp.where(is_valid & jnp.isneginf(true_score), jnp.inf, loss) * poison
+
+
+def _hinge(structure: Structure, scores: Scores, y_true: Output) -> tuple[Loss, Array]:
+    # The truth has no loss, so the constant that the augmented scores lack cancels.
+    augmented = structure.augment(scores, y_true)
+    rival = structure.decode(jax.lax.stop_gradient(augmented))
+    truth = structure.score_truth(augmented, y_true)
+    lead = trees.sub(structure.score_terms(augmented, rival), truth)
+    return optax.tree.sum(lead), optax.tree.sum(truth)
+
+
+def log_loss(structure: Structure, scores: Scores, y_true: Output) -> tuple[Loss, Array]:
+    """The `Formula` of `crf`."""
+    true_score = optax.tree.sum(structure.score_truth(scores, y_true))
+    return log_partition(structure, scores) - true_score, true_score
+
+
+@jax.custom_jvp
+def log_partition(structure: Structure, scores: Scores) -> Float[Array, ""]:
+    """``log Z``. Its gradient is the marginals, whose work differentiating it would repeat."""
+    return structure.marginals(scores)[0]
+
+
+@log_partition.defjvp
+def _log_partition_jvp(
+    primals: tuple[Structure, Scores], tangents: tuple[Structure, Scores]
+) -> tuple[Array, Array]:
+    structure, scores = primals
+    value, expected = structure.marginals(scores)
+    return value, trees.dot(expected, tangents[1])
 
 
 def as_scores(name: str, value: ArrayLike, *axes: str) -> Float[Array, "..."]:
@@ -43,6 +142,15 @@ def as_square_scores(value: ArrayLike, axis: str) -> Float[Array, "*batch N N"]:
     return scores
 
 
+def as_batch(
+    structure: Structure, scores: Array, labels: ArrayLike, mask: ArrayLike | None
+) -> Batch:
+    """A batch of ``(..., N, K)`` scores, with a label and an entry of the mask for each of N."""
+    shape, example = scores.shape[:-2], scores.shape[-2:-1]
+    labels, mask = as_labels(labels, shape, example), as_mask("mask", mask, shape, example)
+    return Batch(structure, shape, scores, labels, mask)
+
+
 def as_table(name: str, value: ArrayLike, n_labels: int, n_axes: int) -> Float[Array, "..."]:
     """`as_scores`, for a table that all examples and positions share."""
     table, shape = as_scores(name, value), (n_labels,) * n_axes
@@ -54,12 +162,12 @@ def as_table(name: str, value: ArrayLike, n_labels: int, n_axes: int) -> Float[A
     return table
 
 
-def as_labels(name: str, value: ArrayLike, batch: Shape, example: Shape) -> Int[Array, "..."]:
+def as_labels(value: ArrayLike, batch: Shape, example: Shape) -> Int[Array, "..."]:
     """`value` as signed integers of shape ``batch + example``."""
     labels = jnp.asarray(value)
     if not jnp.issubdtype(labels.dtype, jnp.integer):
-        raise TypeError(f"{name} must hold integers, not {labels.dtype}")
-    return broadcast(name, labels.astype(int), batch, example)
+        raise TypeError(f"labels must hold integers, not {labels.dtype}")
+    return broadcast("labels", labels.astype(int), batch, example)
 
 
 def as_mask(name: str, value: ArrayLike | None, batch: Shape, example: Shape) -> Bool[Array, "..."]:
@@ -90,107 +198,3 @@ def broadcast(name: str, array: Array, batch: Shape, example: Shape) -> Array:
         if all(size in choice for size, choice in zip(array.shape, choices, strict=True)):
             return jnp.broadcast_to(array, wanted)
     raise ValueError(f"{name} has shape {array.shape}, but these scores need shape {wanted}")
-
-
-def check_labels(name: str, labels: Array, is_good: Bool[Array, "..."], wanted: str) -> None:
-    """Name the first label that is not good. Traced ones pass: give `mark_faults` the verdict.
-
-    `is_good` may lack the last axes of `labels`, to judge whole rows.
-    """
-    if is_known(labels, is_good) and not np.all(is_good):
-        index = tuple(np.argwhere(~np.asarray(is_good))[0].tolist())
-        place = f"{name}{list(index)}" if index else name
-        raise ValueError(f"{place} is {np.asarray(labels)[index].tolist()}, but {wanted}")
-
-
-def check_range(
-    labels: Int[Array, "*shape"], mask: Bool[Array, "*shape"], n_labels: int, *, least: int = 0
-) -> Bool[Array, "*shape"]:
-    """True where a label is masked or in its range. A known one that is neither is an error."""
-    is_good = ~mask | ((labels >= least) & (labels < n_labels))
-    check_labels("labels", labels, is_good, f"must be from {least} to {n_labels - 1}, or be masked")
-    return is_good
-
-
-def order_real_first(mask: Bool[Array, " T"]) -> Int[Array, " T"]:
-    """The real positions in order, and then the others. The decoders want padding at the end."""
-    return jnp.argsort(~mask, stable=True)
-
-
-def map_examples(
-    function: Callable[..., _Result], batch: Shape, /, *arrays: Array, **shared: Any
-) -> _Result:
-    """``function(*arrays, **shared)`` for each example of `arrays`, which start with `batch` axes.
-
-    It is compiled once for each `function`, so that should be no fresh closure.
-    """
-    result: _Result = _map_examples(function, batch, arrays, shared)
-    return result
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _map_examples(
-    function: Callable[..., Any], batch: Shape, arrays: tuple[Array, ...], shared: dict[str, Any]
-) -> Any:
-    mapped: Callable[..., Any] = functools.partial(function, **shared)
-    for _ in batch:
-        mapped = jax.vmap(mapped)
-    return mapped(*arrays)
-
-
-def hinge_of_parts(
-    scores: Scores, truth: Parts, rival: Parts, task_loss: Array
-) -> Float[Array, ""]:
-    """``task_loss + score(rival) - score(truth)``, where each output counts or marks its parts."""
-    dtype = trees.float_dtype(scores)
-    difference = jax.tree.map(lambda r, t: r.astype(dtype) - t.astype(dtype), rival, truth)
-    return clip_at_zero(task_loss.astype(dtype) + score_parts(scores, difference))
-
-
-def clip_at_zero(hinge: Float[Array, ""]) -> Float[Array, ""]:
-    """Only rounding can make a hinge negative. Unlike `maximum`, this keeps the gradient at 0."""
-    return jnp.where(hinge < 0, 0, hinge)
-
-
-def log_partition(marginals: Callable[..., Any], *scores: Array, length: Array) -> Float[Array, ""]:
-    """``log Z`` from a decoder that returns it and then the marginals of each of the `scores`."""
-    return _log_partition(marginals, scores, length)
-
-
-# The marginals are the gradient. Differentiating the decoder for it would repeat their work.
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _log_partition(
-    marginals: Callable[..., Any], scores: tuple[Array, ...], length: Array
-) -> Array:
-    value: Array = marginals(*scores, length=length)[0]
-    return value
-
-
-@_log_partition.defjvp
-def _log_partition_jvp(
-    marginals: Callable[..., Any], primals: tuple[Any, Array], tangents: tuple[Any, Any]
-) -> tuple[Array, Array]:
-    scores, length = primals
-    value, *expected = marginals(*scores, length=length)
-    return value, trees.dot(tuple(expected), tangents[0])
-
-
-def mark_faults(
-    loss: Float[Array, ""],
-    *scores: Array,
-    is_valid: Bool[Array, ""] | bool,
-    is_forbidden: Bool[Array, ""],
-) -> Float[Array, ""]:
-    """The loss of one example, unless something is wrong with it.
-
-    Args:
-        loss: the loss, if all is well.
-        scores: the scores, cleared of what is masked. NaN or plus infinity makes the loss NaN.
-        is_valid: whether the labels are an output at all. If not, the loss is NaN.
-        is_forbidden: whether they score minus infinity. That gives infinity, and no gradient.
-    """
-    for array in scores:
-        is_valid &= jnp.all(array < jnp.inf)
-    # Unlike a choice, a product with NaN shows in the gradient too.
-    poison = jnp.where(is_valid, 1, jnp.nan).astype(loss.dtype)
-    return jnp.where(is_valid & is_forbidden, jnp.inf, loss) * poison

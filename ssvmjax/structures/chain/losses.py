@@ -1,4 +1,4 @@
-"""The losses of a sequence of labels. Shapes: T positions, K labels."""
+"""The losses of a chain, whose labels may be known in part. Shapes: T positions, K labels."""
 
 import jax
 import jax.numpy as jnp
@@ -6,11 +6,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures import losses as common
-from ssvmjax.structures.chain import sequence_losses as sequences
-from ssvmjax.structures.chain.forward_backward import forward_backward
-from ssvmjax.structures.chain.viterbi import viterbi
-from ssvmjax.structures.common.lattice import Transitions
+from ssvmjax.core.model import Loss, Scores
+from ssvmjax.structures import losses
+from ssvmjax.structures.chain.structure import Candidates, PartlyKnownPaths, Paths
+from ssvmjax.structures.losses import Batch, crf, hinge
 
 
 def chain_hinge(
@@ -43,8 +42,7 @@ def chain_hinge(
     >>> ssvmjax.losses.chain_hinge(unary, jnp.zeros((4, 4)), labels, mask=labels >= 0).tolist()
     [3.0, 2.0]
     """
-    unary, labels, mask, is_good = sequences.as_labelled(unary, labels, mask)
-    return sequences.map_chains(_hinge, transitions, unary, labels, mask, is_good)
+    return hinge(_read_batch(Paths, unary, transitions, labels, mask))
 
 
 def chain_crf(
@@ -67,38 +65,101 @@ def chain_crf(
     >>> round(float(jnp.exp(-loss)), 3)  # one of eight paths
     0.125
     """
-    unary, labels, mask, is_good = sequences.as_labelled(unary, labels, mask)
-    return sequences.map_chains(_crf, transitions, unary, labels, mask, is_good)
+    return crf(_read_batch(Paths, unary, transitions, labels, mask))
 
 
-def _hinge(
-    unary: Float[Array, "T K"],
-    labels: Int[Array, " T"],
-    mask: Bool[Array, " T"],
-    is_good: Bool[Array, " T"],
-    transitions: Transitions,
-) -> Float[Array, ""]:
-    chain, labels = sequences.close_holes(unary, transitions, labels, mask)
-    is_wrong = ~jax.nn.one_hot(labels, unary.shape[1], dtype=bool)
-    augmented = chain._replace(unary=chain.unary + is_wrong)
-    rival = viterbi(*jax.lax.stop_gradient(augmented.scores), length=chain.length)
-    truth = chain.score_positions(labels)
-    loss = common.clip_at_zero(jnp.sum(augmented.score_positions(rival) - truth))
-    return common.mark_faults(
-        loss, *chain.scores, is_valid=is_good.all(), is_forbidden=jnp.isneginf(truth).any()
-    )
+def partial_labels_hinge(
+    unary: Float[ArrayLike, "*batch T K"],
+    transitions: Float[ArrayLike, "... K K"],
+    labels: Int[ArrayLike, "*batch T"] | Bool[ArrayLike, "*batch T K"],
+    *,
+    mask: Bool[ArrayLike, "*batch T"] | None = None,
+) -> Float[Array, "*batch"]:
+    """The latent hinge of a chain: ``max_y [errors(y) + score(y)] - max_(y in C) score(y)``.
+
+    ``C`` holds the paths that keep to each position's candidates, and ``errors`` counts the labels
+    that are no candidate (Lou and Hamprecht 2012). This loss is not convex. The score and the
+    other arguments are those of `chain_hinge`.
+
+    Args:
+        labels: ``(..., T)`` integers from 0 to K - 1, and -1 where any label will do. Or
+            ``(..., T, K)`` booleans that mark the candidates. Unlike a masked position, one whose
+            label is unknown stays in the chain.
+
+    Returns:
+        ``(...)`` a loss for each sequence.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> scores = jnp.zeros((3, 2)), jnp.zeros((2, 2))
+    >>> float(ssvmjax.losses.partial_labels_hinge(*scores, jnp.array([0, -1, 1])))
+    2.0
+    """
+    return hinge(_read_batch(PartlyKnownPaths, unary, transitions, labels, mask))
 
 
-def _crf(
-    unary: Float[Array, "T K"],
-    labels: Int[Array, " T"],
-    mask: Bool[Array, " T"],
-    is_good: Bool[Array, " T"],
-    transitions: Transitions,
-) -> Float[Array, ""]:
-    chain, labels = sequences.close_holes(unary, transitions, labels, mask)
-    truth = chain.score_positions(labels).sum()
-    loss = common.log_partition(forward_backward, *chain.scores, length=chain.length) - truth
-    return common.mark_faults(
-        loss, *chain.scores, is_valid=is_good.all(), is_forbidden=jnp.isneginf(truth)
-    )
+def partial_labels_crf(
+    unary: Float[ArrayLike, "*batch T K"],
+    transitions: Float[ArrayLike, "... K K"],
+    labels: Int[ArrayLike, "*batch T"] | Bool[ArrayLike, "*batch T K"],
+    *,
+    mask: Bool[ArrayLike, "*batch T"] | None = None,
+) -> Float[Array, "*batch"]:
+    """The marginal likelihood's loss: ``log sum_y exp(score(y)) - log sum_(y in C) exp(score(y))``.
+
+    This is the CRF for incomplete annotations of Tsuboi, Kashima, Mori, Oda and Matsumoto (2008).
+    It is not convex. ``C`` and the arguments are those of `partial_labels_hinge`.
+
+    Returns:
+        ``(...)`` a loss for each sequence.
+
+    >>> import jax.numpy as jnp, ssvmjax
+    >>> scores = jnp.zeros((3, 2)), jnp.zeros((2, 2))
+    >>> loss = ssvmjax.losses.partial_labels_crf(*scores, jnp.array([0, -1, 1]))
+    >>> round(float(jnp.exp(-loss)), 3)  # two of eight paths
+    0.25
+    """
+    batch = _read_batch(PartlyKnownPaths, unary, transitions, labels, mask)
+    return losses.evaluate(_marginal_log_loss, batch)
+
+
+def _read_batch(
+    kind: type[Paths],
+    unary: ArrayLike,
+    transitions: ArrayLike,
+    labels: ArrayLike,
+    mask: ArrayLike | None,
+) -> Batch:
+    """The checked arguments."""
+    unary = losses.as_scores("unary", unary, "positions", "labels")
+    shape, (size, n_labels) = unary.shape[:-2], unary.shape[-2:]
+    labels = jnp.asarray(labels)
+    if kind is PartlyKnownPaths and labels.dtype == bool:
+        labels = losses.broadcast("labels", labels, shape, (size, n_labels))
+    else:
+        labels = losses.as_labels(labels, shape, (size,))
+    mask = losses.as_mask("mask", mask, shape, (size,))
+    batch = Batch(kind(n_labels=n_labels), shape, {"unary": unary}, labels, mask)
+
+    transitions = losses.as_scores("transitions", transitions, "labels", "labels")
+    table = n_labels, n_labels
+    if transitions.shape == table:
+        return batch._replace(tables={"transitions": transitions})
+    if transitions.shape[-3:] not in ((size - 1, *table), (1, *table)):
+        raise ValueError(
+            f"transitions has shape {transitions.shape}, but {size} positions and {n_labels} "
+            f"labels need shape {table} or (..., {size - 1}, {n_labels}, {n_labels})"
+        )
+    transitions = losses.broadcast("transitions", transitions, shape, transitions.shape[-3:])
+    by_position = jnp.broadcast_to(transitions, (*shape, size - 1, *table))
+    return batch._replace(scores={"unary": unary, "transitions": by_position})
+
+
+def _marginal_log_loss(paths: Paths, scores: Scores, y_true: Candidates) -> tuple[Loss, Array]:
+    """The sums over all paths and over the candidates' run side by side, in one scan."""
+
+    def sum_paths(unary: Array) -> Array:
+        return losses.log_partition(paths, scores | {"unary": unary})
+
+    both = jnp.stack([scores["unary"], jnp.where(y_true, scores["unary"], -jnp.inf)])
+    total, true_score = jax.vmap(sum_paths)(both)
+    return total - true_score, true_score

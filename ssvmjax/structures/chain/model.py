@@ -3,32 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
+from ssvmjax.core.model import Input, Params, Scores
 from ssvmjax.core.ragged import Inputs, Outputs
-from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.chain.constraints import Constraints
-from ssvmjax.structures.chain.forward_backward import forward_backward
-from ssvmjax.structures.chain.viterbi import best_by_distance, k_best_viterbi, viterbi
-from ssvmjax.structures.common import hamming
+from ssvmjax.structures.chain.structure import Paths
+from ssvmjax.structures.chain.viterbi import best_by_distance, k_best_viterbi
 from ssvmjax.structures.common.checks import (
     Length,
-    checked_labels,
     count_real,
-    is_real,
-    nan_unless,
 )
-from ssvmjax.utils import trees, validation
-from ssvmjax.utils.errors import naming_example
+from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Option, naming_example
 
 NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
 
@@ -56,7 +51,7 @@ def as_tokens(x: Any) -> Tokens:
 
 
 @static_model
-class Chain(FeatureModel):
+class Chain(FeatureModel, ProbabilisticModel):
     """The model that `chain` builds.
 
     Scores and parts are ``{"unary": (T, K), "transitions": (K, K)}``.
@@ -96,53 +91,34 @@ class Chain(FeatureModel):
             )
         return {"unary": unary, "transitions": params["transitions"]}
 
-    def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
-        x, k = as_tokens(x), self.n_labels
-        real = is_real(x.length, len(y))
-        y, is_valid = checked_labels(y, k, real)
-        unary = jax.nn.one_hot(jnp.where(real, y, -1), k, dtype=trees.float_dtype(x.features))
-        steps = y[:-1] * k + y[1:]
-        pairs = jnp.zeros(k * k, unary.dtype).at[steps].add(real[1:].astype(unary.dtype))
-        return nan_unless(is_valid, {"unary": unary, "transitions": pairs.reshape(k, k)})
-
-    def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
+    def make_structure(self, x: Input) -> Paths:
         x = as_tokens(x)
-        real = is_real(x.length, len(y_true))
-        y_true, is_truth_valid = checked_labels(y_true, self.n_labels, real)
-        y, is_valid = checked_labels(y, self.n_labels, real)
-        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
-        return nan_unless(is_truth_valid & is_valid, loss)
-
-    def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
-        x = as_tokens(x)
-        y_true, is_valid = checked_labels(y_true, self.n_labels, is_real(x.length, len(y_true)))
-        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
-        transitions = jnp.zeros((self.n_labels,) * 2, unary.dtype)
-        constant = nan_unless(is_valid, jnp.zeros((), unary.dtype))
-        return {"unary": unary, "transitions": transitions}, constant
-
-    def decode(self, scores: Scores, x: Input) -> Int[Array, " T"]:
-        return viterbi(**self._decoder_arguments(scores, x))
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        log_partition, unary, transitions = forward_backward(**self._decoder_arguments(scores, x))
-        return log_partition, {"unary": unary, "transitions": transitions}
+        return Paths(
+            length=x.length,
+            n_labels=self.n_labels,
+            label_weights=self.label_weights,
+            loss_weights=x.loss_weights,
+            normalize_loss=self.normalize_loss,
+            constraints=self.constraints,
+            fixed=x.fixed,
+        )
 
     def k_best(
         self, scores: Scores, x: Input, k: int
     ) -> tuple[Int[Array, "k T"], Bool[Array, " k"]]:
-        paths, _ = k_best_viterbi(k=k, **self._decoder_arguments(scores, x))
+        paths, _ = k_best_viterbi(k=k, **self.make_structure(x).list_arguments(scores))
         return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
     def best_by_loss(
         self, scores: Scores, x: Input, y_true: Int[Array, " T"]
     ) -> tuple[Int[Array, "T+1 T"], Bool[Array, " T+1"]]:
         if as_tokens(x).loss_weights is not None or len(set(self.label_weights or ())) > 1:
-            raise ValueError(
+            raise InputError(
                 "slack rescaling is exact on a chain only if all errors cost the same. "
-                "Leave out label_weights and loss_weights, or use surrogate='hinge'"
+                "Leave out label_weights and loss_weights",
+                Option("surrogate", "'hinge'", before=", or use "),
             )
-        paths = best_by_distance(reference=y_true, **self._decoder_arguments(scores, x))
+        paths = best_by_distance(reference=y_true, **self.make_structure(x).list_arguments(scores))
         return jnp.maximum(paths, 0), paths[:, 0] >= 0
 
     def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
@@ -173,19 +149,6 @@ class Chain(FeatureModel):
         rows = rows if length == size else rows[:length]
         return Tokens(rows, np.int32(length), weights, fixed), y
 
-    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
-        """The arguments that every decoder of a chain takes."""
-        x, padded = as_tokens(x), len(scores["unary"])
-        return {
-            "unary": scores["unary"],
-            "transitions": scores["transitions"],
-            "length": x.length,
-            "allowed_labels": self.constraints.allowed_labels(
-                padded, count_real(x.length, padded), x.fixed
-            ),
-            "allowed_transitions": self.constraints.allowed_transitions(),
-        }
-
     def _cut_labels(
         self, y: Any, size: int, length: int, name: str, least: int
     ) -> NDArray[np.int32]:
@@ -195,17 +158,6 @@ class Chain(FeatureModel):
                 raise ValueError(f"the sequence has {size} rows of features but {len(y)} {name}")
             y = y[:length]
         return validation.labels(y, self.n_labels, item="position", least=least)
-
-    def _loss_weights(self, x: Tokens, y_true: Int[Array, " T"]) -> Float[Array, " T"]:
-        """The cost of a wrong label at each position, zero on padding."""
-        return hamming.weights(
-            y_true,
-            x.length,
-            trees.float_dtype(x.features),
-            by_position=x.loss_weights,
-            by_label=self.label_weights,
-            normalize=self.normalize_loss,
-        )
 
 
 def chain(

@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Input, Loss, ModelView, Params, Parts, Scores
 from ssvmjax.core.ragged import Inputs, Outputs
-from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
+from ssvmjax.structures.chain.structure import PartlyKnownPaths, require_table
 from ssvmjax.structures.chain.viterbi import viterbi
-from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless
 from ssvmjax.utils import trees, validation
 
 _Truth: TypeAlias = Bool[Array, "T K"] | Int[Array, " T"]  # candidates, or labels with -1
@@ -26,7 +26,7 @@ _Output: TypeAlias = tuple[_Truth, Int[Array, " T"]]
 
 
 @static_model
-class PartialLabels(FeatureModel, LatentModel):
+class PartialLabels(FeatureModel, ProbabilisticModel, LatentModel):
     """The model that `partial_labels` builds. Its scores and parts are those of its chain."""
 
     chain: Chain
@@ -45,31 +45,22 @@ class PartialLabels(FeatureModel, LatentModel):
     def scores(self, params: Params, x: Input) -> Scores:
         return self.chain.scores(params, x)
 
+    def make_structure(self, x: Input) -> PartlyKnownPaths:
+        return PartlyKnownPaths(**vars(self.chain.make_structure(x)))
+
     def parts(self, x: Input, y: _Output) -> Parts:
-        return self.chain.parts(x, y[1])
+        return super().parts(x, y[1])
 
     def loss(self, x: Input, y_true: _Truth, y: _Output) -> Loss:
-        candidates, labels = self._as_candidates(x, y_true), jnp.asarray(y[1])
-        is_candidate = candidates[jnp.arange(len(labels)), labels]
-        nearest = jnp.where(is_candidate, labels, self._cheapest(candidates))
-        return nan_unless(_is_possible(x, candidates), self.chain.loss(x, nearest, labels))
-
-    def costs(self, x: Input, y_true: _Truth) -> tuple[Parts, Loss]:
-        candidates = self._as_candidates(x, y_true)
-        costs, constant = self.chain.costs(x, self._cheapest(candidates))
-        costs["unary"] = jnp.where(candidates, 0, costs["unary"])
-        return costs, nan_unless(_is_possible(x, candidates), constant)
+        return super().loss(x, y_true, y[1])
 
     def decode(self, scores: Scores, x: Input) -> _Output:
-        labels = self.chain.decode(scores, x)
+        labels = super().decode(scores, x)
         return labels, labels
 
     def complete(self, scores: Scores, x: Input, y_true: _Truth) -> Int[Array, " T"]:
-        unary = jnp.where(self._as_candidates(x, y_true), scores["unary"], -jnp.inf)
-        return self.chain.decode(scores | {"unary": unary}, x)
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        return self.chain.marginals(scores, x)
+        paths = self.make_structure(x)
+        return paths.complete(scores, paths.screen_truth(y_true)[0])
 
     def initial_model(self) -> "LabelledStretches":
         return LabelledStretches(self)
@@ -93,20 +84,6 @@ class PartialLabels(FeatureModel, LatentModel):
         candidates = candidates[: tokens.length]
         self.chain.constraints.check_candidates(candidates, tokens.fixed)
         return tokens, candidates
-
-    def _as_candidates(self, x: Input, y_true: _Truth) -> Bool[Array, "T K"]:
-        """The truth as a table. A traced label that is out of range leaves no candidate."""
-        k, shape = self.chain.n_labels, np.shape(y_true)
-        if len(shape) == 1:
-            real = is_real(as_tokens(x).length, len(y_true))
-            labels, is_valid = checked_labels(y_true, k, real, least=-1)
-            return ((labels[:, None] < 0) | jax.nn.one_hot(labels, k, dtype=bool)) & is_valid
-        return jnp.asarray(_require_table(jnp.asarray(y_true), k))
-
-    def _cheapest(self, candidates: Bool[Array, "T K"]) -> Int[Array, " T"]:
-        """The candidate at each position that it costs least to miss."""
-        weights = jnp.asarray(self.chain.label_weights or (1.0,) * self.chain.n_labels)
-        return jnp.argmin(jnp.where(candidates, weights[None, :], jnp.inf), axis=1)
 
 
 class LabelledStretches(ModelView):
@@ -138,17 +115,13 @@ def _is_labelled(candidates: Bool[Array, "T K"]) -> Bool[Array, " T"]:
     return candidates.any(axis=1) & ~candidates.all(axis=1)
 
 
-def _is_possible(x: Input, candidates: Bool[Array, "T K"]) -> Bool[Array, ""]:
-    """Whether every real position has a candidate."""
-    return jnp.all(candidates.any(axis=1), where=is_real(as_tokens(x).length, len(candidates)))
-
-
 def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
     """A sequence's labels, in any of the forms that `partial_labels` takes, as a table."""
     if not isinstance(y, list | tuple):
         y = np.asarray(y)
         if y.ndim != 1:
-            return np.asarray(_require_table(y, n_labels))
+            require_table(y, n_labels)
+            return np.asarray(y)
         y = y.tolist()
     sets = {t: list(v) for t, v in enumerate(y) if isinstance(v, Set | list | tuple | np.ndarray)}
     singles = [-1 if label is None or t in sets else label for t, label in enumerate(y)]
@@ -166,16 +139,6 @@ def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
             )
         candidates[t] = np.isin(np.arange(n_labels), listed)
     return candidates
-
-
-def _require_table(y: Any, n_labels: int) -> Any:
-    """Refuse a table that is not boolean, since zeros and ones could as well be labels."""
-    if y.shape[1:] != (n_labels,) or y.dtype != bool:
-        raise ValueError(
-            f"the labels have shape {y.shape} and type {y.dtype}, but need an entry for each "
-            f"position, or booleans of shape (positions, {n_labels})"
-        )
-    return y
 
 
 def partial_labels(model: Chain) -> PartialLabels:

@@ -1,5 +1,6 @@
 """What the binary and the multiclass SVM share: one row of features in, one label out."""
 
+import abc
 from typing import Any
 
 import jax
@@ -13,9 +14,10 @@ from numpy.typing import NDArray
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import Features
-from ssvmjax.core.model import Columns, Model, Parts, Scores
+from ssvmjax.core.model import Columns, Model, Scores
 from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples, SparseRows
-from ssvmjax.utils import trees, validation
+from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Place
 
 
 class Classifier(Model):
@@ -26,18 +28,17 @@ class Classifier(Model):
 
     axes = Axes("_")
 
+    @abc.abstractmethod
+    def score_classes(self, scores: Scores) -> Float[Array, " K"]:
+        """The score of each class, from those of the parts."""
+
     def outputs(self, x: Features) -> Int[Array, " K"]:
         return jnp.arange(self.n_classes, dtype=jnp.int32)
-
-    def marginals(self, scores: Scores, x: Features) -> tuple[Float[Array, ""], Parts]:
-        parts, totals = self._score_classes(scores, x)
-        mean = jnp.tensordot(jax.nn.softmax(totals), parts, 1, precision="highest")
-        return jax.nn.logsumexp(totals), mean
 
     def k_best(
         self, scores: Scores, x: Features, k: int
     ) -> tuple[Int[Array, " k"], Bool[Array, " k"]]:
-        order = jax.lax.top_k(self._score_classes(scores, x)[1], min(k, self.n_classes))[1]
+        order = jax.lax.top_k(self.score_classes(scores), min(k, self.n_classes))[1]
         return jnp.pad(order, (0, k - len(order))), jnp.arange(k) < self.n_classes
 
     def best_by_loss(
@@ -51,14 +52,6 @@ class Classifier(Model):
     def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         labels = None if ys is None else validation.labels(ys, self.n_classes, item="example")
         return prepare_table(xs, self.n_features, labels)
-
-    def _score_classes(self, scores: Scores, x: Features) -> tuple[Parts, Float[Array, " K"]]:
-        """The parts and the score of each class."""
-        parts = trees.cast_like(jax.vmap(self.parts, (None, 0))(x, self.outputs(x)), scores)
-        used = jnp.where(
-            parts == 0, 0, jnp.asarray(scores)[None]
-        )  # a class may score minus infinity
-        return parts, jax.vmap(trees.dot)(used, parts)
 
 
 def prepare_table(xs: Any, n_features: int, outputs: NDArray[Any] | None) -> list[RaggedExamples]:
@@ -76,9 +69,9 @@ def _stack_rows(xs: Any, n_features: int) -> Any:
     shapes = [(n_features,), (1, n_features)] if sparse else [(n_features,)]
     for i, row in enumerate(xs):
         if np.shape(row) not in shapes:
-            raise ValueError(
-                f"example {i} has features of shape {np.shape(row)}, "
-                f"but the model needs shape {shapes[0]}"
+            raise InputError(
+                Place("example", i),
+                f" has features of shape {np.shape(row)}, but the model needs shape {shapes[0]}",
             )
     if not sparse:
         return xs

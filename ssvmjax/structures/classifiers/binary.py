@@ -1,5 +1,6 @@
 """The binary SVM. Shapes: D features."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
@@ -43,6 +44,12 @@ class Binary(Classifier):
 
     def decode(self, scores: Float[Array, ""], x: Features) -> Int[Array, ""]:
         return jnp.asarray(scores > 0, jnp.int32)
+
+    def marginals(self, scores: Float[Array, ""], x: Features) -> tuple[Loss, Float[Array, ""]]:
+        return jax.nn.softplus(scores), jax.nn.sigmoid(scores)
+
+    def score_classes(self, scores: Float[Array, ""]) -> Float[Array, " 2"]:
+        return jnp.stack([jnp.zeros_like(scores), scores])
 
 
 def binary(n_features: int, *, bias: bool = True) -> Binary:

@@ -41,7 +41,7 @@ class CorrelationClustering(PairModel):
         """One over the number of pairs at each real pair that is marked, else 0."""
         size = jnp.asarray(count_real(as_pairs(x).length, len(marked)), trees.float_dtype(x))
         each = 1 / jnp.maximum(size * (size - 1) / 2, 1)
-        return jnp.where(marked & self._real_pairs(x, len(marked)), each, 0)
+        return jnp.where(marked & real_pairs(len(marked), as_pairs(x).length), each, 0)
 
 
 def correlation_clustering(n_features: int) -> CorrelationClustering:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array, issparse
 
@@ -17,7 +17,6 @@ from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
 from ssvmjax.core.model import Input, Params
 from ssvmjax.structures.base import FeatureModel
-from ssvmjax.structures.clustering.forest import real_pairs
 from ssvmjax.structures.common.checks import (
     require_memory,
 )
@@ -73,9 +72,6 @@ class PairModel(FeatureModel):
         if clusters is not None and len(clusters) != size:
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
-
-    def _real_pairs(self, x: Input, size: int) -> Bool[Array, "M M"]:
-        return real_pairs(size, as_pairs(x).length)
 
     def _flatten_features(self, x: Any) -> tuple[int, Any]:
         """The number of mentions, and the features as a ``(M * M, D)`` array or CSR matrix."""

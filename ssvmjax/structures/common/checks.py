@@ -46,6 +46,11 @@ def is_real(length: Length, size: int, name: str = "length") -> Bool[Array, " N"
     return jnp.arange(size) < count_real(length, size, name)
 
 
+def order_real_first(mask: Bool[Array, " T"]) -> Int[Array, " T"]:
+    """The real positions in order, and then the others. The decoders want padding at the end."""
+    return jnp.argsort(~mask, stable=True)
+
+
 def checked_labels(
     y: Int[Array, "*N"],
     n_labels: Int[Array, ""] | int,

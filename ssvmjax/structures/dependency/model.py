@@ -10,27 +10,21 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.model import Input, Loss
-from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.core.model import Input, Loss, Parts, Scores
+from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
 from ssvmjax.structures.common.checks import (
     Length,
-    checked_labels,
     count_real,
-    is_real,
     nan_unless,
     require_memory,
 )
-from ssvmjax.structures.dependency.arborescence import arborescence
-from ssvmjax.structures.dependency.eisner import eisner, inside_outside
-from ssvmjax.structures.dependency.heads import checked_tree, is_tree
-from ssvmjax.structures.dependency.matrix_tree import matrix_tree
+from ssvmjax.structures.dependency.structure import Trees
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.trees import is_known
 
 
 class Arcs(NamedTuple):
@@ -52,7 +46,7 @@ def _as_arcs(x: Any) -> Arcs:
 
 
 @static_model
-class DependencyTree(FeatureModel):
+class DependencyTree(FeatureModel, ProbabilisticModel):
     """The model that `dependency_tree` builds. Its ``(N, N)`` parts are the arcs."""
 
     n_features: int
@@ -62,35 +56,18 @@ class DependencyTree(FeatureModel):
     axes = Axes({"features": "N N _"}, y="N", real={"N": "length"})
     as_input = staticmethod(_as_arcs)
 
-    def parts(self, x: Input, y: Int[Array, " N"]) -> Float[Array, "N N"]:
-        arcs, is_valid = self._mark_arcs(x, y)
-        return nan_unless(is_valid, arcs.astype(trees.float_dtype(x)))
+    def make_structure(self, x: Input) -> Trees:
+        length = _as_arcs(x).length
+        return Trees(length=length, projective=self.projective, single_root=self.single_root)
 
-    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
-        return jnp.sum(self.parts(x, y) * (1 - self.parts(x, y_true)))
-
-    def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Float[Array, "N N"], Loss]:
-        costs = 1 - self.parts(x, y_true)
-        return costs, jnp.zeros((), costs.dtype)
-
-    def decode(self, scores: Float[Array, "N N"], x: Input) -> Int[Array, " N"]:
-        decoder = eisner if self.projective else arborescence
-        return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
-
-    def oracle(
-        self, scores: Float[Array, "N N"], x: Input, y_true: Int[Array, " N"]
-    ) -> tuple[Float[Array, "N N"], Loss]:
+    def oracle(self, scores: Scores, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
         # The decoder gives a tree or all -1, so the costly check of `parts` is spared.
-        costs = self.costs(x, y_true)[0].astype(scores.dtype)
+        outputs = self.make_structure(x)
+        costs, constant = trees.cast(self.costs(x, y_true), scores.dtype)
         y = self.decode(scores + costs, x)
-        is_tree_found = y.max() >= 0
-        arcs = (jnp.arange(len(y))[:, None] == y[None, :]).astype(scores.dtype)
-        arcs = nan_unless(is_tree_found | (count_real(_as_arcs(x).length, len(y)) <= 1), arcs)
-        return arcs, jnp.sum(arcs * costs)
-
-    def marginals(self, scores: Float[Array, "N N"], x: Input) -> tuple[Loss, Float[Array, "N N"]]:
-        decoder = inside_outside if self.projective else matrix_tree
-        return decoder(scores, length=_as_arcs(x).length, single_root=self.single_root)
+        is_found = (y.max() >= 0) | (count_real(outputs.length, len(y)) <= 1)
+        arcs = nan_unless(is_found, outputs.parts(y).astype(scores.dtype))
+        return arcs, jnp.sum(arcs * costs) + constant
 
     def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Arcs, NDArray[np.int32] | None]:
         given, size, length = self._flatten_features(_as_arcs(x))
@@ -106,22 +83,9 @@ class DependencyTree(FeatureModel):
         else:
             table = table.reshape(length, length, -1)
         if y is not None:
-            y = self._check_tree(np.asarray(y)[:length] if np.shape(y) == (size,) else y, length)
+            y = np.asarray(y)[:length] if np.shape(y) == (size,) else y
+            y = self.make_structure(x).check_heads(y, length)
         return Arcs(table, np.int32(length)), y
-
-    def _check_tree(self, y: Any, length: int) -> NDArray[np.int32]:
-        return checked_tree(y, length, projective=self.projective, single_root=self.single_root)
-
-    def _mark_arcs(self, x: Input, y: Int[Array, " N"]) -> tuple[Bool[Array, "N N"], Array]:
-        """True at the arcs of `y`, and whether it is one of this model's trees."""
-        size, length = len(y), _as_arcs(x).length
-        if is_known(y, length) and (known := int(count_real(length, size))):
-            self._check_tree(np.asarray(y)[:known], known)
-        nodes = jnp.arange(size, dtype=jnp.int32)
-        is_word = is_real(length, size) & (nodes > 0)
-        heads, are_nodes = checked_labels(y, count_real(length, size), is_word, item="word")
-        is_valid = is_tree(heads, is_word, projective=self.projective, single_root=self.single_root)
-        return (nodes[:, None] == heads[None, :]) & is_word[None, :], are_nodes & is_valid
 
     def _flatten_features(self, x: Arcs) -> tuple[Any, int, int]:
         """The real arcs' features, a row each, and the numbers of given and of real nodes."""

@@ -51,19 +51,17 @@ class GraphCut(NodeModel):
         return {"unary": unary + params["bias"] if self.bias else unary, "edges": edges}
 
     def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
-        x, (y, is_valid) = as_graph(x), self._checked_labels(x, y)
+        x, (y, is_valid) = as_graph(x), self.make_structure(x).screen(y)
         dtype = trees.float_dtype(x.features)
         first, second = real_edges(x, dtype)[0].T
         parts = {"unary": y.astype(dtype), "edges": -(y[first] != y[second]).astype(dtype)}
         return nan_unless(is_valid, parts)
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
-        y_true, is_valid = self._checked_labels(x, y_true)
-        weights = self._loss_weights(x, y_true)
-        unary = jnp.where(y_true > 0, -weights, weights)
-        edges = jnp.zeros(len(as_graph(x).edges), weights.dtype)
-        constant = jnp.sum(jnp.where(y_true > 0, weights, 0))
-        return {"unary": unary, "edges": edges}, nan_unless(is_valid, constant)
+        by_label, constant = super().costs(x, y_true)
+        of_zero, of_one = by_label.T
+        edges = jnp.zeros(len(as_graph(x).edges), by_label.dtype)
+        return {"unary": of_one - of_zero, "edges": edges}, constant + of_zero.sum()
 
     def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:
         x = as_graph(x)

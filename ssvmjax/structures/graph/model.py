@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax.core import features
 from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
 from ssvmjax.structures.base import static_model
-from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import nan_unless
 from ssvmjax.structures.graph.edges import make_finite, require_forest
 from ssvmjax.structures.graph.nodes import Graph, NodeModel, as_graph, real_edges, real_nodes
@@ -69,7 +68,7 @@ class MarkovNetwork(Pairwise, NodeModel):
 
     def parts(self, x: Input, y: Int[Array, " N"]) -> Parts:
         x, k = as_graph(x), self.n_labels
-        y, is_valid = self._checked_labels(x, y)
+        y, is_valid = self.make_structure(x).screen(y)
         dtype = trees.float_dtype(x.features)
         edges, rows = real_edges(x, dtype)
         pairs = jnp.zeros((k * k, rows.shape[1]), dtype)
@@ -78,10 +77,8 @@ class MarkovNetwork(Pairwise, NodeModel):
         return nan_unless(is_valid, {"unary": unary, "pairwise": pairs.T.reshape(-1, k, k)})
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Parts, Loss]:
-        y_true, is_valid = self._checked_labels(x, y_true)
-        unary = hamming.costs(y_true, self.n_labels, self._loss_weights(x, y_true))
+        unary, constant = super().costs(x, y_true)
         pairwise = jnp.zeros((self.n_edge_features, self.n_labels, self.n_labels), unary.dtype)
-        constant = nan_unless(is_valid, jnp.zeros((), unary.dtype))
         return {"unary": unary, "pairwise": pairwise}, constant
 
     def decode(self, scores: Scores, x: Input) -> Int[Array, " N"]:

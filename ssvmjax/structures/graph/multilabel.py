@@ -24,7 +24,6 @@ from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, S
 from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
 from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import prepare_table
-from ssvmjax.structures.common import hamming
 from ssvmjax.structures.common.checks import (
     checked_labels,
     is_real,
@@ -37,6 +36,7 @@ from ssvmjax.structures.graph.pairwise import FOR_LOOPS, Decoder, Pairwise, chec
 from ssvmjax.structures.graph.relaxation import lp_relaxation
 from ssvmjax.structures.graph.tree import tree_log_partition
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Place
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 _EDGE_BYTES = 240  # while the model is built: a list and a tuple of two Python integers
@@ -85,7 +85,7 @@ class MultiLabel(Pairwise, Model):
     def loss(self, x: Features, y_true: Int[Array, " L"], y: Int[Array, " L"]) -> Loss:
         y_true, is_truth_valid = self._checked_labels(y_true)
         y, is_valid = self._checked_labels(y)
-        loss = hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+        loss = jnp.sum(y_true != y, dtype=trees.float_dtype(x))
         return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
@@ -259,5 +259,6 @@ def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
         )
     if (other := (table != 0) & (table != 1)).any():
         i, label = np.argwhere(other)[0]
-        raise ValueError(f"example {i} has {table[i, label]} for label {label}, but needs 0 or 1")
+        found = f" has {table[i, label]} for label {label}, but needs 0 or 1"
+        raise InputError(Place("example", int(i)), found)
     return table.astype(np.int32)

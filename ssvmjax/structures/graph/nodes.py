@@ -9,22 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.model import Input, Loss
-from ssvmjax.structures.base import FeatureModel
-from ssvmjax.structures.common import hamming
+from ssvmjax.core.model import Input
+from ssvmjax.structures.base import FeatureModel, StructuredModel, structure
 from ssvmjax.structures.common.checks import (
     Length,
-    checked_labels,
     is_real,
-    nan_unless,
     require_memory,
 )
 from ssvmjax.structures.graph.edges import node_pairs
+from ssvmjax.structures.labelling import Labelling
 from ssvmjax.utils import trees, validation
 
 
@@ -103,7 +101,15 @@ def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
-class NodeModel(FeatureModel):
+@structure
+class NodeLabels(Labelling):
+    """The labels of a graph's nodes. A model adds the parts of its edges, and its decoder."""
+
+    item = "node"
+    length_name = "n_nodes"
+
+
+class NodeModel(FeatureModel, StructuredModel):
     """A model that labels each node of a `Graph`, with Hamming loss."""
 
     n_labels: int
@@ -119,12 +125,15 @@ class NodeModel(FeatureModel):
     as_input = staticmethod(as_graph)
     no_output = "the scores of the edges overflow; scale the features down"
 
-    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
-        # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
-        y_true, is_truth_valid = self._checked_labels(x, y_true)
-        y, is_valid = self._checked_labels(x, y)
-        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
-        return nan_unless(is_truth_valid & is_valid, loss)
+    def make_structure(self, x: Input) -> NodeLabels:
+        x = as_graph(x)
+        return NodeLabels(
+            length=x.n_nodes,
+            n_labels=self.n_labels,
+            label_weights=self.label_weights,
+            loss_weights=x.loss_weights,
+            normalize_loss=self.normalize_loss,
+        )
 
     def check_example(
         self, x: Input, y: ArrayLike | None
@@ -152,11 +161,6 @@ class NodeModel(FeatureModel):
             edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
         return Graph(rows, edges, edge_rows, weights, *counts), y
 
-    def _checked_labels(
-        self, x: Input, y: Int[Array, " N"]
-    ) -> tuple[Int[Array, " N"], Bool[Array, ""]]:
-        return checked_labels(y, self.n_labels, real_nodes(as_graph(x), len(y)), item="node")
-
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         """Refuse edges, or features of edges, on which the decoder is not what it claims."""
 
@@ -178,17 +182,6 @@ class NodeModel(FeatureModel):
         if rows.shape[0] != padded:
             raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
         return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
-
-    def _loss_weights(self, x: Input, y_true: Int[Array, " N"]) -> Float[Array, " N"]:
-        x = as_graph(x)
-        return hamming.weights(
-            y_true,
-            x.n_nodes,
-            trees.float_dtype(x.features),
-            by_position=x.loss_weights,
-            by_label=self.label_weights,
-            normalize=self.normalize_loss,
-        )
 
 
 def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:

@@ -1,13 +1,12 @@
 """The loss of a bipartite matching. Shapes: R rows, C columns."""
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures import losses as common
-from ssvmjax.structures.matching.decoder import matching
+from ssvmjax.structures import losses
+from ssvmjax.structures.losses import Batch, hinge
+from ssvmjax.structures.matching.structure import Matchings
 
 
 def matching_hinge(
@@ -42,40 +41,14 @@ def matching_hinge(
     >>> float(ssvmjax.losses.matching_hinge(scores, jnp.array([0, -1])))
     0.5
     """
-    scores = common.as_scores("scores", scores, "rows", "columns")
-    batch, (n_rows, n_columns) = scores.shape[:-2], scores.shape[-2:]
-    labels = common.as_labels("labels", labels, batch, (n_rows,))
-    rows = common.as_mask("row_mask", row_mask, batch, (n_rows,))
-    columns = common.as_mask("column_mask", column_mask, batch, (n_columns,))
-    missed = common.as_cost("missed_link_cost", missed_link_cost)
-    wrong = common.as_cost("wrong_link_cost", wrong_link_cost)
-
-    real = rows[..., :, None] & columns[..., None, :]
-    truth = real & _mark_links(labels, n_columns)
-    is_first_user = truth & (truth.cumsum(axis=-2) == 1)
-    is_good = ~rows | (labels == -1) | is_first_user.any(axis=-1)
-    wanted = f"must be -1, or a real column from 0 to {n_columns - 1} that no earlier row has"
-    common.check_labels("labels", labels, is_good, wanted)
-
-    scores = jnp.where(real, scores, -jnp.inf)
-    return common.map_examples(_hinge, batch, scores, truth, is_good, missed=missed, wrong=wrong)
-
-
-def _hinge(
-    scores: Float[Array, "R C"],
-    truth: Bool[Array, "R C"],
-    is_good: Bool[Array, " R"],
-    missed: Float[Array, ""],
-    wrong: Float[Array, ""],
-) -> Float[Array, ""]:
-    augmented = scores + jnp.where(truth, -missed, wrong)
-    rival = _mark_links(matching(augmented), scores.shape[1])
-    cost = missed * jnp.sum(truth & ~rival) + wrong * jnp.sum(rival & ~truth)
-    loss = common.hinge_of_parts(scores, truth, rival, cost)
-    is_forbidden = jnp.any(truth & jnp.isneginf(scores))
-    return common.mark_faults(loss, scores, is_valid=is_good.all(), is_forbidden=is_forbidden)
-
-
-def _mark_links(chosen: Int[Array, "*batch R"], n_columns: int) -> Bool[Array, "*batch R C"]:
-    """True at each row's chosen column."""
-    return jax.nn.one_hot(chosen, n_columns, dtype=bool)
+    scores = losses.as_scores("scores", scores, "rows", "columns")
+    shape, (n_rows, n_columns) = scores.shape[:-2], scores.shape[-2:]
+    labels = losses.as_labels(labels, shape, (n_rows,))
+    rows = losses.as_mask("row_mask", row_mask, shape, (n_rows,))
+    columns = losses.as_mask("column_mask", column_mask, shape, (n_columns,))
+    matchings = Matchings(
+        shape=(n_rows, n_columns),
+        missed_link_cost=losses.as_cost("missed_link_cost", missed_link_cost),
+        wrong_link_cost=losses.as_cost("wrong_link_cost", wrong_link_cost),
+    )
+    return hinge(Batch(matchings, shape, scores, labels, (rows, columns)))

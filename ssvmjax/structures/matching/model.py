@@ -6,22 +6,19 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.model import Input, Loss, Params
-from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.core.model import Input, Params
+from ssvmjax.structures.base import FeatureModel, StructuredModel, static_model
 from ssvmjax.structures.common.checks import (
     Length,
-    checked_labels,
-    is_real,
-    nan_unless,
     require_memory,
 )
-from ssvmjax.structures.matching import decoder
-from ssvmjax.utils import trees, validation
+from ssvmjax.structures.matching.structure import Matchings
+from ssvmjax.utils import validation
 
 
 class Links(NamedTuple):
@@ -47,21 +44,8 @@ def _as_links(x: Any) -> Links:
     return x if isinstance(x, Links) else Links(x)
 
 
-def _real_items(x: Links) -> tuple[Bool[Array, " R"], Bool[Array, " C"]]:
-    """Which rows and which columns are real."""
-    shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
-    return is_real(x.n_rows, shape[0], "n_rows"), is_real(x.n_columns, shape[1], "n_columns")
-
-
-def _mark_links(x: Links, y: Int[Array, " R"]) -> tuple[Bool[Array, "R C"], Bool[Array, ""]]:
-    """True at the links of `y`, and whether each real row has a real column or -1."""
-    rows, columns = _real_items(x)
-    y, is_valid = checked_labels(y, columns.sum(dtype=jnp.int32), rows, item="row", least=-1)
-    return y[:, None] == jnp.arange(len(columns), dtype=jnp.int32)[None, :], is_valid
-
-
 @static_model
-class Matching(FeatureModel):
+class Matching(FeatureModel, StructuredModel):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
 
     n_features: int
@@ -79,28 +63,17 @@ class Matching(FeatureModel):
         scores = super().scores(params, x)
         return scores + params["bias"] if self.bias else scores
 
-    def parts(self, x: Input, y: Int[Array, " R"]) -> Float[Array, "R C"]:
-        links, is_valid = _mark_links(_as_links(x), y)
-        return nan_unless(is_valid, links.astype(trees.float_dtype(x)))
-
-    def loss(self, x: Input, y_true: Int[Array, " R"], y: Int[Array, " R"]) -> Loss:
+    def make_structure(self, x: Input) -> Matchings:
         x = _as_links(x)
-        truth, is_truth_valid = _mark_links(x, y_true)
-        links, is_valid = _mark_links(x, y)
-        loss = jnp.sum(jnp.where(truth != links, self._error_costs(x, truth), 0))
-        return nan_unless(is_truth_valid & is_valid, loss)
-
-    def costs(self, x: Input, y_true: Int[Array, " R"]) -> tuple[Float[Array, "R C"], Loss]:
-        x = _as_links(x)
-        truth, is_valid = _mark_links(x, y_true)
-        costs = self._error_costs(x, truth)
-        constant = jnp.sum(jnp.where(truth, costs, 0))
-        return jnp.where(truth, -costs, costs), nan_unless(is_valid, constant)
-
-    def decode(self, scores: Float[Array, "R C"], x: Input) -> Int[Array, " R"]:
-        rows, columns = _real_items(_as_links(x))
-        is_allowed = rows[:, None] & columns[None, :] & ~jnp.isneginf(scores)
-        return decoder.matching(jnp.where(is_allowed, scores, 0))
+        table = x.features.values if isinstance(x.features, features.Sparse) else x.features
+        return Matchings(
+            shape=np.shape(table)[:2],
+            length=x.n_rows,
+            n_columns=x.n_columns,
+            missed_link_cost=self.missed_link_cost,
+            wrong_link_cost=self.wrong_link_cost,
+            loss_weights=x.loss_weights,
+        )
 
     def check_example(
         self, x: Input, y: ArrayLike | None
@@ -123,12 +96,6 @@ class Matching(FeatureModel):
         if y is not None:
             y = _checked_matching(y, given[0], rows, columns)
         return Links(table, np.int32(rows), np.int32(columns), weights), y
-
-    def _error_costs(self, x: Links, truth: Bool[Array, "R C"]) -> Float[Array, "R C"]:
-        """The cost of deciding each link wrongly."""
-        dtype = trees.float_dtype(x)
-        costs = jnp.where(truth, self.missed_link_cost, self.wrong_link_cost).astype(dtype)
-        return costs if x.loss_weights is None else costs * jnp.asarray(x.loss_weights, dtype)
 
     def _flatten_features(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
         """The real links' features, a row each, and the numbers of given and of real items."""

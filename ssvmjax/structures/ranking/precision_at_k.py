@@ -13,7 +13,6 @@ from jaxtyping import Bool, Float, Int
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Input, Loss, Params, Scores
 from ssvmjax.structures.base import static_model
-from ssvmjax.structures.common import hamming
 from ssvmjax.structures.ranking import queries
 from ssvmjax.structures.ranking.queries import QueryModel, real_documents
 from ssvmjax.utils import trees, validation
@@ -38,7 +37,7 @@ class Relevance(QueryModel):
         return jnp.where(y > 0, self._weigh_documents(x, len(y)), 0)
 
     def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
-        return hamming.loss(y_true > 0, y > 0, self._weigh_documents(x, len(y)))
+        return jnp.sum(self._weigh_documents(x, len(y)), where=(y_true > 0) != (y > 0))
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Float[Array, " N"], Loss]:
         truth = self.parts(x, y_true)

@@ -7,20 +7,18 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float, Int
 from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core.model import Input, Loss, Params, Parts, Scores
+from ssvmjax.core.model import Input, Params, Scores
 from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
-from ssvmjax.structures.base import FeatureModel, static_model
+from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens, chain
 from ssvmjax.structures.common.checks import require_memory
-from ssvmjax.structures.second_order.decoders import second_order_marginals, second_order_viterbi
+from ssvmjax.structures.second_order.structure import SecondOrderPaths
 
 
 @static_model
-class SecondOrderChain(FeatureModel):
+class SecondOrderChain(FeatureModel, ProbabilisticModel):
     """The model that `second_order_chain` builds. Its inputs and its loss are `first_order`'s.
 
     Scores and parts are ``{"unary": (T, K), "transitions": (K, K), "triples": (K, K, K)}``.
@@ -46,25 +44,8 @@ class SecondOrderChain(FeatureModel):
     def scores(self, params: Params, x: Input) -> Scores:
         return self.first_order.scores(params, x) | {"triples": params["triples"]}
 
-    def parts(self, x: Input, y: Int[Array, " T"]) -> Parts:
-        parts, y = self.first_order.parts(x, y), jnp.asarray(y, jnp.int32)
-        counts = parts["unary"].sum(axis=1)  # 1 at a real position, and 0 on padding
-        triples = jnp.zeros((self.n_labels,) * 3, counts.dtype)
-        return parts | {"triples": triples.at[y[:-2], y[1:-1], y[2:]].add(counts[2:], mode="clip")}
-
-    def loss(self, x: Input, y_true: Int[Array, " T"], y: Int[Array, " T"]) -> Loss:
-        return self.first_order.loss(x, y_true, y)
-
-    def costs(self, x: Input, y_true: Int[Array, " T"]) -> tuple[Parts, Loss]:
-        costs, constant = self.first_order.costs(x, y_true)
-        return costs | {"triples": jnp.zeros((self.n_labels,) * 3, constant.dtype)}, constant
-
-    def decode(self, scores: Scores, x: Input) -> Int[Array, " T"]:
-        return second_order_viterbi(**self._decoder_arguments(scores, x))
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        log_partition, *expected = second_order_marginals(**self._decoder_arguments(scores, x))
-        return log_partition, dict(zip(("unary", "transitions", "triples"), expected, strict=True))
+    def make_structure(self, x: Input) -> SecondOrderPaths:
+        return SecondOrderPaths(**vars(self.first_order.make_structure(x)))
 
     def check_example(
         self, x: Input, y: ArrayLike | None
@@ -73,9 +54,6 @@ class SecondOrderChain(FeatureModel):
 
     def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         return self.first_order.prepare_all(xs, ys)
-
-    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
-        return self.first_order._decoder_arguments(scores, x) | {"triples": scores["triples"]}
 
 
 def second_order_chain(n_labels: int, n_features: int, **options: Any) -> SecondOrderChain:

@@ -10,25 +10,22 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.features import Features, Matrix, Sparse
-from ssvmjax.core.model import Columns, Input, Loss, Params, Parts, Scores
-from ssvmjax.structures.base import PaddedModel, static_model
+from ssvmjax.core.features import Matrix, Sparse
+from ssvmjax.core.model import Columns, Input, Params, Scores
+from ssvmjax.structures.base import PaddedModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.common.checks import (
     Length,
     count_real,
-    nan_unless,
     require_memory,
 )
-from ssvmjax.structures.segments import segmentation
-from ssvmjax.structures.segments.decoders import semi_markov as best_segments
-from ssvmjax.structures.segments.decoders import semi_markov_marginals
-from ssvmjax.utils import trees, validation
+from ssvmjax.structures.segments.structure import Segmentations, check_rows, sum_segments
+from ssvmjax.utils import validation
 
 _POSITION_WEIGHTS = ("weights", "begin_weights", "end_weights")
 
@@ -56,7 +53,7 @@ def _as_segments(x: Any) -> Segments:
 
 
 @static_model
-class SemiMarkov(PaddedModel):
+class SemiMarkov(PaddedModel, ProbabilisticModel):
     """The model that `semi_markov` builds.
 
     Scores and parts are ``{"segments": (T, L, K), "transitions": (K, K)}``.
@@ -90,41 +87,21 @@ class SemiMarkov(PaddedModel):
         position, length = jnp.arange(len(inside))[:, None], count_real(x.length, len(inside))
         begin += jnp.where(position == 0, params["first"][None, :], 0)
         end += jnp.where(position == length - 1, params["last"][None, :], 0)
-        segments = segmentation.sum_segments(inside, begin, end, self.longest)
+        segments = sum_segments(inside, begin, end, self.longest)
         segments += params["sizes"][None, :, :]
         if self.n_segment_features:
             segments += self._score_segment_features(params["segment_weights"], x, len(inside))
         return {"segments": segments, "transitions": params["transitions"]}
 
-    def parts(self, x: Input, y: Int[Array, "S 3"]) -> Parts:
+    def make_structure(self, x: Input) -> Segmentations:
         x = _as_segments(x)
-        shape = self._find_shape(x, y)
-        y, is_valid = self._checked_rows(x, y, shape[0])
-        return nan_unless(is_valid, segmentation.count_parts(y, shape, trees.float_dtype(x)))
-
-    def loss(self, x: Input, y_true: Int[Array, "S 3"], y: Int[Array, "S 3"]) -> Loss:
-        x = _as_segments(x)
-        size = self._find_shape(x, y_true)[0]
-        y_true, is_truth_valid = self._checked_rows(x, y_true, size)
-        y, is_valid = self._checked_rows(x, y, size)
-        is_wrong = segmentation.tag_positions(y_true, size) != segmentation.tag_positions(y, size)
-        loss = self._normalize(is_wrong.sum(dtype=trees.float_dtype(x)), x, size)
-        return nan_unless(is_truth_valid & is_valid, loss)
-
-    def costs(self, x: Input, y_true: Int[Array, "S 3"]) -> tuple[Parts, Loss]:
-        x = _as_segments(x)
-        shape, dtype = self._find_shape(x, y_true), trees.float_dtype(x)
-        y_true, is_valid = self._checked_rows(x, y_true, shape[0])
-        segments = self._normalize(segmentation.count_wrong_tags(y_true, shape, dtype), x, shape[0])
-        costs = {"segments": segments, "transitions": jnp.zeros((self.n_labels,) * 2, dtype)}
-        return costs, nan_unless(is_valid, jnp.zeros((), dtype))
-
-    def decode(self, scores: Scores, x: Input) -> Int[Array, "T 3"]:
-        return best_segments(**self._decoder_arguments(scores, x))
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        log_partition, segments, pairs = semi_markov_marginals(**self._decoder_arguments(scores, x))
-        return log_partition, {"segments": segments, "transitions": pairs}
+        rows = x.features.values if isinstance(x.features, Sparse) else x.features
+        return Segmentations(
+            length=x.length,
+            size=None if rows is None else np.shape(rows)[0],
+            max_lengths=self.max_lengths,
+            normalize_loss=self.normalize_loss,
+        )
 
     def localize(self, x: Input) -> tuple[Columns, Segments]:
         x = _as_segments(x)
@@ -156,7 +133,7 @@ class SemiMarkov(PaddedModel):
             rows = rows[:length]
             segment_rows = None if segment_rows is None else segment_rows[: length * self.longest]
         if y is not None:
-            y = segmentation.check_rows(y, length, self.max_lengths)
+            y = check_rows(y, length, self.max_lengths)
             y = np.pad(y, ((0, length - len(y)), (0, 0)))  # the shape that `decode` gives
         return Segments(rows, segment_rows, np.int32(length)), y
 
@@ -193,28 +170,6 @@ class SemiMarkov(PaddedModel):
         n_rows = size * self.longest
         scores = jnp.pad(scores[:n_rows], ((0, max(0, n_rows - len(scores))), (0, 0)))
         return scores.reshape(size, self.longest, self.n_labels)
-
-    def _find_shape(self, x: Segments, y: Int[Array, "S 3"]) -> tuple[int, int, int]:
-        """``(T, L, K)``."""
-        rows: Features = x.features.values if isinstance(x.features, Sparse) else x.features
-        return np.shape(y if rows is None else rows)[0], self.longest, self.n_labels
-
-    def _checked_rows(
-        self, x: Segments, y: Int[Array, "S 3"], size: int
-    ) -> tuple[Int[Array, "S 3"], Bool[Array, ""]]:
-        return segmentation.checked_rows(y, count_real(x.length, size), self.max_lengths)
-
-    def _normalize(self, errors: Array, x: Segments, size: int) -> Array:
-        length = jnp.asarray(count_real(x.length, size), errors.dtype)
-        return errors / jnp.maximum(length, 1) if self.normalize_loss else errors
-
-    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
-        is_short = np.less.outer(np.arange(self.longest), self.max_lengths)
-        return {
-            "segments": jnp.where(is_short[None, :, :], scores["segments"], -jnp.inf),
-            "transitions": scores["transitions"],
-            "length": _as_segments(x).length,
-        }
 
 
 def semi_markov(

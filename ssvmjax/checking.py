@@ -25,7 +25,7 @@ from ssvmjax.core.model import (
     offers,
     zero_params,
 )
-from ssvmjax.core.ragged import pad_arrays
+from ssvmjax.core.ragged import Inputs, Outputs, pad_arrays
 from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.fingerprint import read_code
@@ -71,8 +71,8 @@ _convex = host_jit(convex)
 
 def check_model(
     model: Model,
-    xs: Any,
-    ys: Any,
+    xs: Inputs,
+    ys: Outputs,
     *,
     outputs: Callable[[Any], Iterable[Any]] | None = None,
     trials: int = 64,
@@ -189,7 +189,7 @@ def _screen(data: Data) -> list[_Findings]:
     return per_example(one, data)
 
 
-def _shortfall(model: Model, x: Input, truth: Tree, slack: Any) -> Array:
+def _shortfall(model: Model, x: Input, truth: Tree, slack: Array) -> Array:
     """By how much the truth beats the decoder, at scores that a perceptron seeks; else 0."""
 
     def seek(carry: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -11,8 +11,9 @@ import jax
 from jax import Array
 
 from ssvmjax import prediction
-from ssvmjax.core.latent import Completed, Latent, is_latent
-from ssvmjax.core.model import Input, Model, Output, Params, Scores, decode_with_costs
+from ssvmjax.core.latent import Completed, LatentModel, is_latent
+from ssvmjax.core.model import Input, Model, Output, Params, Scores
+from ssvmjax.core.ragged import Inputs, Outputs
 from ssvmjax.packing.arrays import convert_params
 from ssvmjax.packing.completion import best_latent, first_latent, with_latent
 from ssvmjax.packing.data import Data
@@ -21,7 +22,7 @@ from ssvmjax.packing.pack import require_outputs
 __all__ = ["complete", "complete_data", "most_violated", "predict"]
 
 
-def predict(model: Model, params: Params, xs: Any) -> tuple[Any, Any]:
+def predict(model: Model, params: Params, xs: Inputs) -> tuple[Any, Any]:
     """``(ys, hs)``: the best output of each input, and the latent value behind it.
 
     >>> import numpy as np, ssvmjax
@@ -34,7 +35,7 @@ def predict(model: Model, params: Params, xs: Any) -> tuple[Any, Any]:
     return _split(prediction.infer(_require_latent(model), params, xs))
 
 
-def most_violated(model: Model, params: Params, xs: Any, ys: Any) -> tuple[Any, Any]:
+def most_violated(model: Model, params: Params, xs: Inputs, ys: Outputs) -> tuple[Any, Any]:
     """``(ys, hs)`` that maximise ``loss(y_true, y, h) + score(y, h)`` (Yu and Joachims 2009).
 
     >>> import numpy as np, ssvmjax
@@ -46,7 +47,7 @@ def most_violated(model: Model, params: Params, xs: Any, ys: Any) -> tuple[Any, 
     return _split(prediction.infer(_require_latent(model), params, xs, ys, _decode_augmented))
 
 
-def complete(model: Model, params: Params, xs: Any, ys: Any) -> Any:
+def complete(model: Model, params: Params, xs: Inputs, ys: Outputs) -> Any:
     """``argmax_h score(y_true, h)``: the latent value that best explains each true output.
 
     >>> import numpy as np, ssvmjax
@@ -91,22 +92,19 @@ def complete_data(data: Data, params: Params | None = None, *, key: Array | None
     return with_latent(data, best_latent(fixed, jax.lax.stop_gradient(params)))
 
 
-def _require_latent(model: Model) -> Model:
+def _require_latent(model: Model) -> LatentModel:
     if not is_latent(model):
         raise TypeError(f"{type(model).__name__} is not a latent model: it has no `complete`")
     return model
 
 
-def _decode_augmented(
-    model: Any, scores: Scores, x: Input, y_true: Output
-) -> tuple[Output, Latent]:
-    if hasattr(model, "decode_augmented"):
-        return model.decode_augmented(scores, x, y_true)  # type: ignore[no-any-return]
-    y, h = decode_with_costs(model, scores, x, y_true, instead="decode_augmented")
-    return y, h
+def _decode_augmented(model: LatentModel, scores: Scores, x: Input, y_true: Output) -> Output:
+    if hasattr(model, "decode_augmented"):  # a user's model need not inherit it
+        return model.decode_augmented(scores, x, y_true)
+    return LatentModel.decode_augmented(model, scores, x, y_true)
 
 
-def _complete(model: Any, scores: Scores, x: Input, y_true: Output) -> tuple[Output, Latent]:
+def _complete(model: LatentModel, scores: Scores, x: Input, y_true: Output) -> Output:
     return y_true, model.complete(scores, x, y_true)
 
 

@@ -1,11 +1,12 @@
 """Trained parameters applied to a user's examples. The engine is chosen here, once a call."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import surrogates
 from ssvmjax.core.latent import is_latent
@@ -21,7 +22,7 @@ from ssvmjax.core.model import (
     param_shapes,
     require_model,
 )
-from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
 from ssvmjax.native import inference
 from ssvmjax.native.library import find_obstacle
 from ssvmjax.packing import pack
@@ -34,7 +35,7 @@ from ssvmjax.utils.errors import InputError, in_example, naming_example
 from ssvmjax.utils.trees import Tree
 
 
-def predict(model: Model, params: Params, xs: Any) -> Any:
+def predict(model: Model, params: Params, xs: Inputs) -> Any:
     """The best output for each input: ``argmax_y <params, Phi(x, y)>``.
 
     Shapes are rounded up to a few sizes, so calls with other numbers and sizes of examples soon
@@ -59,7 +60,7 @@ def predict(model: Model, params: Params, xs: Any) -> Any:
     return stack_if_scalar([y for y, _ in outputs]) if is_latent(model) else outputs
 
 
-def predict_marginals(model: Model, params: Params, xs: Any) -> Any:
+def predict_marginals(model: Model, params: Params, xs: Inputs) -> Any:
     """The expected parts of each input, when an output has probability ``exp(score) / Z``.
 
     These are the model's own probabilities if it was trained with ``surrogate="crf"`` (Lafferty,
@@ -106,8 +107,8 @@ def predict_marginals(model: Model, params: Params, xs: Any) -> Any:
 def objective(
     model: Model,
     params: Params,
-    xs: Any,
-    ys: Any,
+    xs: Inputs,
+    ys: Outputs,
     *,
     lam: float,
     surrogate: surrogates.Name = "hinge",
@@ -145,7 +146,9 @@ def objective(
     return value
 
 
-def infer(model: Model, params: Params, xs: Any, ys: Any = None, task: Task | None = None) -> Any:
+def infer(
+    model: Model, params: Params, xs: Inputs, ys: Outputs | None = None, task: Task | None = None
+) -> Any:
     """Each example's unpadded output from ``task(model, scores, x, y)``, or else from `decode`."""
     examples = pack.prepare(model, xs, ys)
     if task is None and find_obstacle(model, examples) is None:
@@ -157,13 +160,13 @@ def infer(model: Model, params: Params, xs: Any, ys: Any = None, task: Task | No
     return stack_if_scalar(_split(chunks, model.unpad if offers(model, Ragged) else lambda _, y: y))
 
 
-def example_losses(model: Model, params: Params, xs: Any, ys: Any) -> Any:
+def example_losses(model: Model, params: Params, xs: Inputs, ys: Outputs) -> NDArray[Any]:
     """The model's own loss of each prediction."""
     examples = pack.prepare(model, xs, pack.require_outputs(ys))
-    return measure_each(model, params, examples, _loss)
+    return np.asarray(measure_each(model, params, examples, _loss))
 
 
-def measure_each(model: Model, params: Params, examples: list[RaggedExamples], task: Task) -> Any:
+def measure_each(model: Model, params: Params, examples: list[RaggedExamples], task: Task) -> Tree:
     """The number that ``task(model, scores, x, y)`` gives for each example."""
     return _join(_run_checked(model, params, examples, task))
 
@@ -192,7 +195,7 @@ def _join(chunks: list[Chunk]) -> Tree:
     return jax.tree.map(lambda *v: np.concatenate(v)[order], *(chunk.results for chunk in chunks))
 
 
-def _split(chunks: list[Chunk], unpad: Any) -> list[Any]:
+def _split(chunks: list[Chunk], unpad: Callable[[Input, Tree], Tree]) -> list[Tree]:
     """``unpad(x, result)`` of each example, in their order."""
     outputs = {}
     for group, rows, results, _ in chunks:

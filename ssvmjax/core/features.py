@@ -76,7 +76,7 @@ def localize(x: Features) -> tuple[Columns, Features]:
 
 
 def matrix(
-    x: Any, n_features: int, *, item: str, name: Callable[[int], object] | None = None
+    x: Matrix, n_features: int, *, item: str, name: Callable[[int], object] | None = None
 ) -> Matrix:
     """`x` as a float array or CSR matrix, with a finite row of `n_features` for each `item`.
 

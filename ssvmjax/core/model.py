@@ -101,13 +101,13 @@ class Ragged(Protocol):
     A built-in one may check a whole data set at once: see `ssvmjax.packing.pack.prepare`.
     """
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Input, Output]:
+    def prepare(self, x: Input, y: Output | None) -> tuple[Input, Output]:
         """One example as NumPy arrays on which trailing zeros, on any axis, change nothing.
 
         `y` is None at prediction. A `ValueError` raised here gets the example's number added.
         """
 
-    def unpad(self, x: Input, y: Output) -> Any:
+    def unpad(self, x: Input, y: Output) -> Output:
         """The decoded output `y` cut to the size of the prepared, unpadded input `x`."""
 
 
@@ -198,7 +198,7 @@ def decode_with_costs(
     return model.decode(trees.add(scores, trees.cast_like(pair[0], scores)), x)
 
 
-def require_model(model: Any) -> None:
+def require_model(model: object) -> None:
     """Refuse an object that lacks a method of the contract or cannot pass through `jax.jit`."""
     name = type(model).__name__
     if isinstance(model, type):

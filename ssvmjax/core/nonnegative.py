@@ -5,8 +5,6 @@ booleans or boolean arrays. Dual solvers keep their weights unclipped, and decod
 clipped ones: the Lagrangian's minimum over the allowed weights lies there.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -30,7 +28,7 @@ def clip(model: object, w: Tree) -> Tree:
             f"{jax.tree.structure(w)}"
         )
 
-    def clip_leaf(is_constrained: Any, leaf: jax.Array) -> jax.Array:
+    def clip_leaf(is_constrained: jax.typing.ArrayLike, leaf: jax.Array) -> jax.Array:
         if np.shape(is_constrained) not in ((), leaf.shape):
             raise ValueError(
                 f"nonnegative() has a mask of shape {np.shape(is_constrained)} for weights of "

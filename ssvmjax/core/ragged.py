@@ -193,9 +193,9 @@ class RaggedExamples:
     def with_sparse_columns(self) -> "RaggedExamples":
         """The examples with `SparseRows` in the form that JAX takes, as padding needs them."""
 
-        def expand(leaf: Any) -> Any:
-            is_sparse = isinstance(leaf, SparseRows)
-            return leaf.to_columns(local=self.y is not None) if is_sparse else leaf
+        def expand(leaf: object) -> object:
+            is_training = self.y is not None
+            return leaf.to_columns(local=is_training) if isinstance(leaf, SparseRows) else leaf
 
         return dataclasses.replace(self, x=jax.tree.map(expand, self.x))
 
@@ -220,7 +220,7 @@ def prepare_each(
 ) -> list[RaggedExamples]:
     """Prepare the examples one by one. Join those of one rank if `paddable`, else of one shape."""
 
-    def form(leaf: Any) -> object:
+    def form(leaf: Matrix) -> object:
         if scipy.sparse.issparse(leaf):
             return "sparse"
         return np.ndim(leaf) if paddable else np.shape(leaf)

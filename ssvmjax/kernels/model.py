@@ -21,7 +21,7 @@ from ssvmjax.core.model import (
     offers,
     require_model,
 )
-from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
 from ssvmjax.kernels.feature_map import FeatureMap
 from ssvmjax.kernels.rows import get_features
 from ssvmjax.packing import pack
@@ -72,7 +72,7 @@ class Kernelized(Model):
         columns, local = localize(self.model, self._map(x))
         return columns, Mapped(local)
 
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         mapped = self.feature_map.transform(xs)
         if isinstance(mapped, list) and not offers(self.model, Ragged):
             # The model takes a table, whose rows have shape (1, n_inputs) if they are sparse.
@@ -94,7 +94,7 @@ class Kernelized(Model):
             *args[:place], self._map(args[place]), *args[place + 1 :], **options
         )
 
-    def _prepare(self, x: Any, y: Any | None) -> tuple[Mapped, Output]:
+    def _prepare(self, x: Input, y: Output) -> tuple[Mapped, Output]:
         x, y = self.model.prepare(self.feature_map.transform([x])[0], y)
         return Mapped(x), y
 

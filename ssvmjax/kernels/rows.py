@@ -9,25 +9,26 @@ from numpy.typing import NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.features import Matrix, Sparse
-from ssvmjax.core.ragged import SparseRows, offsets
+from ssvmjax.core.model import Input
+from ssvmjax.core.ragged import Inputs, SparseRows, offsets
 from ssvmjax.packing import pack
 from ssvmjax.utils import validation
 from ssvmjax.utils.errors import naming_example
 
 
-def get_features(x: Any) -> Any:
+def get_features(x: Input) -> Matrix:
     """An input's features: the input itself, or the first field of a `Tokens` or a `Graph`."""
     return x[0] if _has_fields(x) else x
 
 
-def replace_features(x: Any, rows: Any) -> Any:
+def replace_features(x: Input, rows: Matrix) -> Input:
     """The input with other features."""
     if not _has_fields(x):
         return rows
     return x._replace(features=rows) if hasattr(x, "_replace") else (rows, *x[1:])
 
 
-def _has_fields(x: Any) -> bool:
+def _has_fields(x: Input) -> bool:
     if hasattr(x, "_fields"):
         return not isinstance(x, Sparse) and x._fields[0] == "features"
     return isinstance(x, tuple) and len(x) > 1 and (isinstance(x[0], Sparse) or np.ndim(x[0]) > 1)
@@ -43,17 +44,17 @@ class JoinedRows(NamedTuple):
     """
 
     table: Matrix
-    examples: list[Any] | None = None
+    examples: list[Input] | None = None
     shapes: tuple[tuple[int, ...], ...] = ()
 
     @classmethod
-    def join(cls, xs: Any, width: int | None = None) -> "JoinedRows":
+    def join(cls, xs: Inputs, width: int | None = None) -> "JoinedRows":
         """The rows of inputs as `fit` takes them. By default the first one sets their `width`."""
         xs = xs if scipy.sparse.issparse(xs) or isinstance(xs, list | tuple) else _as_array(xs)
         if pack.count("xs", xs) == 0:
             raise ValueError("there are no examples: xs is empty")
         if getattr(xs, "ndim", None) == 2:
-            return cls(features.matrix(xs, width or xs.shape[1], item="example"))
+            return cls(features.matrix(xs, width or np.shape(xs)[1], item="example"))
         matrices, shapes = [], []
         for number, x in enumerate(xs):
             with naming_example(number):
@@ -73,7 +74,7 @@ class JoinedRows(NamedTuple):
             table = np.concatenate(matrices)
         return cls(table, list(xs), tuple(shapes)) if any(shapes) else cls(table)
 
-    def split(self, table: NDArray[Any]) -> Any:
+    def split(self, table: NDArray[Any]) -> Inputs:
         """The data set, with the rows of `table` in place of its own."""
         if self.examples is None:
             return table
@@ -93,6 +94,6 @@ class JoinedRows(NamedTuple):
         return offsets(np.array([math.prod(shape) for shape in self.shapes]))
 
 
-def _as_array(xs: Any) -> Any:
+def _as_array(xs: Inputs) -> Inputs:
     """An array of any library as NumPy's. Anything else is left for `pack.count` to refuse."""
     return np.asarray(xs) if hasattr(xs, "shape") else xs

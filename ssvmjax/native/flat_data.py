@@ -7,14 +7,16 @@ has room to spare, so that problems of about one size share their compiled code.
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 import scipy.sparse
+from jax import Array
 from numpy.typing import DTypeLike, NDArray
 
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Params
 from ssvmjax.core.ragged import Column, Integers, RaggedExamples, SparseRows, offsets
 from ssvmjax.structures.chain.model import Chain, Tokens
@@ -53,14 +55,14 @@ class FlatData(NamedTuple):
     """
 
     settings: Any
-    token_starts: Any
-    entry_starts: Any
-    indices: Any
-    values: Any
-    fixed: Any
+    token_starts: Array | NDArray[Any]
+    entry_starts: Array | NDArray[Any]
+    indices: Array | NDArray[Any]
+    values: Array | NDArray[Any]
+    fixed: Array | NDArray[Any]
     barred: Table
-    labels: Any
-    token_costs: Any
+    labels: Array | NDArray[Any]
+    token_costs: Array | NDArray[Any]
     example_weights: Any
     cost_matrix: Table
 
@@ -92,7 +94,7 @@ class Layout:
             table[self._rows(name), label_places(self.model)] = value
         return table
 
-    def to_params(self, table: Table, names: Any) -> Params:
+    def to_params(self, table: Table, names: Iterable[str]) -> Params:
         """The named parameters in a table of weights, as NumPy arrays."""
         table = np.asarray(table)
         places = label_places(self.model)
@@ -189,7 +191,7 @@ def flatten(
     entries = _join_features(matrices, drop_zeros=for_training)
     n_tokens = len(entries.starts) - 1
 
-    def pad(values: Any, size: int, dtype: DTypeLike) -> NDArray[Any]:
+    def pad(values: NDArray[Any], size: int, dtype: DTypeLike) -> NDArray[Any]:
         padded = memory.aligned_zeros((size,), dtype)
         padded[: len(values)] = values
         return padded
@@ -253,7 +255,7 @@ class _Entries(NamedTuple):
     is_dense: bool
 
 
-def _join_features(matrices: list[Any], drop_zeros: bool) -> _Entries:
+def _join_features(matrices: list[Matrix], drop_zeros: bool) -> _Entries:
     """Feature matrices as one run of entries, with the columns in use numbered afresh."""
     table = matrices[0]
     if len(matrices) > 1:
@@ -277,7 +279,7 @@ def _join_features(matrices: list[Any], drop_zeros: bool) -> _Entries:
     return _Entries(starts, columns, values, columns, is_dense=True)
 
 
-def _share_entries(table: Any, data: FlatData, n_columns: int) -> None:
+def _share_entries(table: Matrix, data: FlatData, n_columns: int) -> None:
     """Let the sequences' joined matrix use the flat arrays if they are equal, to free its own."""
     if not scipy.sparse.issparse(table) or table.shape[1] != n_columns:
         return
@@ -285,7 +287,7 @@ def _share_entries(table: Any, data: FlatData, n_columns: int) -> None:
         table.indices, table.data = data.indices[: table.nnz], data.values[: table.nnz]
 
 
-def _sum_duplicates(matrix: Any) -> Any:
+def _sum_duplicates(matrix: Matrix) -> Matrix:
     """The matrix with each column once in a row, as a classifier's step needs for its norm."""
     if scipy.sparse.issparse(matrix) and not matrix.has_canonical_format:
         matrix = matrix.copy()
@@ -298,7 +300,7 @@ def _as_tokens(group: RaggedExamples) -> Tokens:
     return group.x if is_chain else Tokens(group.x, np.ones(len(group), np.int32))
 
 
-def _feature_matrix(group: RaggedExamples) -> Any:
+def _feature_matrix(group: RaggedExamples) -> Matrix:
     features = group.x.features if isinstance(group.x, Tokens) else group.x
     if isinstance(features, SparseRows):
         return features.table

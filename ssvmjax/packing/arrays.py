@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
+from jax.tree_util import KeyPath
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 from numpy.typing import NDArray
 
@@ -32,11 +34,11 @@ from ssvmjax.core.model import (
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.errors import InputError, Place, in_example
-from ssvmjax.utils.trees import Tree
+from ssvmjax.utils.trees import Scalar, Tree
 
 
 def check_examples(
-    model: Model, x: Any, y: Any, weight: Any | None
+    model: Model, x: Input, y: Output, weight: ArrayLike | None
 ) -> tuple[Input, Output, Float[Array, " N"]]:
     """The arguments of `Data.from_arrays` as checked JAX arrays, with one float type."""
     x, y = _as_arrays("x", x), _as_arrays("y", y)
@@ -50,7 +52,7 @@ def check_examples(
     return x, y, weight
 
 
-def convert_params(model: Model, params: Any, dtype: trees.DType, name: str) -> Params:
+def convert_params(model: Model, params: Params, dtype: trees.DType, name: str) -> Params:
     """Parameters that may be traced, as JAX arrays, if they have the model's shapes."""
     params = _as_arrays(name, params)
     found, wanted = (jax.tree.map(jnp.shape, tree) for tree in (params, param_shapes(model)))
@@ -62,16 +64,21 @@ def convert_params(model: Model, params: Any, dtype: trees.DType, name: str) -> 
     return trees.cast(params, dtype)
 
 
-def convert_regularizer(model: Model, l1: Any, prior: Any, dtype: trees.DType) -> Regularizer:
+def convert_regularizer(
+    model: Model, l1: Scalar, prior: Params | None, dtype: trees.DType
+) -> Regularizer:
     """The options `l1` and `prior`, which may be traced."""
+    strength: Array | None
     if is_traced(l1):
-        l1 = jnp.where(require_scalar("l1", l1) >= 0, l1, jnp.nan).astype(dtype)
+        strength = jnp.where(require_scalar("l1", l1) >= 0, l1, jnp.nan).astype(dtype)
     else:
-        l1 = jnp.asarray(l1, dtype) if validation.number("l1", l1, allow_zero=True) else None
-    return Regularizer(l1, None if prior is None else convert_params(model, prior, dtype, "prior"))
+        strength = jnp.asarray(l1, dtype) if validation.number("l1", l1, allow_zero=True) else None
+    return Regularizer(
+        strength, None if prior is None else convert_params(model, prior, dtype, "prior")
+    )
 
 
-def require_scalar(name: str, value: Any) -> Any:
+def require_scalar(name: str, value: Scalar) -> Scalar:
     """Refuse an array where one number is needed."""
     if np.shape(value):
         raise ValueError(
@@ -95,12 +102,12 @@ def first_lost(array: NDArray[Any], dtype: trees.DType) -> tuple[tuple[int, ...]
     return index, f"{array[index]}, which is past the range of {np.dtype(dtype).name}"
 
 
-def _as_arrays(name: str, tree: Any) -> Tree:
+def _as_arrays(name: str, tree: Tree) -> Tree:
     """The tree with arrays for its leaves. A list is read as an array."""
     if tree is None:
         raise TypeError(f"{name} is None, but must hold an entry for each example")
 
-    def convert(leaf: Any) -> Any:
+    def convert(leaf: object) -> ArrayLike:
         if scipy.sparse.issparse(leaf):
             raise TypeError(
                 f"{name} holds a SciPy matrix. Pad its rows into an ssvmjax.Sparse, or use "
@@ -130,7 +137,7 @@ def _count_examples(trees_by_name: dict[str, Tree]) -> int:
     return int(size)
 
 
-def _check_weight(weight: Any | None, size: int, dtype: trees.DType) -> Float[Array, " N"]:
+def _check_weight(weight: ArrayLike | None, size: int, dtype: trees.DType) -> Float[Array, " N"]:
     if weight is None:
         return jnp.ones(size, dtype)
     if not is_traced(weight):
@@ -144,7 +151,7 @@ def _check_weight(weight: Any | None, size: int, dtype: trees.DType) -> Float[Ar
 def _put_on_device(name: str, tree: Tree, dtype: trees.DType) -> Tree:
     """The tree as JAX arrays, whose types must hold each known value."""
 
-    def convert(path: Any, leaf: Any) -> Array:
+    def convert(path: KeyPath[Any], leaf: Array) -> Array:
         is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
         target = dtype if is_float else jax.dtypes.canonicalize_dtype(leaf.dtype)
         if not is_traced(leaf) and (found := first_lost(np.asarray(leaf), target)):
@@ -159,7 +166,7 @@ def _put_on_device(name: str, tree: Tree, dtype: trees.DType) -> Tree:
 def _list_columns(model: Model, x: Input) -> tuple[Input, Bool[Array, " N"] | bool]:
     """The inputs with the columns that each `Sparse` uses, and whether all of those exist."""
     leaves, structure = jax.tree.flatten(x, is_leaf=lambda leaf: isinstance(leaf, Sparse))
-    is_valid: Any = True
+    is_valid: Bool[Array, " N"] | bool = True
     for number, rows in enumerate(leaves):
         if not isinstance(rows, Sparse) or rows.columns is not None:
             continue
@@ -173,7 +180,7 @@ def _list_columns(model: Model, x: Input) -> tuple[Input, Bool[Array, " N"] | bo
 def _find_width(model: Model, x: Input, rows: Sparse) -> int:
     """How many features these rows of `x` have, by the parameter that the model applies to them."""
 
-    def mark(leaf: Any) -> Any:
+    def mark(leaf: object) -> object:
         if not isinstance(leaf, Sparse):
             return leaf
         return leaf._replace(columns=np.zeros(1, int) if leaf is rows else None)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Bucket, Data
@@ -17,7 +17,7 @@ from ssvmjax.packing.pack import is_paddable
 from ssvmjax.utils.trees import Tree
 
 
-def check_mesh(mesh: Any) -> Mesh | None:
+def check_mesh(mesh: object) -> Mesh | None:
     """A user's mesh as one axis of devices, process by process."""
     if mesh is None:
         return None
@@ -37,12 +37,12 @@ def spans_processes(mesh: Mesh | None) -> bool:
     return mesh is not None and mesh.is_multi_process
 
 
-def suspend_current_mesh(mesh: Mesh | None) -> Any:
+def suspend_current_mesh(mesh: Mesh | None) -> contextlib.AbstractContextManager[object]:
     """Set aside a mesh that the user has made current, since its axes are not ours."""
     return contextlib.nullcontext() if mesh is None else jax.set_mesh(None)
 
 
-def from_each_process(mesh: Mesh | None, value: Any) -> NDArray[Any]:
+def from_each_process(mesh: Mesh | None, value: ArrayLike) -> NDArray[Any]:
     """Every process's value, on a new first axis."""
     if not spans_processes(mesh):
         return np.asarray(value)[None]
@@ -89,7 +89,7 @@ def place(data: Data, mesh: Mesh | None) -> Data:
     # Solvers divide by the number of rows, so the weights make up for the fillers among them.
     stretch = sum(shares) * mesh.size / int(sizes.sum())
 
-    def fill_up(bucket: Bucket, share: int) -> Any:
+    def fill_up(bucket: Bucket, share: int) -> Tree:
         rows = np.arange(share * local)
         real, source = rows < bucket.size, rows % bucket.size
         ids = bucket.ids[source] + first
@@ -104,20 +104,20 @@ def split_rows(mesh: Mesh, rows: Tree) -> Tree:
     """This process's rows of some arrays, as its part of arrays that are split over the mesh."""
     by_row = NamedSharding(mesh, sharding.SPLIT)
 
-    def one(leaf: NDArray[Any]) -> Any:
+    def one(leaf: NDArray[Any]) -> Tree:
         shape = (len(leaf) // len(mesh.local_devices) * mesh.size, *leaf.shape[1:])
         return jax.make_array_from_process_local_data(by_row, leaf, shape)
 
     return jax.tree.map(one, rows)
 
 
-def mesh_holding(array: Any) -> Mesh | None:
+def mesh_holding(array: object) -> Mesh | None:
     """The mesh that `place` put this array on, if it did."""
     mesh = getattr(getattr(array, "sharding", None), "mesh", None)
     return mesh if isinstance(mesh, Mesh) and sharding.AXIS in mesh.axis_names else None
 
 
-def own_rows(array: Any) -> NDArray[Any]:
+def own_rows(array: jax.Array) -> NDArray[Any]:
     """The rows of a placed array that this process holds."""
     if not spans_processes(mesh_holding(array)):
         return np.asarray(array)
@@ -125,7 +125,7 @@ def own_rows(array: Any) -> NDArray[Any]:
     return np.concatenate([piece.data for piece in pieces])
 
 
-def all_rows(array: Any) -> NDArray[Any]:
+def all_rows(array: jax.Array) -> NDArray[Any]:
     """A small placed array, whole, in every process."""
     if not spans_processes(mesh_holding(array)):
         return np.asarray(array)

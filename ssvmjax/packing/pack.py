@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax.tree_util import KeyPath
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import nonnegative, ragged, surrogates
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import (
     Model,
     Params,
@@ -20,13 +22,13 @@ from ssvmjax.core.model import (
     require_model,
     unwrap,
 )
-from ssvmjax.core.ragged import Example, Integers, RaggedExamples
+from ssvmjax.core.ragged import Example, Inputs, Integers, Outputs, RaggedExamples
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import bucketing
 from ssvmjax.packing.arrays import first_lost
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.errors import InputError, in_example
+from ssvmjax.utils.errors import InputError, Option, Place, in_example
 from ssvmjax.utils.trees import Tree
 
 # Each shape is compiled apart, at about a second each.
@@ -35,8 +37,8 @@ _MOST_SHAPES = 64
 
 def pack(
     model: Model,
-    xs: Any,
-    ys: Any,
+    xs: Inputs,
+    ys: Outputs,
     *,
     surrogate: surrogates.Name = "hinge",
     sample_weight: ArrayLike | None = None,
@@ -75,14 +77,14 @@ def pack(
     return data
 
 
-def require_outputs(ys: Any) -> Any:
+def require_outputs(ys: Outputs | None) -> Outputs:
     """Refuse a missing `ys`, which `prepare` would take to mean prediction."""
     if ys is None:
         raise TypeError("ys is None, but must hold the true output of each example")
     return ys
 
 
-def prepare(model: Model, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+def prepare(model: Model, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
     """Check the examples, and join those of each form. `ys` is None at prediction.
 
     A built-in model may do it all at once, in ``prepare_all(xs, ys)``. One that has no `unpad`
@@ -102,7 +104,7 @@ def prepare(model: Model, xs: Any, ys: Any | None) -> list[RaggedExamples]:
     if _prepares_all(model):
         return model.prepare_all(xs, ys)  # type: ignore[attr-defined,no-any-return]
 
-    def prepare_one(x: Any, y: Any) -> tuple[Tree, Tree]:
+    def prepare_one(x: Tree, y: Tree) -> tuple[Tree, Tree]:
         x, y = model.prepare(x, y) if offers(model, Ragged) else (x, y)
         if is_built_in(model):
             return x, y
@@ -145,14 +147,13 @@ def plan_buckets(
     """The examples that are to be padded together: each is some rows of a group."""
     groups = [group.with_sparse_columns() for group in examples]
     if len(groups) > (_MOST_SHAPES if bucket else 1):
-        first, second = (
-            (group.ids[0], jax.tree.map(np.shape, tuple(group[0]))) for group in groups[:2]
-        )
+        first, second = (Place("example", group.ids[0]) for group in groups[:2])
+        one, other = (jax.tree.map(np.shape, tuple(group[0])) for group in groups[:2])
         advice = "Pad them yourself, or let the model pad (`prepare`)"
-        raise ValueError(
-            f"the examples come in {len(groups)} forms that cannot be padded to one another: "
-            f"example {first[0]} has shapes {first[1]} and example {second[0]} has {second[1]}. "
-            + (advice if bucket else "Use bucket=True")
+        raise InputError(
+            f"the examples come in {len(groups)} forms that cannot be padded to one another: ",
+            *(first, f" has shapes {one} and ", second, f" has {other}. "),
+            advice if bucket else Option("bucket", "True", before="Use "),
         )
     plan = []
     for group in groups:
@@ -176,7 +177,7 @@ def stack(
 ) -> Example:
     """Some examples in arrays of `size` rows, of the device's types, which must hold each value."""
 
-    def convert(path: Any, leaf: NDArray[Any]) -> NDArray[Any]:
+    def convert(path: KeyPath[Any], leaf: NDArray[Any]) -> NDArray[Any]:
         is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
         target = dtype if is_float else jax.dtypes.canonicalize_dtype(leaf.dtype)
         if found := first_lost(leaf, target):
@@ -191,7 +192,9 @@ def stack(
     return stacked
 
 
-def check_params(model: Model, params: Any, dtype: np.dtype[Any], name: str = "params") -> Params:
+def check_params(
+    model: Model, params: Params, dtype: np.dtype[Any], name: str = "params"
+) -> Params:
     """The parameters as NumPy arrays of a float type, if they are finite and fit the model."""
     expected = param_shapes(model)
     structure: Any = jax.tree.structure(expected)
@@ -214,7 +217,9 @@ def check_params(model: Model, params: Any, dtype: np.dtype[Any], name: str = "p
     return structure.unflatten(arrays)
 
 
-def check_regularizer(model: Model, l1: Any, prior: Any, dtype: np.dtype[Any]) -> Regularizer:
+def check_regularizer(
+    model: Model, l1: float, prior: Params | None, dtype: np.dtype[Any]
+) -> Regularizer:
     """The options `l1` and `prior`, in the float type to work in."""
     l1 = validation.number("l1", l1, allow_zero=True)
     if l1 > float(np.finfo(dtype).max):
@@ -223,10 +228,10 @@ def check_regularizer(model: Model, l1: Any, prior: Any, dtype: np.dtype[Any]) -
     return Regularizer(dtype.type(l1) if l1 else None, prior)
 
 
-def count(name: str, values: Any) -> int:
+def count(name: str, values: Inputs) -> int:
     """How many examples a list, an array or a sparse matrix holds."""
-    if getattr(values, "shape", ()):
-        return int(values.shape[0])
+    if shape := getattr(values, "shape", ()):
+        return int(shape[0])
     if not isinstance(values, Sequence) or isinstance(values, str):
         raise TypeError(
             f"{name} must be a list or an array of examples, not {type(values).__name__}"
@@ -244,14 +249,14 @@ def _prepares_all(model: Model) -> bool:
     return False
 
 
-def _to_numpy(values: Any) -> Any:
+def _to_numpy(values: Inputs) -> Inputs:
     """A JAX or pandas container as a NumPy one, and an array of objects as a list."""
     if isinstance(values, jax.Array | np.matrix) or hasattr(values, "to_numpy"):
         values = np.asarray(values)
     return list(values) if getattr(values, "dtype", None) == np.dtype(object) else values
 
 
-def _refuse_flat(model: Ragged, xs: Any) -> None:
+def _refuse_flat(model: Ragged, xs: Matrix) -> None:
     """Say so if one matrix was given where a list of them is needed."""
     try:
         # A row of a SciPy matrix stays a matrix, and would pass for a sequence of one.

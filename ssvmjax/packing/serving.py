@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import NDArray
 
 from ssvmjax.core.model import Input, Model, Output, Params
 from ssvmjax.core.ragged import Integers, RaggedExamples
@@ -33,7 +34,7 @@ class Chunk(NamedTuple):
     group: RaggedExamples
     rows: Integers
     results: Tree
-    overflowed: Any
+    overflowed: NDArray[np.bool_]
 
 
 @jax.tree_util.register_static
@@ -82,7 +83,7 @@ def _run(job: _Job, params: Params, data: Data, count: Array) -> tuple[Tree, Arr
         total = sum(jnp.abs(leaf).sum() for leaf in jax.tree.leaves(scores))
         return job.task(data.model, scores, x, y), ~jnp.isfinite(total)
 
-    def run_batch(number: Any) -> tuple[Tree, Array]:
+    def run_batch(number: Array | int) -> tuple[Tree, Array]:
         # A row of zeros may be no valid example, so the last real one fills the last batch.
         rows = jnp.minimum(number * job.batch_size + jnp.arange(job.batch_size), count - 1)
         found: tuple[Tree, Array] = map_examples(

@@ -167,9 +167,15 @@ class Structure(abc.ABC):
 
 
 @dataclass_transform(frozen_default=True)
+def static(cls: type[_T]) -> type[_T]:
+    """Make a class a frozen dataclass, all of whose fields are static."""
+    return jax.tree_util.register_static(dataclasses.dataclass(frozen=True)(cls))
+
+
+@dataclass_transform(frozen_default=True)
 def static_model(cls: type[_T]) -> type[_T]:
-    """Make a class a built-in model: a frozen dataclass, all of whose fields are static."""
-    return built_in(jax.tree_util.register_static(dataclasses.dataclass(frozen=True)(cls)))
+    """Make a class `static`, and register it as a built-in model."""
+    return built_in(static(cls))
 
 
 class StructuredModel(Model):

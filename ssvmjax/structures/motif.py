@@ -18,12 +18,7 @@ from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Input, Loss, Params
 from ssvmjax.structures.base import PaddedModel, static_model
-from ssvmjax.structures.common.checks import (
-    checked_labels,
-    count_real,
-    is_real,
-    nan_unless,
-)
+from ssvmjax.structures.common.checks import Length, checked_labels, count_real, is_real, nan_unless
 from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
@@ -46,7 +41,7 @@ class Strands(NamedTuple):
 
     bases: Any
     kmers: Any
-    length: Any
+    length: Length
 
 
 @static_model
@@ -116,7 +111,9 @@ class Motif(PaddedModel, LatentModel):
             raise ValueError(f"the label is {y}, but must be 1 (has the motif) or 0")
         strands = np.array([bases, _COMPLEMENT[bases[::-1]]] if self.both_strands else [bases])
         kmers = np.array([_number_kmers(strand, self.kmer_length) for strand in strands], np.int32)
-        return Strands(strands, kmers, np.int32(len(bases))), None if y is None else np.int32(y)
+        return Strands(strands, kmers, np.int32(len(bases))), None if y is None else np.int32(
+            y == 1
+        )
 
     def _score_counts(self, params: Params, x: Strands) -> Float[Array, ""]:
         """What the whole sequence adds to every place. A k-mer with an unknown base adds 0."""
@@ -150,7 +147,7 @@ def _append_mean(weights: Float[Array, "... A"]) -> Float[Array, "... A+1"]:
     return jnp.concatenate([weights, jnp.mean(weights, axis=-1, keepdims=True)], axis=-1)
 
 
-def _encode_bases(sequence: Any) -> NDArray[np.int32]:
+def _encode_bases(sequence: object) -> NDArray[np.int32]:
     if not isinstance(sequence, str | bytes):
         raise TypeError(f"the sequence must be a string of bases, not {type(sequence).__name__}")
     text = sequence if isinstance(sequence, str) else sequence.decode("latin-1")

@@ -1,9 +1,7 @@
 """Checking rows ``(start, stop, label)`` that cut a sequence into labelled segments."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.utils import validation
 
@@ -17,7 +15,7 @@ def require_three_columns(shape: tuple[int, ...]) -> None:
         )
 
 
-def check_segments(y: Any, n_labels: int) -> NDArray[np.int32]:
+def check_segments(y: ArrayLike, n_labels: int) -> NDArray[np.int32]:
     """The rows less any of zeros at the end, if each segment starts where the one before stops."""
     rows = validation.real_array("the segments", y)
     require_three_columns(rows.shape)

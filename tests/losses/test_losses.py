@@ -343,6 +343,36 @@ def test_second_derivatives_match_finite_differences(name):
         assert_allclose(jax.jit(jax.grad(jax.grad(total)))(0.0), wanted, rtol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["chain_crf", "second_order_crf", "semi_markov_crf", "tree_crf"])
+def test_rounding_makes_no_crf_loss_negative(name):
+    """A step against the gradient favours the truth, until the loss is only rounding."""
+    for seed in range(5):
+        scores, others = sample(name, seed)
+        for _ in range(4):
+            scores = along(scores, compiled(name)(scores, others)[1], -30)
+            assert compiled(name)(scores, others)[0].min() >= 0
+
+
+def test_a_crf_loss_that_is_rounded_up_to_zero_keeps_its_gradient():
+    rng = np.random.default_rng(0)
+    labels, steps = rng.integers(K, size=(200, 30)), rng.normal(size=(K, K))
+    unary = rng.normal(size=(200, 30, K)) + 25 * np.eye(K)[labels]
+
+    def differentiate(unary):
+        values, pull_back = jax.vjp(lambda u: losses.chain_crf(u, steps, labels), unary)
+        return values, pull_back(jnp.ones_like(values))[0]
+
+    values, gradient = jax.device_get(jax.jit(differentiate)(unary))
+    assert values.min() == 0
+    # So sure a chain errs at one position at most, which gives each wrong label's probability.
+    lead = unary - np.take_along_axis(unary, labels[..., None], -1)
+    true_steps = steps[labels[:, :-1], labels[:, 1:]][..., None]
+    lead[:, 1:] += steps[labels[:, :-1]] - true_steps
+    lead[:, :-1] += steps.T[labels[:, 1:]] - true_steps
+    is_wrong = np.eye(K)[labels] == 0
+    assert_allclose(gradient[is_wrong], np.exp(lead[is_wrong]), rtol=1e-3)
+
+
 def test_the_crf_with_no_forbidden_transition_matches_enumeration():
     scores, others = sample("chain_crf")
     scores["transitions"][0, K - 1] = 0.5

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import (
     Transitions,
     argmax,
@@ -30,7 +30,7 @@ def forward_backward(
     unary: Float[Array, "T K"],
     transitions: Transitions,
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> tuple[Float[Array, ""], Float[Array, "T K"], Transitions]:
@@ -102,7 +102,7 @@ def sample_chain(
     unary: Float[Array, "T K"],
     transitions: Transitions,
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> Int[Array, " T"]:
@@ -150,7 +150,7 @@ def chain_entropy(
     unary: Float[Array, "T K"],
     transitions: Transitions,
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> Float[Array, ""]:

@@ -1,7 +1,7 @@
 """The linear chain: a label for each position. Shapes: T positions, K labels, D features."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Input, Params, Scores
 from ssvmjax.core.ragged import Inputs, Outputs
 from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
@@ -18,10 +19,7 @@ from ssvmjax.structures.chain import sequences
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.structure import Paths
 from ssvmjax.structures.chain.viterbi import best_by_distance, k_best_viterbi
-from ssvmjax.structures.common.checks import (
-    Length,
-    count_real,
-)
+from ssvmjax.structures.common.checks import Length, count_real, cut_labels
 from ssvmjax.utils import validation
 from ssvmjax.utils.errors import InputError, Option, naming_example
 
@@ -39,13 +37,13 @@ class Tokens(NamedTuple):
         fixed: ``(T,)`` the label that each position must take, or -1 where it is free.
     """
 
-    features: Any = None
+    features: Matrix = None
     length: Length = None
-    loss_weights: Any = None
-    fixed: Any = None
+    loss_weights: ArrayLike | None = None
+    fixed: ArrayLike | None = None
 
 
-def as_tokens(x: Any) -> Tokens:
+def as_tokens(x: Input) -> Tokens:
     """`x` as `Tokens`, if it is the bare features."""
     return x if isinstance(x, Tokens) else Tokens(x)
 
@@ -142,22 +140,14 @@ class Chain(FeatureModel, ProbabilisticModel):
             weights = validation.weights("loss_weights", x.loss_weights, (size,))
             weights = weights[:length].astype(rows.dtype)
         if x.fixed is not None:
-            fixed = self._cut_labels(x.fixed, size, length, "fixed labels", least=-1)
+            fixed = cut_labels(x.fixed, size, length, "sequence", "fixed labels")
+            fixed = validation.labels(fixed, self.n_labels, item="position", least=-1)
         if y is not None:
-            y = self._cut_labels(y, size, length, "labels", least=0)
+            y = cut_labels(y, size, length, "sequence")
+            y = validation.labels(y, self.n_labels, item="position")
             self.constraints.check(y, fixed)
         rows = rows if length == size else rows[:length]
         return Tokens(rows, np.int32(length), weights, fixed), y
-
-    def _cut_labels(
-        self, y: Any, size: int, length: int, name: str, least: int
-    ) -> NDArray[np.int32]:
-        y = np.asarray(y)
-        if y.ndim == 1:
-            if len(y) not in (size, length):
-                raise ValueError(f"the sequence has {size} rows of features but {len(y)} {name}")
-            y = y[:length]
-        return validation.labels(y, self.n_labels, item="position", least=least)
 
 
 def chain(

@@ -20,6 +20,7 @@ from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
 from ssvmjax.structures.chain.structure import PartlyKnownPaths, require_table
 from ssvmjax.structures.chain.viterbi import viterbi
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Place, prefixing
 
 _Truth: TypeAlias = Bool[Array, "T K"] | Int[Array, " T"]  # candidates, or labels with -1
 _Output: TypeAlias = tuple[_Truth, Int[Array, " T"]]
@@ -36,7 +37,7 @@ class PartialLabels(FeatureModel, ProbabilisticModel, LatentModel):
     no_output = Chain.no_output
 
     @property
-    def n_features(self) -> int:
+    def n_features(self) -> int:  # type: ignore[override]
         return self.chain.n_features
 
     def init(self) -> Params:
@@ -82,7 +83,8 @@ class PartialLabels(FeatureModel, ProbabilisticModel, LatentModel):
                 f"the sequence has {size} rows of features but {len(candidates)} labels"
             )
         candidates = candidates[: tokens.length]
-        self.chain.constraints.check_candidates(candidates, tokens.fixed)
+        fixed = None if tokens.fixed is None else np.asarray(tokens.fixed)
+        self.chain.constraints.check_candidates(candidates, fixed)
         return tokens, candidates
 
 
@@ -131,11 +133,13 @@ def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
         if len(members) == n_labels and np.asarray(members).dtype == bool:
             candidates[t] = members
             continue
-        listed = validation.labels(members, n_labels, item=f"position {t}: candidate")
+        with prefixing(Place("position", t, ": ")):
+            listed = validation.labels(members, n_labels, item="candidate")
         if len(set(members)) < len(members):
-            raise ValueError(
-                f"position {t} repeats a label in {listed.tolist()}. List each candidate once, or "
-                "mark the candidates with booleans"
+            raise InputError(
+                Place("position", t),
+                f" repeats a label in {listed.tolist()}. List each candidate once, or mark the "
+                "candidates with booleans",
             )
         candidates[t] = np.isin(np.arange(n_labels), listed)
     return candidates

@@ -1,13 +1,14 @@
 """Checking sequences, and joining them in a few NumPy calls: one by one costs more than a fit."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from ssvmjax.core.ragged import Column, Integers, SparseRows, offsets
+from ssvmjax.core.ragged import Column, Inputs, Integers, Outputs, SparseRows, offsets
 from ssvmjax.structures.chain.constraints import Constraints
+from ssvmjax.structures.common.checks import Length
 from ssvmjax.utils import trees, validation
 
 _CSR = (scipy.sparse.csr_array, scipy.sparse.csr_matrix)
@@ -22,7 +23,7 @@ class JoinedSequences(NamedTuple):
     is_faulty: NDArray[np.bool_]
 
 
-def check_length(length: Any, size: int) -> int:
+def check_length(length: Length, size: int) -> int:
     """How many of a sequence's `size` rows of features are real, which is one at least."""
     if size == 0:
         raise ValueError("the sequence is empty, but needs at least one position")
@@ -32,7 +33,7 @@ def check_length(length: Any, size: int) -> int:
     return checked
 
 
-def are_plain(xs: Any, ys: Any | None, n_features: int) -> bool:
+def are_plain(xs: Inputs, ys: Outputs | None, n_features: int) -> bool:
     """Whether the inputs are matrices of one kind and the right width, with integer labels."""
     kind, dtype = type(xs[0]), getattr(xs[0], "dtype", None)
     if kind not in (np.ndarray, *_CSR) or np.dtype(dtype).kind not in "biuf":
@@ -45,7 +46,7 @@ def are_plain(xs: Any, ys: Any | None, n_features: int) -> bool:
     return ys is None or all(map(_are_integers, ys, shapes))
 
 
-def join(xs: Any, ys: Any | None, constraints: Constraints) -> JoinedSequences:
+def join(xs: Inputs, ys: Outputs | None, constraints: Constraints) -> JoinedSequences:
     """Join sequences that `are_plain`, and find the faults in their values."""
     lengths, dtype = np.array([x.shape[0] for x in xs], np.int32), trees.float_dtype(xs[0])
     starts, is_faulty = offsets(lengths), np.zeros(len(lengths), bool)
@@ -81,7 +82,7 @@ def join(xs: Any, ys: Any | None, constraints: Constraints) -> JoinedSequences:
     return JoinedSequences(rows, lengths, Column(y, lengths[:, None]), is_faulty)
 
 
-def _are_integers(y: Any, shape: tuple[int, ...]) -> bool:
+def _are_integers(y: object, shape: tuple[int, ...]) -> bool:
     if type(y) is list:
         return len(y) == shape[0] and all(type(label) is int for label in y)
     return type(y) is np.ndarray and y.dtype.kind in "iu" and y.shape == shape[:1]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import (
     MOST_UNROLLED,
     Transitions,
@@ -27,7 +27,7 @@ def viterbi(
     unary: Float[Array, "T K"],
     transitions: Transitions,
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> Int[Array, " T"]:
@@ -109,7 +109,7 @@ def k_best_viterbi(
     transitions: Transitions,
     *,
     k: int,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> tuple[Int[Array, "k T"], Float[Array, " k"]]:
@@ -167,7 +167,7 @@ def best_by_distance(
     transitions: Transitions,
     reference: Int[Array, " T"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> Int[Array, "T+1 T"]:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.features import Features
+from ssvmjax.core.features import Features, Matrix
 from ssvmjax.core.model import Columns, Model, Scores
 from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples, SparseRows
 from ssvmjax.utils import validation
@@ -54,14 +54,16 @@ class Classifier(Model):
         return prepare_table(xs, self.n_features, labels)
 
 
-def prepare_table(xs: Any, n_features: int, outputs: NDArray[Any] | None) -> list[RaggedExamples]:
+def prepare_table(
+    xs: Inputs, n_features: int, outputs: NDArray[Any] | None
+) -> list[RaggedExamples]:
     """The checked rows of a table, beside outputs that are checked already."""
     table = features.matrix(_stack_rows(xs, n_features), n_features, item="example")
     rows = SparseRows(table) if scipy.sparse.issparse(table) else table
     return [RaggedExamples(np.arange(table.shape[0]), rows, outputs)]
 
 
-def _stack_rows(xs: Any, n_features: int) -> Any:
+def _stack_rows(xs: Inputs, n_features: int) -> Matrix:
     """A list of rows as one table, naming any row of the wrong width."""
     if not isinstance(xs, list | tuple):
         return xs

@@ -16,13 +16,10 @@ from ssvmjax.core.model import Loss, Params, Parts
 from ssvmjax.structures import losses
 from ssvmjax.structures.base import Fault, ProbabilisticModel, Structure, static_model, structure
 from ssvmjax.structures.classifiers.base import Classifier
-from ssvmjax.structures.common.checks import (
-    checked_labels,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import checked_labels, require_memory
 from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 from ssvmjax.structures.labelling import find_stray_labels
-from ssvmjax.structures.losses import Batch, crf, hinge
+from ssvmjax.structures.losses import Batch
 from ssvmjax.utils import validation
 
 _Class: TypeAlias = Int[Array, ""]
@@ -64,8 +61,7 @@ class Classes(Structure):
     ) -> tuple[Self, Float[Array, " K"], _Class]:
         """A masked example has one allowed class, which is its label, and so has no loss."""
         only_first = jnp.where(jnp.arange(self.n_classes) == 0, 0, -jnp.inf)
-        scores, y = jnp.where(mask, scores, only_first), jnp.where(mask, y, 0)
-        return self, scores - safe_max(scores[y][None], axis=0), y
+        return self, jnp.where(mask, scores, only_first), jnp.where(mask, y, 0)
 
     def score_terms(self, scores: Float[Array, " K"], y: _Class) -> Float[Array, ""]:
         return scores[y]
@@ -156,7 +152,7 @@ def multiclass_hinge(
     >>> ssvmjax.losses.multiclass_hinge(scores, jnp.array([0, 2])).tolist()
     [0.5, 0.0]
     """
-    return hinge(_read_batch(scores, labels, mask))
+    return losses.evaluate(_centred_hinge, _read_batch(scores, labels, mask))
 
 
 def multiclass_crf(
@@ -177,7 +173,7 @@ def multiclass_crf(
     >>> round(float(ssvmjax.losses.multiclass_crf(jnp.array([1.0, 1.0, -jnp.inf]), 0)), 3)
     0.693
     """
-    return crf(_read_batch(scores, labels, mask))
+    return losses.evaluate(_centred_log_loss, _read_batch(scores, labels, mask))
 
 
 def _read_batch(scores: ArrayLike, labels: ArrayLike, mask: ArrayLike | None) -> Batch:
@@ -186,3 +182,15 @@ def _read_batch(scores: ArrayLike, labels: ArrayLike, mask: ArrayLike | None) ->
     shape, classes = scores.shape[:-1], Classes(n_classes=scores.shape[-1])
     labels, mask = losses.as_labels(labels, shape, ()), losses.as_mask("mask", mask, shape, ())
     return Batch(classes, shape, scores, labels, mask)
+
+
+# With a score taken out, large scores round away neither the costs nor a small loss.
+
+
+def _centred_hinge(classes: Classes, scores: Array, y_true: _Class) -> tuple[Loss, Array]:
+    rival = classes.decode(classes.augment(scores - scores[y_true], y_true))
+    return scores[rival] - scores[y_true] + (rival != y_true), scores[y_true]
+
+
+def _centred_log_loss(classes: Classes, scores: Array, y_true: _Class) -> tuple[Loss, Array]:
+    return losses.log_loss(classes, scores - safe_max(scores, axis=0), y_true)

@@ -12,7 +12,7 @@ from ssvmjax.core.model import Exactness, Input, Loss
 from ssvmjax.structures.base import static_model
 from ssvmjax.structures.clustering.forest import edge_scores, real_pairs, same_group, tree_numbers
 from ssvmjax.structures.clustering.mention_pairs import PairModel, as_pairs
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.utils import trees, validation
 
 
@@ -77,9 +77,7 @@ class _Merge(NamedTuple):
     row: Float[Array, " M"]
 
 
-def greedy_clusters(
-    scores: Float[Array, "M M"], *, length: Int[Array, ""] | int | None = None
-) -> Int[Array, " M"]:
+def greedy_clusters(scores: Float[Array, "M M"], *, length: Length = None) -> Int[Array, " M"]:
     """Clusters, numbered from 0, with a high sum of scores over the pairs within them.
 
     From single nodes, it joins the two clusters that gain the most, until no two gain. That is

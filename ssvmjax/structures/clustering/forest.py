@@ -13,7 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from scipy.sparse import csgraph
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.utils import xla
 from ssvmjax.utils.callbacks import call
 from ssvmjax.utils.trees import float_dtype
@@ -25,7 +25,7 @@ def spanning_forest(
     scores: Float[Array, "M M"],
     *,
     groups: Int[Array, " M"] | None = None,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     algorithm: Algorithm | None = None,
 ) -> Int[Array, " M"]:
     """The forest that maximises ``sum_((i,j) in forest) scores[i, j]``.
@@ -85,7 +85,7 @@ def edge_scores(scores: Float[Array, "M M"]) -> Float[Array, "M M"]:
     return jax.lax.stop_gradient(scores.astype(float_dtype(scores)))
 
 
-def real_pairs(size: int, length: Int[Array, ""] | int | None) -> Bool[Array, "M M"]:
+def real_pairs(size: int, length: Length) -> Bool[Array, "M M"]:
     """True at ``i < j < length``."""
     i, j = jnp.arange(size)[:, None], jnp.arange(size)[None, :]
     return (i < j) & (j < count_real(length, size))

@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
@@ -15,11 +16,10 @@ from scipy.sparse import csr_array, issparse
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Input, Params
 from ssvmjax.structures.base import FeatureModel
-from ssvmjax.structures.common.checks import (
-    require_memory,
-)
+from ssvmjax.structures.common.checks import Length, require_memory
 from ssvmjax.utils import validation
 
 
@@ -32,12 +32,12 @@ class Pairs(NamedTuple):
         length: how many mentions are real, if the arrays are padded.
     """
 
-    features: Any
-    rows: Any = None
-    length: Any = None
+    features: Matrix
+    rows: NDArray[np.int32] | None = None
+    length: Length = None
 
 
-def as_pairs(x: Any) -> Pairs:
+def as_pairs(x: Input) -> Pairs:
     """A prepared document as it is; bare features, or None, as an unpadded one."""
     return x if isinstance(x, Pairs) else Pairs(x)
 
@@ -50,7 +50,7 @@ class PairModel(FeatureModel):
 
     def scores(self, params: Params, x: Input) -> Float[Array, "M M"]:
         scores, rows = super().scores(params, x), as_pairs(x).rows
-        return scores if rows is None else features.lookup(scores, rows)
+        return scores if rows is None else features.lookup(scores, jnp.asarray(rows))
 
     def check_example(
         self, x: Input, y: ArrayLike | None
@@ -73,7 +73,7 @@ class PairModel(FeatureModel):
             raise ValueError(f"the document has {size} mentions but {len(clusters)} cluster ids")
         return Pairs(table, places, np.int32(size)), clusters
 
-    def _flatten_features(self, x: Any) -> tuple[int, Any]:
+    def _flatten_features(self, x: Input) -> tuple[int, Matrix]:
         """The number of mentions, and the features as a ``(M * M, D)`` array or CSR matrix."""
         x = x if issparse(x) else validation.real_array("the features", x)
         size = math.isqrt(math.prod(x.shape[:-1]))
@@ -105,13 +105,13 @@ def _number_clusters(ids: Any) -> NDArray[np.int32]:
     return validation.cluster_numbers(ids)
 
 
-def _zero_row(table: Any) -> Any:
+def _zero_row(table: Matrix) -> Matrix:
     """What stands in for the pairs of a lone mention, whose scores still need a row to read."""
     zeros = np.zeros((1, table.shape[1]), table.dtype)
     return csr_array(zeros) if issparse(table) else zeros
 
 
-def _distinct_rows(table: Any) -> tuple[Any, NDArray[np.intp]]:
+def _distinct_rows(table: Matrix) -> tuple[Matrix, NDArray[np.intp]]:
     """The distinct rows of a CSR matrix, and which of them each row is.
 
     Most pairs of a long document share their indicator features with many others, so scoring each

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.utils import memory, validation
 from ssvmjax.utils.trees import is_known
@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 _WORTH_ASKING = 1 << 24  # bytes; asking the system for each small example would be slow
 
 # How many entries are real. None means all.
-Length: TypeAlias = Int[Array, ""] | np.integer[Any] | int | None
+Length: TypeAlias = Int[Array, ""] | np.integer[Any] | NDArray[np.integer[Any]] | int | None
 
 
 def count_real(length: Length, size: int, name: str = "length") -> Int[Array, ""] | int:
@@ -88,6 +88,18 @@ def checked_scores(**scores: ArrayLike) -> list[Array]:
         if is_known(value) and (found := validation.first_unusable(np.asarray(value), dtype)):
             raise ValueError(f"{name}{list(found[0])} is {found[1]}")
     return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
+
+
+def cut_labels(
+    y: ArrayLike, size: int, length: int, owner: str, name: str = "labels"
+) -> NDArray[Any]:
+    """The labels of the `length` real entries, given those or the labels of all `size`."""
+    y = np.asarray(y)
+    if y.ndim != 1:
+        return y  # for `validation.labels` to refuse
+    if len(y) not in (size, length):
+        raise ValueError(f"the {owner} has {size} rows of features but {len(y)} {name}")
+    return y[:length]
 
 
 def require_memory(n_bytes: int, what: str, way_out: str) -> None:

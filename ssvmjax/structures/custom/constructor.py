@@ -139,8 +139,8 @@ def custom(
         given |= {name: TakingPair(given[name]) for name in ("joint_feature", "loss")}
         given |= {name: GivingPair(name, given[name]) for name in _DECODERS}
     structure, shapes = _read_shapes(params_shape, is_sparse=columns is not None)
-    fields = structure, shapes, *(given[name] for name in required), exactness
-    model = kind(*fields, **extras)
+    feature, loss, decode, augmented = (given[name] for name in required)
+    model = kind(structure, shapes, feature, loss, decode, augmented, exactness, **extras)
     contract.exactness(model)
     return model
 

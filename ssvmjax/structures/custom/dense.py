@@ -3,29 +3,23 @@
 It is the case of the contract in which the scores are the parameters and the parts are ``Phi``.
 """
 
-import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
+from jax.typing import ArrayLike
+from numpy.typing import NDArray
 
 from ssvmjax.core.features import Sparse
 from ssvmjax.core.model import Exactness, Input, Loss, Model, Output, Params, Parts, Scores
+from ssvmjax.structures.base import static
 from ssvmjax.utils import callbacks, trees, validation
 from ssvmjax.utils.trees import Tree, is_known
 
-_T = TypeVar("_T")
-
 Inference: TypeAlias = Callable[..., Output]  # (params, x) or (params, x, y_true) -> an output
-
-
-@dataclass_transform(frozen_default=True)
-def static(cls: type[_T]) -> type[_T]:
-    """Make a class a frozen dataclass, all of whose fields are static."""
-    return jax.tree_util.register_static(dataclasses.dataclass(frozen=True)(cls))
 
 
 @static
@@ -35,7 +29,7 @@ class Custom(Model):
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
     feature_function: Callable[..., Tree]
-    loss_function: Callable[..., Any]
+    loss_function: Callable[..., ArrayLike]
     decoder: Inference
     augmented_decoder: Inference
     exactness: Exactness
@@ -76,7 +70,7 @@ class Custom(Model):
             raise ValueError(f"joint_feature returned shape {found}, but params_shape is {wanted}")
         return feature
 
-    def _loss(self, x: Input, y_true: Output, y: Output) -> Any:
+    def _loss(self, x: Input, y_true: Output, y: Output) -> ArrayLike:
         return self.loss_function(x, y_true, y)
 
     def _call(self, function: Inference, scores: Scores, x: Input, *y_true: Output) -> Output:
@@ -138,7 +132,7 @@ class NumpyCustom(Custom):
 
         return callbacks.call(padded_output, declared, scores, x, *y_true)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Padded, Tree]:
+    def prepare(self, x: Input, y: Output) -> tuple[Padded, Tree]:
         x, y = self._prepare_input(validation.real_tree("x", x)), validation.real_tree("y", y)
         if y is None:
             like = validation.real_tree("y", self._call(self.decoder, self._zero_scores(x), x))
@@ -168,8 +162,8 @@ class NumpyCustom(Custom):
     def _host_parts(self, x: Input, y: Output, declared: Tree) -> Tree:
         return _pad(_require_finite("joint_feature", self._feature(x, y)), declared)
 
-    def _host_loss(self, x: Input, y_true: Output, y: Output) -> Any:
-        return _require_finite("loss", self._loss(x, y_true, y))
+    def _host_loss(self, x: Input, y_true: Output, y: Output) -> ArrayLike:
+        return np.asarray(_require_finite("loss", self._loss(x, y_true, y)))
 
 
 def to_host(tree: Tree) -> Tree:
@@ -193,7 +187,7 @@ def _leaf_shapes(tree: Tree) -> Tree:
 def _pad(tree: Tree, declared: Tree) -> Tree:
     """The arrays, followed by zeros up to the declared shapes."""
 
-    def pad(like: jax.ShapeDtypeStruct, leaf: Any) -> Any:
+    def pad(like: jax.ShapeDtypeStruct, leaf: ArrayLike) -> NDArray[Any]:
         padded = np.zeros(like.shape, like.dtype)
         padded[tuple(map(slice, np.shape(leaf)))] = leaf
         return padded

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ssvmjax.core.latent import Latent
-from ssvmjax.core.model import Input, Output, Scores, zero_params
-from ssvmjax.structures.custom.dense import Custom, Inference, NumpyCustom, static
+from ssvmjax.core.model import Input, Output, Params, Scores, zero_params
+from ssvmjax.structures.base import static
+from ssvmjax.structures.custom.dense import Custom, Inference, NumpyCustom
 from ssvmjax.structures.custom.sparse import NumpySparseCustom, SparseCustom
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.trees import Tree
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +22,7 @@ class TakingPair:
 
     function: Callable[..., Any]
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: Tree) -> Tree:
         *others, (y, h) = args
         return self.function(*others, y, h)
 
@@ -32,7 +34,7 @@ class GivingPair:
     name: str
     function: Inference
 
-    def __call__(self, *args: Any) -> tuple[Output, Latent]:
+    def __call__(self, *args: Tree) -> tuple[Output, Latent]:
         output = self.function(*args)
         if not isinstance(output, tuple | list) or len(output) != 2:
             raise TypeError(
@@ -60,7 +62,7 @@ class LatentCustom(Custom):
         if (initializer := self.initializer) is None:
             raise AttributeError("initial_latent")
 
-        def explain(_: Any, x: Input, y_true: Output) -> Output:
+        def explain(_: Params, x: Input, y_true: Output) -> Output:
             return y_true, initializer(x, y_true)
 
         def choose(x: Input, y_true: Output) -> Latent:
@@ -69,7 +71,7 @@ class LatentCustom(Custom):
 
         return choose
 
-    def _explain(self, params: Any, x: Input, y_true: Output) -> Output:
+    def _explain(self, params: Params, x: Input, y_true: Output) -> Output:
         return y_true, self.completer(params, x, y_true)
 
 

@@ -10,7 +10,8 @@ from jaxtyping import Bool
 
 from ssvmjax.core.axes import Axes, Names, is_padded
 from ssvmjax.core.model import Input, Output
-from ssvmjax.structures.custom.dense import Custom, static
+from ssvmjax.structures.base import static
+from ssvmjax.structures.custom.dense import Custom
 from ssvmjax.structures.custom.latent import LatentCustom
 from ssvmjax.structures.custom.sparse import SparseCustom
 from ssvmjax.utils import validation

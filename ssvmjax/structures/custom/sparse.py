@@ -6,6 +6,7 @@ keeps for an example, and what a step touches, has U entries, however many weigh
 
 import dataclasses
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -13,12 +14,14 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.core.features import Sparse
+from ssvmjax.core.features import Matrix, Sparse
 from ssvmjax.core.model import Columns, Input, Output, Params, Parts, Scores
+from ssvmjax.structures.base import static
 from ssvmjax.structures.common.checks import nan_unless
-from ssvmjax.structures.custom.dense import Custom, Inference, NumpyCustom, Padded, static, to_host
+from ssvmjax.structures.custom.dense import Custom, Inference, NumpyCustom, Padded, to_host
 from ssvmjax.utils import trees
 
 
@@ -74,7 +77,7 @@ class SparseCustom(Custom):
         parts = zeros.at[places].add(values.astype(zeros.dtype))
         return nan_unless(jnp.all(is_listed | (values == 0)), parts)
 
-    def _loss(self, x: Input, y_true: Output, y: Output) -> Any:
+    def _loss(self, x: Input, y_true: Output, y: Output) -> ArrayLike:
         return self.loss_function(x.x if isinstance(x, Located) else x, y_true, y)
 
     def _call(self, function: Inference, scores: Scores, x: Input, *y_true: Output) -> Output:
@@ -86,7 +89,7 @@ class SparseCustom(Custom):
             return x
         return Located(x, jnp.sort(self._list_columns(x, jnp)))
 
-    def _list_columns(self, x: Input, xp: Any) -> Any:
+    def _list_columns(self, x: Input, xp: ModuleType) -> Any:
         """The user's columns, in JAX or NumPy. One that is out of range is taken for padding."""
         columns = _require_integers("columns", xp.asarray(self.column_function(x)).ravel())
         columns = columns if columns.size else xp.zeros(1, int)
@@ -143,7 +146,7 @@ class NumpySparseCustom(SparseCustom, NumpyCustom):
     def _parts_type(self, x: Input) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(self._columns(x).shape, trees.float_dtype(x))
 
-    def _read_scipy(self, feature: Any) -> Sparse:
+    def _read_scipy(self, feature: Matrix) -> Sparse:
         if feature.shape not in ((self.n_features,), (1, self.n_features)):
             raise ValueError(
                 f"joint_feature returned shape {feature.shape}, but params_shape is "
@@ -153,7 +156,7 @@ class NumpySparseCustom(SparseCustom, NumpyCustom):
         return Sparse(entries.coords[-1], entries.data)
 
 
-def _entries(feature: Any, xp: Any) -> tuple[Any, Any]:
+def _entries(feature: object, xp: ModuleType) -> tuple[Any, Any]:
     """The indices and the values of a joint feature, as two vectors."""
     if not isinstance(feature, Sparse):
         raise TypeError(
@@ -176,7 +179,9 @@ def _require_integers(name: str, indices: Any) -> Any:
     return indices
 
 
-def _find(columns: Any, indices: Any, xp: Any) -> tuple[Int[Array, "..."], Bool[Array, "..."]]:
+def _find(
+    columns: Any, indices: Any, xp: ModuleType
+) -> tuple[Int[Array, "..."], Bool[Array, "..."]]:
     """The first place of each index among the sorted columns, and whether it is there at all."""
     places = xp.minimum(xp.searchsorted(columns, indices), len(columns) - 1)
     return places, columns[places] == indices

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from ssvmjax.structures.common.checks import Length
 from ssvmjax.structures.common.lattice import argmax
 from ssvmjax.structures.dependency.arcs import (
     ArcScores,
@@ -58,7 +59,7 @@ class _Choice(NamedTuple):
 def arborescence(
     scores: Float[Array, "N N"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     single_root: bool = True,
 ) -> Int[Array, " N"]:
     """The dependency tree that maximises ``sum_m scores[head[m], m]``. Its arcs may cross.

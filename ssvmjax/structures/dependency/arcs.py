@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import safe_max
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import float_dtype, is_known
@@ -21,7 +21,7 @@ Heads = Int[Array, " N"]
 Words = Bool[Array, " N"]  # true at the real nodes other than the root
 
 
-def checked_arcs(scores: ArcScores, length: Int[Array, ""] | int | None) -> tuple[ArcScores, Words]:
+def checked_arcs(scores: ArcScores, length: Length) -> tuple[ArcScores, Words]:
     """The scores in float32 at least, with ``-inf`` where no arc can be, and the words."""
     scores = jnp.asarray(scores)
     if scores.ndim != 2 or scores.shape[0] != scores.shape[1] or scores.size == 0:

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
+from ssvmjax.structures.common.checks import Length
 from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 from ssvmjax.structures.dependency.arcs import (
     ArcScores,
@@ -50,7 +51,7 @@ class _Chart(NamedTuple):
 def eisner(
     scores: Float[Array, "N N"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     single_root: bool = True,
 ) -> Int[Array, " N"]:
     """The projective dependency tree that maximises ``sum_m scores[head[m], m]``.
@@ -78,7 +79,7 @@ def eisner(
 def inside_outside(
     scores: Float[Array, "N N"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     single_root: bool = True,
 ) -> tuple[Float[Array, ""], Float[Array, "N N"]]:
     """The marginals of ``p(tree) = exp(score(tree)) / Z``, over the projective trees.

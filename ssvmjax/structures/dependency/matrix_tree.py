@@ -10,8 +10,9 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
+from ssvmjax.structures.common.checks import Length
 from ssvmjax.structures.common.lattice import argmax, safe_logsumexp
 from ssvmjax.structures.dependency.arcs import ArcScores, Words, checked_arcs, with_marginals
 
@@ -19,7 +20,7 @@ from ssvmjax.structures.dependency.arcs import ArcScores, Words, checked_arcs, w
 def matrix_tree(
     scores: Float[Array, "N N"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     single_root: bool = True,
 ) -> tuple[Float[Array, ""], Float[Array, "N N"]]:
     """The marginals of ``p(tree) = exp(score(tree)) / Z``, over all dependency trees.

@@ -15,14 +15,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Input, Loss, Parts, Scores
 from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
-from ssvmjax.structures.common.checks import (
-    Length,
-    count_real,
-    nan_unless,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import Length, count_real, nan_unless, require_memory
 from ssvmjax.structures.dependency.structure import Trees
 from ssvmjax.utils import trees, validation
 
@@ -37,11 +33,11 @@ class Arcs(NamedTuple):
         length: how many nodes are real, the root included, if the arrays are padded.
     """
 
-    features: Any
+    features: Matrix
     length: Length = None
 
 
-def _as_arcs(x: Any) -> Arcs:
+def _as_arcs(x: Input) -> Arcs:
     return x if isinstance(x, Arcs) else Arcs(x)
 
 

@@ -17,6 +17,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from ssvmjax.core.model import Scores
 from ssvmjax.structures.common.checks import checked_scores
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Word
 from ssvmjax.utils.trees import is_known
 
 
@@ -66,12 +67,13 @@ def first_loop(edges: Int[np.ndarray, "E 2"], n_nodes: int) -> int | None:
     return None
 
 
-def require_forest(edges: Int[np.ndarray, "E 2"], n_nodes: int, advice: str) -> None:
+def require_forest(edges: Int[np.ndarray, "E 2"], n_nodes: int, *advice: Word) -> None:
     """Refuse a graph with a loop, naming an edge of it."""
     if (e := first_loop(edges, n_nodes)) is not None:
-        raise ValueError(
+        raise InputError(
             f"edge {e}, from {edges[e, 0]} to {edges[e, 1]}, closes a loop or repeats an edge, "
-            f"but exact decoding needs a tree or a forest. {advice}"
+            "but exact decoding needs a tree or a forest. ",
+            *advice,
         )
 
 

@@ -145,7 +145,7 @@ class MarkovNetwork(Pairwise, NodeModel):
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         if self.decoder == "exact":
-            require_forest(edges, n_nodes, FOR_LOOPS)
+            require_forest(edges, n_nodes, *FOR_LOOPS)
 
 
 def _sum_tables(rows: Float[Array, "E F"], tables: Array) -> Float[Array, "E K K"]:

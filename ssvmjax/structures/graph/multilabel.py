@@ -19,28 +19,23 @@ from scipy.sparse import csgraph
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.features import Features
+from ssvmjax.core.features import Features, Matrix
 from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, Scores
 from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
 from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import prepare_table
-from ssvmjax.structures.common.checks import (
-    checked_labels,
-    is_real,
-    nan_unless,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless, require_memory
 from ssvmjax.structures.graph.edges import first_loop, make_finite, node_pairs
 from ssvmjax.structures.graph.enumeration import MOST_NODES, best_of_all, log_sum_of_all
 from ssvmjax.structures.graph.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.structures.graph.relaxation import lp_relaxation
 from ssvmjax.structures.graph.tree import tree_log_partition
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.errors import InputError, Place
+from ssvmjax.utils.errors import InputError, Option, Place
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 _EDGE_BYTES = 240  # while the model is built: a list and a tuple of two Python integers
-_A_TREE = "edges=ssvmjax.models.chow_liu_tree(ys)"
+_A_TREE = Option("edges", "ssvmjax.models.chow_liu_tree(ys)")
 
 
 @static_model
@@ -214,13 +209,16 @@ def multilabel(
 
 
 def _too_many_labels(n_labels: int) -> ValueError:
-    return ValueError(
+    return InputError(
         f"the edges have a loop, and {n_labels} labels are too many to enumerate: the most is "
-        f"{MOST_NODES}. {FOR_LOOPS}, or {_A_TREE}"
+        f"{MOST_NODES}. ",
+        *FOR_LOOPS,
+        ", or ",
+        _A_TREE,
     )
 
 
-def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
+def chow_liu_tree(ys: Outputs) -> NDArray[np.int32]:
     """The tree over the labels whose edges have the most mutual information (Chow and Liu 1968).
 
     Args:
@@ -246,7 +244,7 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
     return np.argwhere(np.triu((tree + tree.T).toarray())).astype(np.int32)
 
 
-def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
+def _checked_indicators(ys: Matrix, n_labels: int | None) -> NDArray[np.int32]:
     """`ys` as an ``(examples, labels)`` table of zeros and ones."""
     if scipy.sparse.issparse(ys):
         what = f"The labels of shape {ys.shape}, as a dense table,"

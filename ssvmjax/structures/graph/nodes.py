@@ -14,13 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Input
 from ssvmjax.structures.base import FeatureModel, StructuredModel, structure
-from ssvmjax.structures.common.checks import (
-    Length,
-    is_real,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import Length, cut_labels, is_real, require_memory
 from ssvmjax.structures.graph.edges import node_pairs
 from ssvmjax.structures.labelling import Labelling
 from ssvmjax.utils import trees, validation
@@ -39,10 +36,10 @@ class Graph(NamedTuple):
         n_edges: how many edges are real.
     """
 
-    features: Any
+    features: Matrix
     edges: Any
-    edge_features: Any = None
-    loss_weights: Any = None
+    edge_features: Matrix = None
+    loss_weights: ArrayLike | None = None
     n_nodes: Length = None
     n_edges: Length = None
 
@@ -75,7 +72,7 @@ def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np
     return np.concatenate([np.stack(pair, axis=-1).reshape(-1, 2) for pair in pairs])
 
 
-def as_graph(x: Any) -> Graph:
+def as_graph(x: Input) -> Graph:
     """`x` as a `Graph`, if it is one or a tuple of its first fields."""
     if not isinstance(x, tuple | list) or not 2 <= len(x) <= len(Graph._fields):
         found = f"a sequence of {len(x)}" if isinstance(x, tuple | list) else type(x).__name__
@@ -151,10 +148,7 @@ class NodeModel(FeatureModel, StructuredModel):
             weights = validation.weights("loss_weights", x.loss_weights, (padded,))
             weights = weights[:size].astype(rows.dtype)
         if y is not None:
-            y = np.asarray(y)
-            if y.ndim == 1 and len(y) not in (padded, size):
-                raise ValueError(f"the graph has {padded} rows of features but {len(y)} labels")
-            y = validation.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
+            y = validation.labels(cut_labels(y, padded, size, "graph"), self.n_labels, item="node")
         counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
         rows = rows if size == padded else rows[:size]
         if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
@@ -184,7 +178,7 @@ class NodeModel(FeatureModel, StructuredModel):
         return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
 
 
-def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:
+def _checked_count(name: str, value: Length, padded: int, *, least: int) -> int:
     """How many of the `padded` nodes or edges are real."""
     count = padded if value is None else validation.integer(name, value, least=least)
     if count > padded:

@@ -5,7 +5,7 @@ Shapes: N nodes or positions, S states.
 
 import abc
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -16,19 +16,21 @@ from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Exactness, Input, Loss, Params, Parts, Scores, exactness
 from ssvmjax.core.ragged import Inputs, Outputs
 from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
-from ssvmjax.structures.common.checks import Length, count_real, is_real, nan_unless
+from ssvmjax.structures.common.checks import Length, count_real, nan_unless
 from ssvmjax.structures.graph.model import MarkovNetwork
 from ssvmjax.structures.graph.nodes import Graph, as_graph, real_edges, real_nodes
 from ssvmjax.structures.hidden import clusters as state_clusters
 from ssvmjax.structures.hidden.clusters import Nodes
 from ssvmjax.utils import trees, validation
 
+_Count: TypeAlias = Int[Array, ""] | np.int32 | int
 _Labels: TypeAlias = Int[Array, " N"]
 _Output: TypeAlias = tuple[_Labels, _Labels]  # the labels and the states
 
@@ -53,24 +55,24 @@ class LatentGraph(NamedTuple):
     ((2,), (3,))
     """
 
-    features: Any
+    features: Matrix
     edges: Any
-    n_latent: Length
-    edge_features: Any = None
-    loss_weights: Any = None
+    n_latent: _Count
+    edge_features: Matrix = None
+    loss_weights: ArrayLike | None = None
     n_nodes: Length = None
     n_edges: Length = None
 
     @property
     def _n_labelled(self) -> int:
         """How many nodes of a prepared graph have a label."""
-        return int(np.subtract(self.n_nodes, self.n_latent))
+        return int(self.n_nodes) - int(self.n_latent)  # type: ignore[arg-type]
 
 
 class HiddenStates(FeatureModel, LatentModel):
     """What `hidden_states` builds. Its scores and parts are a plain model's, over the states."""
 
-    model: Any
+    model: Chain | MarkovNetwork
     n_states: tuple[int, ...]
 
     @property
@@ -79,8 +81,8 @@ class HiddenStates(FeatureModel, LatentModel):
         return np.repeat(np.arange(len(self.n_states), dtype=np.int32), self.n_states)
 
     @property
-    def n_features(self) -> int:
-        return int(self.model.n_features)
+    def n_features(self) -> int:  # type: ignore[override]
+        return self.model.n_features
 
     @property
     def exactness(self) -> Exactness:
@@ -100,7 +102,7 @@ class HiddenStates(FeatureModel, LatentModel):
         # It reads the states, so that those of a wrong label never pass for the truth.
         labels, real = jnp.asarray(self.state_labels)[y[1]], self._real_nodes(x, len(y_true))
         is_valid = (y[1] >= 0) & ((labels < 0) == (self._mark_latent(x, y_true) < 0))
-        loss: Loss = self.model.loss(self._labelled_nodes(x, len(y_true)), y_true, labels)
+        loss = self.model.loss(self._labelled_nodes(x, len(y_true)), y_true, labels)
         return nan_unless(jnp.all(is_valid, where=real), loss)
 
     def costs(self, x: Input, y_true: _Labels) -> tuple[Parts, Loss]:
@@ -121,7 +123,7 @@ class HiddenStates(FeatureModel, LatentModel):
         return self.decode(_forbid(scores, "unary", allowed), x)[1]
 
     @property
-    def marginals(self) -> Any:
+    def marginals(self) -> Callable[[Scores, Input], tuple[Loss, Parts]]:
         """A property, so that this model lacks it if the plain one does."""
         marginals = self._over_states.marginals
         return lambda scores, x: marginals(self._restrict(scores, x), self._all_nodes(x))
@@ -133,16 +135,18 @@ class HiddenStates(FeatureModel, LatentModel):
         around = state_clusters.count_neighbours(labels, self.model.n_labels, *edges)
         return Nodes(jnp.hstack([rows, around]), labels, self._real_nodes(x, len(labels)))
 
-    def cluster_latent(self, stacks: list[Nodes], rng: np.random.Generator) -> list[Any]:
+    def cluster_latent(
+        self, stacks: list[Nodes], rng: np.random.Generator
+    ) -> list[NDArray[np.int32]]:
         return state_clusters.cluster_states(stacks, self.state_labels, rng)
 
     @property
     @abc.abstractmethod
-    def _over_states(self) -> Any:
+    def _over_states(self) -> Chain | MarkovNetwork:
         """The plain model whose labels are the states, with no constraints."""
 
     @abc.abstractmethod
-    def _all_nodes(self, x: Input) -> Any:
+    def _all_nodes(self, x: Input) -> Tokens | Graph:
         """The input of `_over_states`."""
 
     @abc.abstractmethod
@@ -150,14 +154,14 @@ class HiddenStates(FeatureModel, LatentModel):
         """The scores, with minus infinity at each part that no output may use."""
 
     @abc.abstractmethod
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        """False on padding."""
-
-    @abc.abstractmethod
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         """The edges, their features, and the signs of their tables."""
 
-    def _labelled_nodes(self, x: Input, size: int) -> Any:
+    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
+        """False on padding."""
+        return self._over_states.make_structure(self._all_nodes(x)).mark_real(size)
+
+    def _labelled_nodes(self, x: Input, size: int) -> Input:
         """The input of `model`, in which only those of the `size` nodes with a label are real."""
         return x
 
@@ -207,9 +211,6 @@ class HiddenChain(HiddenStates):
             scores = _forbid(scores, "transitions", allowed[labels][:, labels])
         return scores
 
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        return is_real(as_tokens(x).length, size)
-
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         real, first = self._real_nodes(x, size), jnp.arange(size - 1)
         edges = jnp.stack([first, first + 1], axis=1)
@@ -256,9 +257,11 @@ class HiddenGraph(HiddenStates):
         graph, y = self.model.check_example(graph, y)
         return LatentGraph(n_latent=np.int32(n_latent), **graph._asdict()), y
 
-    def _check_labels(self, graph: Graph, n_latent: int, y: Any | None) -> Any | None:
+    def _check_labels(
+        self, graph: Graph, n_latent: int, y: ArrayLike | None
+    ) -> NDArray[np.int32] | None:
         """The checked labels, and a 0 for each latent node."""
-        size = int(self.model.check_example(graph, None)[0].n_nodes)
+        size = self.model.check_example(graph, None)[0].features.shape[0]
         if n_latent >= size:
             raise ValueError(f"n_latent is {n_latent}, which leaves none of {size} nodes a label")
         if y is None:
@@ -299,14 +302,11 @@ class HiddenGraph(HiddenStates):
         is_labelled = real_nodes(self._labelled_nodes(x, size), size)
         return _forbid(scores, "unary", is_labelled[:, None] == (self.state_labels >= 0)[None, :])
 
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        return real_nodes(self._all_nodes(x), size)
-
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         return *real_edges(self._all_nodes(x), dtype), jnp.asarray(self.model.table_signs, dtype)
 
 
-def _split_input(x: Any) -> tuple[Graph, Length]:
+def _split_input(x: Input) -> tuple[Graph, _Count]:
     """The graph of all the nodes, and how many of them are latent."""
     if not isinstance(x, LatentGraph):
         return as_graph(x), 0

@@ -5,18 +5,14 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jax import Array
-from jaxtyping import Float
 from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
 from ssvmjax.core.axes import Axes
-from ssvmjax.core.model import Input, Params
+from ssvmjax.core.features import Matrix
+from ssvmjax.core.model import Input, Params, Scores
 from ssvmjax.structures.base import FeatureModel, StructuredModel, static_model
-from ssvmjax.structures.common.checks import (
-    Length,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import Length, require_memory
 from ssvmjax.structures.matching.structure import Matchings
 from ssvmjax.utils import validation
 
@@ -34,13 +30,13 @@ class Links(NamedTuple):
             or of making it, if it is not.
     """
 
-    features: Any
+    features: Matrix
     n_rows: Length = None
     n_columns: Length = None
-    loss_weights: Any = None
+    loss_weights: ArrayLike | None = None
 
 
-def _as_links(x: Any) -> Links:
+def _as_links(x: Input) -> Links:
     return x if isinstance(x, Links) else Links(x)
 
 
@@ -59,7 +55,7 @@ class Matching(FeatureModel, StructuredModel):
     def init(self) -> Params:
         return super().init() | ({"bias": jnp.zeros(())} if self.bias else {})
 
-    def scores(self, params: Params, x: Input) -> Float[Array, "R C"]:
+    def scores(self, params: Params, x: Input) -> Scores:
         scores = super().scores(params, x)
         return scores + params["bias"] if self.bias else scores
 
@@ -97,7 +93,7 @@ class Matching(FeatureModel, StructuredModel):
             y = _checked_matching(y, given[0], rows, columns)
         return Links(table, np.int32(rows), np.int32(columns), weights), y
 
-    def _flatten_features(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
+    def _flatten_features(self, x: Links) -> tuple[Matrix, tuple[int, int], tuple[int, int]]:
         """The real links' features, a row each, and the numbers of given and of real items."""
         sparse = scipy.sparse.issparse(x.features)
         table = x.features if sparse else validation.real_array("the features", x.features)
@@ -135,7 +131,7 @@ def _to_grid(table: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
     return table.reshape(shape) if len(table) else np.zeros(shape, table.dtype)
 
 
-def _checked_matching(y: Any, given: int, rows: int, columns: int) -> NDArray[np.int32]:
+def _checked_matching(y: ArrayLike, given: int, rows: int, columns: int) -> NDArray[np.int32]:
     y = np.asarray(y)
     if y.shape not in ((given,), (rows,)):
         raise ValueError(

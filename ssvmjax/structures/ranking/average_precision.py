@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ssvmjax.core.model import Input, Loss, Output
 from ssvmjax.structures.base import static_model
-from ssvmjax.structures.common.checks import checked_scores, count_real
+from ssvmjax.structures.common.checks import Length, checked_scores, count_real
 from ssvmjax.structures.ranking import queries
 from ssvmjax.structures.ranking.queries import Query, QueryModel, as_query, real_documents
 from ssvmjax.utils import trees, validation
@@ -100,7 +100,7 @@ def most_violated_ranking(
     scores: Float[Array, " N"],
     relevant: Shaped[Array, " N"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
 ) -> Int[Array, " N"]:
     """The order of the documents with the highest score plus loss, where the loss is ``1 - AP``.
 

@@ -15,9 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax.core import features
 from ssvmjax.core.model import Input, Loss
 from ssvmjax.structures.base import static_model
-from ssvmjax.structures.common.checks import (
-    require_memory,
-)
+from ssvmjax.structures.common.checks import require_memory
 from ssvmjax.structures.ranking.queries import Query, QueryModel, order_to_grades, sort_documents
 from ssvmjax.utils import trees, validation
 
@@ -68,9 +66,10 @@ class PairwiseRanking(QueryModel):
 
     def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Query, Ranking | None]:
         query, _ = super().check_example(x, None)
-        pairs = np.zeros((0, 2), np.int32) if y is None else _list_pairs(y, int(query.length))
+        size = query.features.shape[0]
+        pairs = np.zeros((0, 2), np.int32) if y is None else _list_pairs(y, size)
         pairs = pairs if len(pairs) else np.zeros((1, 2), np.int32)
-        truth = Ranking(np.zeros(query.length, np.int32), np.zeros(len(pairs), bool))
+        truth = Ranking(np.zeros(size, np.int32), np.zeros(len(pairs), bool))
         return query._replace(pairs=pairs), None if y is None else truth
 
     def unpad(self, x: Query, y: Ranking) -> NDArray[np.int32]:
@@ -88,7 +87,7 @@ def _margins(scores: Float[Array, " N"], x: Query) -> Shaped[Array, " P"]:
     return features.lookup(scores, x.pairs[:, 0]) - features.lookup(scores, x.pairs[:, 1])
 
 
-def _list_pairs(y: Any, size: int) -> NDArray[np.int32]:
+def _list_pairs(y: ArrayLike, size: int) -> NDArray[np.int32]:
     """``(P, 2)`` the better and the worse document of each preference."""
     given = validation.real_array("the grades or pairs", y)
     if given.size == 0:

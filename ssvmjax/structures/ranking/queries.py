@@ -14,9 +14,10 @@ from numpy.typing import ArrayLike
 
 from ssvmjax.core import features
 from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.model import Input, Output
 from ssvmjax.structures.base import FeatureModel
-from ssvmjax.structures.common.checks import is_real
+from ssvmjax.structures.common.checks import Length, is_real
 from ssvmjax.utils import validation
 
 
@@ -30,13 +31,13 @@ class Query(NamedTuple):
         relevant: ``(N,)`` for the average-precision model: 1 at a relevant document, else 0.
     """
 
-    features: Any
-    length: Any = None
+    features: Matrix
+    length: Length = None
     pairs: Any = None
     relevant: Any = None
 
 
-def as_query(x: Any) -> Query:
+def as_query(x: Input) -> Query:
     """A prepared query as it is; bare features, or None, as an unpadded one."""
     return x if isinstance(x, Query) else Query(x)
 

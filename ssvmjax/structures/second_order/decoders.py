@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import (
     argmax,
     centre_scores,
@@ -32,7 +32,7 @@ def second_order_viterbi(
     transitions: Float[Array, "K K"],
     triples: Float[Array, "K K K"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> Int[Array, " T"]:
@@ -77,7 +77,7 @@ def second_order_marginals(
     transitions: Float[Array, "K K"],
     triples: Float[Array, "K K K"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
     allowed_labels: Bool[Array, "T K"] | None = None,
     allowed_transitions: Bool[Array, "K K"] | None = None,
 ) -> tuple[Float[Array, ""], Float[Array, "T K"], Float[Array, "K K"], Float[Array, "K K K"]]:

@@ -35,7 +35,7 @@ class SecondOrderChain(FeatureModel, ProbabilisticModel):
         return self.first_order.n_labels
 
     @property
-    def n_features(self) -> int:
+    def n_features(self) -> int:  # type: ignore[override]
         return self.first_order.n_features
 
     def init(self) -> Params:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.structures.common.checks import count_real
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 
 
@@ -18,7 +18,7 @@ def semi_markov(
     segments: Float[Array, "T L K"],
     transitions: Float[Array, "K K"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
 ) -> Int[Array, "T 3"]:
     """The labelled segments that cover a sequence with the highest score.
 
@@ -62,7 +62,7 @@ def semi_markov_marginals(
     segments: Float[Array, "T L K"],
     transitions: Float[Array, "K K"],
     *,
-    length: Int[Array, ""] | int | None = None,
+    length: Length = None,
 ) -> tuple[Float[Array, ""], Float[Array, "T L K"], Float[Array, "K K"]]:
     """The marginals of ``p(y) = exp(score(y)) / Z``, where ``Z`` sums over all segmentations.
 

@@ -19,11 +19,7 @@ from ssvmjax.core.features import Matrix, Sparse
 from ssvmjax.core.model import Columns, Input, Params, Scores
 from ssvmjax.structures.base import PaddedModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain import sequences
-from ssvmjax.structures.common.checks import (
-    Length,
-    count_real,
-    require_memory,
-)
+from ssvmjax.structures.common.checks import Length, count_real, require_memory
 from ssvmjax.structures.segments.structure import Segmentations, check_rows, sum_segments
 from ssvmjax.utils import validation
 
@@ -41,12 +37,12 @@ class Segments(NamedTuple):
         length: how many positions are real, if the arrays are padded.
     """
 
-    features: Any = None
-    segment_features: Any = None
+    features: Matrix = None
+    segment_features: Matrix = None
     length: Length = None
 
 
-def _as_segments(x: Any) -> Segments:
+def _as_segments(x: Input) -> Segments:
     if isinstance(x, tuple) and hasattr(x, "features") and not isinstance(x, Segments):
         raise TypeError(f"the input must be features or Segments, not {type(x).__name__}")
     return x if isinstance(x, Segments) else Segments(x)
@@ -137,7 +133,7 @@ class SemiMarkov(PaddedModel, ProbabilisticModel):
             y = np.pad(y, ((0, length - len(y)), (0, 0)))  # the shape that `decode` gives
         return Segments(rows, segment_rows, np.int32(length)), y
 
-    def _check_segment_features(self, given: Any, size: int) -> Matrix | None:
+    def _check_segment_features(self, given: Matrix, size: int) -> Matrix | None:
         """The features of the segments as a matrix, with a row for each."""
         longest, width = self.longest, self.n_segment_features
         if not width:

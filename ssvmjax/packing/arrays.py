@@ -31,6 +31,7 @@ from ssvmjax.core.model import (
     param_shapes,
     zero_params,
 )
+from ssvmjax.core.ragged import Integers
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.errors import InputError, Place, in_example
@@ -102,6 +103,18 @@ def first_lost(array: NDArray[Any], dtype: trees.DType) -> tuple[tuple[int, ...]
     return index, f"{array[index]}, which is past the range of {np.dtype(dtype).name}"
 
 
+def choose_type(
+    name: str, stack: Array | NDArray[Any], dtype: trees.DType, ids: Integers
+) -> trees.DType:
+    """The device's type for an array of the examples `ids`. It must hold each known value."""
+    is_float = jnp.issubdtype(stack.dtype, jnp.floating)
+    target = dtype if is_float else jax.dtypes.canonicalize_dtype(stack.dtype)
+    if not is_traced(stack) and (found := first_lost(np.asarray(stack), target)):
+        (row, *place), problem = found
+        raise InputError(in_example(ids[row]), f"{name}{place or ''} is {problem}")
+    return target
+
+
 def _as_arrays(name: str, tree: Tree) -> Tree:
     """The tree with arrays for its leaves. A list is read as an array."""
     if tree is None:
@@ -152,13 +165,8 @@ def _put_on_device(name: str, tree: Tree, dtype: trees.DType) -> Tree:
     """The tree as JAX arrays, whose types must hold each known value."""
 
     def convert(path: KeyPath[Any], leaf: Array) -> Array:
-        is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
-        target = dtype if is_float else jax.dtypes.canonicalize_dtype(leaf.dtype)
-        if not is_traced(leaf) and (found := first_lost(np.asarray(leaf), target)):
-            (number, *place), problem = found
-            where = name + jax.tree_util.keystr(path) + (str(place) if place else "")
-            raise InputError(in_example(number), f"{where} is {problem}")
-        return jnp.asarray(leaf, target)
+        place = name + jax.tree_util.keystr(path)
+        return jnp.asarray(leaf, choose_type(place, leaf, dtype, np.arange(len(leaf))))
 
     return jax.tree.map_with_path(convert, tree)
 

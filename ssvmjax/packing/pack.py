@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax.tree_util import KeyPath
@@ -25,10 +24,10 @@ from ssvmjax.core.model import (
 from ssvmjax.core.ragged import Example, Inputs, Integers, Outputs, RaggedExamples
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import bucketing
-from ssvmjax.packing.arrays import first_lost
+from ssvmjax.packing.arrays import choose_type
 from ssvmjax.packing.data import Bucket, Data
 from ssvmjax.utils import trees, validation
-from ssvmjax.utils.errors import InputError, Option, Place, in_example
+from ssvmjax.utils.errors import InputError, Option, Place
 from ssvmjax.utils.trees import Tree
 
 # Each shape is compiled apart, at about a second each.
@@ -178,13 +177,8 @@ def stack(
     """Some examples in arrays of `size` rows, of the device's types, which must hold each value."""
 
     def convert(path: KeyPath[Any], leaf: NDArray[Any]) -> NDArray[Any]:
-        is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
-        target = dtype if is_float else jax.dtypes.canonicalize_dtype(leaf.dtype)
-        if found := first_lost(leaf, target):
-            (row, *place), problem = found
-            name = jax.tree_util.keystr(path).lstrip(".") + (str(place) if place else "")
-            raise InputError(in_example(group.ids[rows[row]]), f"{name} is {problem}")
-        return leaf.astype(target, copy=False)
+        name = jax.tree_util.keystr(path).lstrip(".")
+        return leaf.astype(choose_type(name, leaf, dtype, group.ids[rows]), copy=False)
 
     columns, structure = jax.tree.flatten(group.columns())
     leaves = [v.pad(rows, (size, *shape)) for v, shape in zip(columns, shapes, strict=True)]

@@ -87,3 +87,16 @@ def test_a_loss_has_a_gradient_in_its_weights(model, make_input, shape, y_true, 
         return model.loss(make_input(weights), np.array(y_true), np.array(y))
 
     assert jax.jit(jax.grad(loss))(np.ones(shape)).tolist() == wanted
+
+
+def test_a_gradient_holds_the_output_of_a_users_decoder_fixed():
+    """The outputs are floats, so a gradient could flow through this decoder."""
+    model = models.custom(
+        params_shape=1,
+        joint_feature=lambda x, y: x * y,
+        loss=lambda x, y_true, y: 0.0,
+        decode=lambda w, x: w * x,
+        loss_augmented_decode=lambda w, x, y_true: w * x,
+    )
+    gradient = jax.grad(lambda x: model.oracle(jnp.full(1, 3.0), x, x)[0].sum())
+    assert jax.jit(gradient)(np.full(1, 2.0)).tolist() == [6.0]

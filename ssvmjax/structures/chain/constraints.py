@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.structures.common.checks import require_memory
 from ssvmjax.utils import validation
-from ssvmjax.utils.errors import InputError, Place
+from ssvmjax.utils.errors import InputError, Option, Place
 from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
 
 _Listed = ArrayLike | Set[int] | Set[tuple[int, int]]
@@ -160,7 +160,8 @@ def _default_scheme(tags: Sequence[str]) -> Scheme:
         return "IOBES"
     if "E" in prefixes:
         place = next(i for i, tag in enumerate(tags) if str(tag).partition("-")[0] == "E")
-        raise ValueError(
-            f"tag {place} is {tags[place]!r}, which fits two schemes: pass scheme='IOE1' or 'IOE2'"
+        raise InputError(
+            f"tag {place} is {tags[place]!r}, which fits two schemes",
+            Option("scheme", "'IOE1' or 'IOE2'", before=": pass "),
         )
     return "IOB2"

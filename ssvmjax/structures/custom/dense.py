@@ -50,14 +50,14 @@ class Custom(Model):
         return self.infer("decode", self.decoder, scores, x)
 
     def oracle(self, scores: Scores, x: Input, y_true: Output) -> tuple[Parts, Loss]:
-        y = self._call(self.augmented_decoder, scores, x, y_true)
+        y = self.infer("loss_augmented_decode", self.augmented_decoder, scores, x, y_true)
         return self.parts(x, y), self.loss(x, y_true, y)
 
     def infer(
         self, name: str, function: Inference, scores: Scores, x: Input, *y_true: Output
     ) -> Output:
         """The output of one of the user's inference functions. Messages call it `name`."""
-        return self._call(function, scores, x, *y_true)
+        return self._call(function, *jax.lax.stop_gradient((scores, x)), *y_true)
 
     # The three calls of the user's functions, on an example without padding.
 

@@ -18,6 +18,7 @@ from ssvmjax.core.model import Loss, Parts, Scores
 from ssvmjax.structures.base import Fault, Structure, structure
 from ssvmjax.structures.common.checks import count_real, order_real_first
 from ssvmjax.structures.segments.decoders import semi_markov, semi_markov_marginals
+from ssvmjax.utils.errors import InputError, Option
 from ssvmjax.utils.segments import check_segments, require_three_columns
 from ssvmjax.utils.trees import is_known
 
@@ -141,9 +142,11 @@ def check_rows(y: ArrayLike, length: int, max_lengths: Sequence[int]) -> NDArray
     if (is_long := stops - starts > np.take(max_lengths, labels)).any():
         number = int(np.argmax(is_long))
         start, stop, label = rows[number]
-        raise ValueError(
+        raise InputError(
             f"segment {number} ({start}:{stop}) has {stop - start} positions, but max_length is "
-            f"{max_lengths[label]} for its label {label}. Raise max_length, or cut the segment"
+            f"{max_lengths[label]} for its label {label}. ",
+            Option("max_length", before="Raise "),
+            ", or cut the segment",
         )
     return rows
 

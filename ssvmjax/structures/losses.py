@@ -79,9 +79,8 @@ def _evaluate_example(
     faults: list[Fault],
 ) -> Loss:
     """The loss, or infinity if the truth is forbidden. A fault, NaN or plus infinity gives NaN."""
-    closed, scores, labels = structure.close_holes(
-        scores | tables if tables else scores, labels, mask
-    )
+    scores = scores | tables if tables else scores
+    closed, scores, labels = structure.close_holes(scores, labels, mask)
     loss, true_score = formula(closed, scores, labels)
     # Only rounding makes a loss negative. Unlike `maximum`, this mends it and keeps the gradient.
     loss -= jax.lax.stop_gradient(jnp.minimum(loss, 0))

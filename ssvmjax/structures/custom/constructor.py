@@ -120,13 +120,15 @@ def custom(
 
     given: dict[str, Any] = required | optional
     in_jax, in_numpy, with_axes = _CLASSES[columns is not None, complete is not None]
-    kind, extras = in_numpy if numpy else in_jax, dict[str, Any]()
+    kind = in_numpy if numpy else in_jax
+    extras: dict[str, Any] = {}
     if axes is not None:
         if numpy:
             raise InputError(
                 Option("axes"), " is for JAX functions. NumPy ones see each example at its own size"
             )
-        kind, extras["own_axes"] = with_axes, padded.read_axes(axes, is_latent=complete is not None)
+        kind = with_axes
+        extras["own_axes"] = padded.read_axes(axes, is_latent=complete is not None)
         given |= {
             name: padded.TakingMasks(function, int(name in _TAKING_PARAMS), extras["own_axes"])
             for name, function in given.items()

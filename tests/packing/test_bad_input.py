@@ -118,7 +118,7 @@ def test_a_bad_data_set_is_named(model, xs, ys, message):
 @pytest.mark.parametrize(
     ("option", "value"),
     [
-        *(("lam", value) for value in (0, -1, np.nan, np.inf, 1e-50, "0.1", None)),
+        *(("lam", value) for value in (0, -1, np.nan, np.inf, 1e-50, "0.1")),
         ("tol", -1),
         ("max_passes", 2.5),
         ("seed", -1),

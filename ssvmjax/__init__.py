@@ -4,7 +4,7 @@ import importlib
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # __init__.pyi lists the public names. Each is imported when it is first used, so that the
 # command's --help and a tagger's first answer do not wait for the rest.

@@ -13,8 +13,7 @@ from ssvmjax.packing.data import Data
 from ssvmjax.solvers import Solver
 from ssvmjax.solvers.cccp import CCCP, cccp
 from ssvmjax.training import cccp_state, loop
-from ssvmjax.training.cccp_race import race
-from ssvmjax.training.cccp_state import CCCPState
+from ssvmjax.training.cccp_state import CCCPState, race
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine, JaxEngine, make_engine
 from ssvmjax.training.loop import Job, Outcome

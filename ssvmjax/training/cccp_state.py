@@ -1,6 +1,6 @@
 """Where the concave-convex procedure stands between rounds, and how it gets there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -23,7 +23,7 @@ from ssvmjax.solvers import Solver, bcfw
 from ssvmjax.solvers.cccp import CCCP
 from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training import loop
-from ssvmjax.training.engine import JaxEngine
+from ssvmjax.training.engine import JaxEngine, make_engine
 from ssvmjax.training.loop import Job
 from ssvmjax.training.stopping import Stop, Stopping
 from ssvmjax.training.warm_start import WarmStart
@@ -34,6 +34,7 @@ from ssvmjax.utils.trees import Tree
 
 _TIE = 8  # in epsilons: a new `h` must beat the old one by more than rounding
 _FIRST_WEIGHTS = Stopping(tol=0.01, max_passes=200)
+_SHORT_ROUND = Stopping(tol=0.1, max_passes=3, check_every=3)
 
 _first_latent, _random_latent = host_jit(first_latent), host_jit(random_latent)
 
@@ -87,6 +88,52 @@ def fresh_state(
 def random_start(solver: Solver[Any], data: Data, lam: float, key: Array) -> CCCPState:
     """The state for a random `h` of each example."""
     return fresh_state(solver, data, lam, _random_latent(data, key))
+
+
+class Entrant(NamedTuple):
+    """Where a start stands in the race."""
+
+    params: Params
+    objective: float
+    state: CCCPState
+
+
+def race(
+    solver: Solver[Any], data: Data, lam: float, key: Array, zeros: Params, trials: int
+) -> Iterator[Entrant]:
+    """Each entrant after each of its rounds, for a model that has no start of its own.
+
+    This is successive halving (Karnin, Koren and Somekh 2013). Every random start runs one short
+    round, and the half with the lower objectives go on to the next. The last is the winner.
+    """
+    field: list[Entrant] = []
+
+    def run(params: Params, state: CCCPState, key: Array) -> Entrant:
+        entrant = _run_short_round(solver, data, lam, key, params, state)
+        # A solver's state may be as large as the data, so only the running entrant has one.
+        field.append(entrant._replace(state=entrant.state._replace(inner=None)))
+        return entrant
+
+    for own_key in jax.random.split(key, trials):
+        yield run(zeros, random_start(solver, data, lam, own_key), own_key)
+    while len(field) > 1:
+        leaders = sorted(field, key=lambda entrant: entrant.objective)[: len(field) // 2]
+        field.clear()
+        for params, _, (latent, _) in leaders:
+            state = fresh_state(solver, data, lam, latent, params)
+            yield run(params, state, jax.random.fold_in(key, len(leaders)))
+
+
+def _run_short_round(
+    solver: Solver[Any], data: Data, lam: float, key: Array, params: Params, state: CCCPState
+) -> Entrant:
+    engine = make_engine(solver, with_latent(data, state.latent))
+    result = loop.run_passes(engine, Job(lam, _SHORT_ROUND, key), WarmStart(params, state.inner))
+    if result.stop is Stop.INTERRUPTED:
+        raise KeyboardInterrupt
+    solved = CCCPState(state.latent, result.state)
+    state, _ = update_latent(solver, data, result.params, solved)
+    return Entrant(result.params, objective(data, lam, result.params, state), state)
 
 
 def objective(data: Data, lam: float, params: Params, state: CCCPState) -> float:

@@ -15,7 +15,7 @@ from ssvmjax import prediction
 from ssvmjax.core.model import Model, Params
 from ssvmjax.core.ragged import Column, Integers, RaggedExamples
 from ssvmjax.packing import pack
-from ssvmjax.utils.errors import prefixing
+from ssvmjax.utils.errors import IN_VALIDATION, prefixing
 
 Score: TypeAlias = Callable[[Any, Any], float]
 
@@ -93,7 +93,7 @@ class HeldOut:
         if isinstance(score, FoldScore):
             values = [_check_score(score(w, fold.xs, fold.ys)) for w, fold in pairs]
             return math.fsum(values) / len(values)
-        with prefixing("validation: "):
+        with prefixing(IN_VALIDATION):
             answers = _join(
                 [
                     prediction.predict(model, w, fold.xs)

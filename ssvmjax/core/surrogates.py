@@ -173,7 +173,8 @@ def example_loss(model: Model, scores: Scores, x: Input, y_true: Output) -> Loss
     # The tangent plane has the same value and gradient, but no curvature.
     scores = widen(scores)
     truth = true_parts(model, scores, x, y_true)
-    return model.soft_maximum(scores, x, y_true)[0] - score_parts(scores, truth)
+    value = model.soft_maximum(scores, x, y_true)[0] - score_parts(scores, truth)
+    return trees.lift_to_zero(value)
 
 
 @trees.full_precision

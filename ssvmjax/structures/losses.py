@@ -82,8 +82,7 @@ def _evaluate_example(
     scores = scores | tables if tables else scores
     closed, scores, labels = structure.close_holes(scores, labels, mask)
     loss, true_score = formula(closed, scores, labels)
-    # Only rounding makes a loss negative. Unlike `maximum`, this mends it and keeps the gradient.
-    loss -= jax.lax.stop_gradient(jnp.minimum(loss, 0))
+    loss = trees.lift_to_zero(loss)
     is_valid = is_faultless(faults)
     for array in jax.tree.leaves((scores, structure)):
         is_valid &= jnp.all(array < jnp.inf)

@@ -61,6 +61,11 @@ def rounding_error(dtype: DType) -> float:
     return 8 * float(jnp.finfo(dtype).eps)
 
 
+def lift_to_zero(loss: jax.Array) -> jax.Array:
+    """A loss that only rounding can make negative. Unlike `maximum`, this keeps its gradient."""
+    return loss - jax.lax.stop_gradient(jnp.minimum(loss, 0))
+
+
 def is_known(*values: object) -> bool:
     """Whether the values can be read now, and are not being traced."""
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))

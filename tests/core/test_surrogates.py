@@ -181,3 +181,14 @@ def test_a_pairing_that_cannot_work_is_refused_with_advice(name, surrogate, solv
     case, xs, ys = problem(name, 4)
     with pytest.raises((TypeError, ValueError), match=message):
         ssvmjax.fit(case.model, xs, ys, surrogate=surrogate, solver=solver)
+
+
+def test_rounding_makes_no_crf_term_negative():
+    rng, model = np.random.default_rng(0), ssvmjax.models.chain(4, 4, bias=False, boundary=False)
+    ys, params = rng.integers(4, size=(100, 30)), {"weights": np.eye(4), "transitions": np.eye(4)}
+    xs = rng.normal(size=(100, 30, 4)) + 40 * np.eye(4)[ys]
+
+    def term(x, y):
+        return ssvmjax.surrogate_loss(model, model.scores(params, x), x, y, surrogate="crf")
+
+    assert jax.jit(jax.vmap(term))(xs, ys).min() == 0

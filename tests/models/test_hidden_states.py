@@ -21,7 +21,7 @@ WITH_NODES = hidden_states(graph(2, 1), 1, latent_node_states=2)
 
 
 def first_states(model, xs, ys):
-    return np.asarray(ssvmjax.fit(model, xs, ys, tol=None, max_passes=0).state.latent[0])
+    return np.asarray(ssvmjax.fit(model, xs, ys, lam=0.01, tol=None, max_passes=0).state.latent[0])
 
 
 def test_hidden_states_restore_every_square():
@@ -40,6 +40,13 @@ def test_the_first_states_are_clusters_of_wide_sparse_features():
     assert (states[:, [0, 3]] == 0).all()
     pairs = set(zip(kinds[:, 1:3].ravel(), states[:, 1:3].ravel(), strict=True))
     assert pairs in ({(0, 1), (1, 2)}, {(0, 2), (1, 1)})
+
+
+def test_the_first_states_do_not_depend_on_the_unit_of_the_features():
+    rng, model = np.random.default_rng(0), hidden_states(chain(2, 1), 2)
+    xs, ys = rng.choice([-1.0, 1.0], size=(12, 6, 1)), list(rng.integers(2, size=(12, 6)))
+    states = [first_states(model, list(unit * xs), ys) for unit in (1, 1e-4, 1e4)]
+    assert_array_equal(states[1:], [states[0]] * 2)
 
 
 def test_the_relaxed_oracle_keeps_each_kind_of_node_to_its_states():

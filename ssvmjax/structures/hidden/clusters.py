@@ -21,18 +21,21 @@ from ssvmjax.utils import trees
 _MOST_COLUMNS = 128
 _MOST_ROWS = 2000  # of one label, to find its centres from
 _TRIES = 8
+_OTHER_UNIT = 10
 
 
 class Nodes(NamedTuple):
     """What k-means sees of an example, or of a stack of them.
 
     Attributes:
-        rows: ``(..., N, R)`` each node's features, and the labels around it.
+        features: ``(..., N, R)`` each node's features.
+        around: ``(..., N, A)`` the labels around it.
         labels: ``(..., N)``, with -1 at a latent node.
         is_real: ``(..., N)``, false on padding.
     """
 
-    rows: Any
+    features: Any
+    around: Any
     labels: Any
     is_real: Any
 
@@ -75,14 +78,18 @@ def cluster_states(
     stacks: Sequence[Nodes], state_labels: NDArray[np.int32], rng: np.random.Generator
 ) -> list[NDArray[np.int32]]:
     """A state for each node of each stack: one of its label's, by its cluster. Padding gets 0."""
-    rows, labels = (
+    own, around, labels = (
         np.concatenate([getattr(nodes, name)[nodes.is_real] for nodes in stacks])
-        for name in ("rows", "labels")
+        for name in ("features", "around", "labels")
     )
+    # The features must be about as large as the counts of neighbours, so that both have a say.
+    size = own.std(axis=0, dtype=np.float64).max(initial=0)
+    is_other_unit = size > 0 and not 1 / _OTHER_UNIT < size < _OTHER_UNIT
+    rows = np.hstack([own / size if is_other_unit else own, around])
     chosen = np.zeros(len(labels), np.int32)
     for label in np.unique(labels):
-        own = np.flatnonzero(state_labels == label)
-        chosen[labels == label] = own[_k_means(rows[labels == label], len(own), rng)]
+        its = np.flatnonzero(state_labels == label)
+        chosen[labels == label] = its[_k_means(rows[labels == label], len(its), rng)]
     states = [np.zeros(nodes.labels.shape, np.int32) for nodes in stacks]
     ends = np.cumsum([nodes.is_real.sum() for nodes in stacks])
     for padded, nodes, values in zip(states, stacks, np.split(chosen, ends[:-1]), strict=True):

@@ -133,7 +133,7 @@ class HiddenStates(FeatureModel, LatentModel):
         labels = self._mark_latent(x, y_true)
         edges = self._edges(x, len(labels), rows.dtype)
         around = state_clusters.count_neighbours(labels, self.model.n_labels, *edges)
-        return Nodes(jnp.hstack([rows, around]), labels, self._real_nodes(x, len(labels)))
+        return Nodes(rows, around, labels, self._real_nodes(x, len(labels)))
 
     def cluster_latent(
         self, stacks: list[Nodes], rng: np.random.Generator

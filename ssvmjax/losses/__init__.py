@@ -14,8 +14,11 @@ from ssvmjax.structures.chain.losses import (
 from ssvmjax.structures.classifiers.multiclass import multiclass_crf, multiclass_hinge
 from ssvmjax.structures.clustering.coreference import coreference_hinge
 from ssvmjax.structures.dependency.losses import dependency_tree_crf, dependency_tree_hinge
-from ssvmjax.structures.matching.losses import matching_hinge
-from ssvmjax.structures.second_order.losses import second_order_chain_crf, second_order_chain_hinge
+from ssvmjax.structures.matching.structure import matching_hinge
+from ssvmjax.structures.second_order.structure import (
+    second_order_chain_crf,
+    second_order_chain_hinge,
+)
 from ssvmjax.structures.segments.losses import semi_markov_crf, semi_markov_hinge
 
 __all__ = [

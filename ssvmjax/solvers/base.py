@@ -161,3 +161,25 @@ def check_problem(data: Data, lam: Scalar) -> Float[Array, ""]:
     if not isinstance(lam, jax.core.Tracer):
         lam = validation.regularization(lam, data.dtype)
     return jnp.asarray(lam, data.dtype)
+
+
+class HostSolver(BatchSolver[State]):
+    """A solver whose passes cannot be traced, and whose state's arrays may change their sizes.
+
+    Its `init` alone must work under `jax.jit`.
+    """
+
+    @abc.abstractmethod
+    def is_stuck(self, state: State) -> bool:
+        """Whether further passes would gain nothing."""
+
+    def state_sharding(self, state: State) -> NoReturn:
+        raise TypeError(f"{type(self).__name__} does not run on a mesh. Use ssvmjax.solvers.bcfw()")
+
+    def refuse_tracing(self, *arguments: object) -> None:
+        """For the start of a pass."""
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
+            raise TypeError(
+                f"{type(self).__name__} works on the host, so it cannot run under jit, vmap or "
+                "grad. Pass it to ssvmjax.fit, or use ssvmjax.solvers.bcfw()"
+            )

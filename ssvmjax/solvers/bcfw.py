@@ -13,22 +13,12 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import PyTree
 
-from ssvmjax.core.model import (
-    Params,
-    Parts,
-    Scores,
-)
+from ssvmjax.core.model import Params, Parts, Scores
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
 from ssvmjax.solvers.acceleration import oracle_cache, proximal
 from ssvmjax.solvers.acceleration.schedule import FEW_EXAMPLES, Schedule, mean_gap
-from ssvmjax.solvers.base import (
-    Indices,
-    OnMesh,
-    StepInfo,
-    check_batch_size,
-    check_problem,
-)
+from ssvmjax.solvers.base import Indices, OnMesh, StepInfo, check_batch_size, check_problem
 from ssvmjax.solvers.common import minibatch
 from ssvmjax.solvers.common.dual import (
     Blocks,

@@ -13,22 +13,12 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Float, Int
 
-from ssvmjax.core.model import (
-    Params,
-)
+from ssvmjax.core.model import Params
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
-from ssvmjax.solvers.base import (
-    BatchSolver,
-    check_problem,
-)
+from ssvmjax.solvers.base import BatchSolver, check_problem
 from ssvmjax.solvers.common import simplex_qp
-from ssvmjax.solvers.common.dual import (
-    DualPoint,
-    Number,
-    batch_vertex,
-    first_weights,
-)
+from ssvmjax.solvers.common.dual import DualPoint, Number, batch_vertex, first_weights
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
 

@@ -6,9 +6,7 @@ from typing import ClassVar, NamedTuple
 import jax
 from jax import Array
 
-from ssvmjax.core.model import (
-    Params,
-)
+from ssvmjax.core.model import Params
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
 from ssvmjax.solvers.base import BatchSolver, check_problem

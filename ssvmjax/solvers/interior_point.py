@@ -14,8 +14,7 @@ from ssvmjax.core import nonnegative
 from ssvmjax.core.model import Model, Params, param_shapes, unwrap, zero_params
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import check_problem
-from ssvmjax.solvers.host import HostSolver
+from ssvmjax.solvers.base import HostSolver, check_problem
 from ssvmjax.solvers.n_slack import master
 from ssvmjax.solvers.n_slack.master import Objective
 from ssvmjax.solvers.n_slack.mehrotra import Vector

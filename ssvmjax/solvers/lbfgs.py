@@ -12,22 +12,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from ssvmjax.core.model import (
-    Params,
-)
+from ssvmjax.core.model import Params
 from ssvmjax.core.surrogates import SoftmaxMargin
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
-from ssvmjax.solvers.base import (
-    BatchSolver,
-    check_problem,
-)
-from ssvmjax.solvers.common.dual import (
-    DualPoint,
-    Number,
-    batch_vertex,
-    first_weights,
-)
+from ssvmjax.solvers.base import BatchSolver, check_problem
+from ssvmjax.solvers.common.dual import DualPoint, Number, batch_vertex, first_weights
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.trees import Scalar
 

@@ -30,20 +30,10 @@ from ssvmjax.core.surrogates import SoftmaxMargin, Surrogate
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.loops import map_examples, per_example
 from ssvmjax.packing.param_layout import Weights, WeightSpace
-from ssvmjax.solvers.base import (
-    Indices,
-    Solver,
-    StepInfo,
-    check_problem,
-)
+from ssvmjax.solvers.base import Indices, Solver, StepInfo, check_problem
 from ssvmjax.solvers.common import minibatch
-from ssvmjax.solvers.common.dual import (
-    DualPoint,
-    Number,
-    rebuild,
-)
-from ssvmjax.solvers.common.minibatch import Batch, PerExample
-from ssvmjax.solvers.common.weights import combine
+from ssvmjax.solvers.common.dual import DualPoint, Number, rebuild
+from ssvmjax.solvers.common.minibatch import Batch, PerExample, combine
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Scalar
 

@@ -7,27 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from ssvmjax.core.model import (
-    Input,
-    Loss,
-    Output,
-    Params,
-    Parts,
-    Scores,
-)
+from ssvmjax.core.model import Input, Loss, Output, Params, Parts, Scores
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import Surrogate
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.param_layout import Weights, WeightSpace
-from ssvmjax.solvers.base import (
-    Indices,
-    OnMesh,
-    StepInfo,
-    check_batch_size,
-    check_problem,
-)
+from ssvmjax.solvers.base import Indices, OnMesh, StepInfo, check_batch_size, check_problem
 from ssvmjax.solvers.common import minibatch
-from ssvmjax.solvers.common.weights import combine
+from ssvmjax.solvers.common.minibatch import combine
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Scalar
 

@@ -10,27 +10,17 @@ from jax import Array
 
 from ssvmjax.core import nonnegative
 from ssvmjax.core.hinge import hinge
-from ssvmjax.core.model import (
-    Params,
-)
+from ssvmjax.core.model import Params
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing import sharding
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.fingerprint import program_digest
 from ssvmjax.packing.loops import map_examples
 from ssvmjax.packing.param_layout import Weights, WeightSpace
-from ssvmjax.solvers.base import (
-    Indices,
-    OnMesh,
-    StepInfo,
-    check_batch_size,
-    check_problem,
-)
+from ssvmjax.solvers.base import Indices, OnMesh, StepInfo, check_batch_size, check_problem
 from ssvmjax.solvers.common import minibatch, sweep
-from ssvmjax.solvers.common.dual import (
-    Number,
-)
-from ssvmjax.solvers.common.weights import combine
+from ssvmjax.solvers.common.dual import Number
+from ssvmjax.solvers.common.minibatch import combine
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Scalar
 

@@ -20,8 +20,8 @@ from ssvmjax.packing.loops import per_example
 from ssvmjax.packing.mesh import all_rows, failing_together, mesh_holding, own_rows, split_rows
 from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver, bcfw
+from ssvmjax.solvers.base import HostSolver
 from ssvmjax.solvers.cccp import CCCP
-from ssvmjax.solvers.host import HostSolver
 from ssvmjax.training import loop
 from ssvmjax.training.engine import JaxEngine, make_engine
 from ssvmjax.training.loop import Job

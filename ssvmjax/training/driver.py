@@ -23,8 +23,7 @@ from ssvmjax.training.early_stopping import EarlyStopping
 from ssvmjax.training.engine_choice import PackedProblem
 from ssvmjax.training.finisher import Finisher
 from ssvmjax.training.loop import Job, Outcome
-from ssvmjax.training.margins import TrainingSet
-from ssvmjax.training.result import Record, Result
+from ssvmjax.training.result import Record, Result, TrainingSet
 from ssvmjax.training.run_identity import identify_run
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.stopping import Stop

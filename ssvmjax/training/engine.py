@@ -13,7 +13,7 @@ from ssvmjax.core.model import Model, Params, zero_params
 from ssvmjax.packing.data import Data
 from ssvmjax.packing.objective import compiled_primal
 from ssvmjax.solvers import Solver
-from ssvmjax.solvers.host import HostSolver
+from ssvmjax.solvers.base import HostSolver
 from ssvmjax.training.result import as_jax_state
 from ssvmjax.training.stopping import find_lightest
 from ssvmjax.utils import trees

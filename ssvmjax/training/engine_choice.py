@@ -11,7 +11,7 @@ from ssvmjax import checking
 from ssvmjax.core import surrogates
 from ssvmjax.core.model import Model, is_built_in, param_shapes
 from ssvmjax.native.bcfw import NativeBCFW
-from ssvmjax.native.lbfgs import NativeLBFGS
+from ssvmjax.native.engine import NativeLBFGS
 from ssvmjax.native.library import find_obstacle
 from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data

@@ -14,7 +14,7 @@ import numpy as np
 from ssvmjax.core.model import Params, exactness
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.packing.fingerprint import probe_params
-from ssvmjax.solvers.host import HostSolver
+from ssvmjax.solvers.base import HostSolver
 from ssvmjax.training.checkpoint import Checkpoint
 from ssvmjax.training.engine import Engine
 from ssvmjax.training.result import Record

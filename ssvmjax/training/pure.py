@@ -13,9 +13,8 @@ from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin
 from ssvmjax.packing.arrays import convert_params, is_traced, require_scalar
 from ssvmjax.packing.data import Data
-from ssvmjax.solvers.base import Solver, check_problem
+from ssvmjax.solvers.base import HostSolver, Solver, check_problem
 from ssvmjax.solvers.bcfw import bcfw
-from ssvmjax.solvers.host import HostSolver
 from ssvmjax.solvers.lbfgs import lbfgs
 from ssvmjax.training.derivatives import differentiable
 from ssvmjax.training.pure_loop import Limits, minimize

@@ -24,13 +24,7 @@ from ssvmjax.packing.objective import primal
 from ssvmjax.solvers.base import Solver
 from ssvmjax.solvers.bcfw import BCFWState
 from ssvmjax.solvers.oeg import OEGState
-from ssvmjax.training.stopping import (
-    WINDOW,
-    Verdict,
-    Yardstick,
-    find_lightest,
-    judge,
-)
+from ssvmjax.training.stopping import WINDOW, Verdict, Yardstick, find_lightest, judge
 from ssvmjax.utils import trees
 from ssvmjax.utils.trees import Scalar, Tree
 

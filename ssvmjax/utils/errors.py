@@ -62,11 +62,15 @@ class Worded(Exception):  # noqa: N818
     """An error or a warning that keeps its message as `words`."""
 
     def __init__(self, *words: Word) -> None:
-        self.reword(*words)
+        self.words, self.args = words, (spell(words),)
+
+
+class Complaint(Worded):
+    """An error in a user's input."""
 
     def reword(self, *words: Word) -> None:
         """Replace the message."""
-        self.words, self.args = words, (spell(words),)
+        Worded.__init__(self, *words)
 
     @property
     def example(self) -> int | None:
@@ -93,11 +97,11 @@ class Worded(Exception):  # noqa: N818
         return next((int(place.number) for place in places), None)
 
 
-class InputError(Worded, ValueError):
+class InputError(Complaint, ValueError):
     """A user's input has a wrong value."""
 
 
-class InputTypeError(Worded, TypeError):
+class InputTypeError(Complaint, TypeError):
     """A user's input has a wrong type."""
 
 
@@ -162,7 +166,7 @@ def relocating(locate: Callable[[int, int], Word]) -> Iterator[None]:
     """
     try:
         yield
-    except Worded as error:
+    except Complaint as error:
         finest = "example" if error.position is None else "position"
         words: list[Word] = []
         for word in error.words:

@@ -12,15 +12,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from ssvmjax.core.model import (
-    Parts,
-    Scores,
-)
+from ssvmjax.core.model import Parts, Scores
 from ssvmjax.packing.loops import map_examples
-from ssvmjax.solvers.common.dual import (
-    Blocks,
-    Number,
-)
+from ssvmjax.solvers.common.dual import Blocks, Number
 from ssvmjax.solvers.common.minibatch import Answer, Batch
 from ssvmjax.utils import trees
 

@@ -12,8 +12,7 @@ from ssvmjax.core.model import Parts
 from ssvmjax.packing import sharding
 from ssvmjax.packing.loops import map_examples
 from ssvmjax.packing.param_layout import Weights
-from ssvmjax.solvers.common.minibatch import Batch, PerExample
-from ssvmjax.solvers.common.weights import Update, combine, compact
+from ssvmjax.solvers.common.minibatch import Batch, PerExample, Update, combine, compact
 from ssvmjax.utils import trees, xla
 
 _GRAM_ITERATIONS, _MOMENTUM = 10, 0.8

@@ -18,6 +18,9 @@ from ssvmjax.utils import memory
 from ssvmjax.utils.errors import naming_example
 
 Integers: TypeAlias = NDArray[Any]  # of an integer type
+# A data set as a user holds it: a list of examples, or a table with one in each row.
+Inputs: TypeAlias = Sequence[Input] | Matrix
+Outputs: TypeAlias = Sequence[Output] | Matrix
 
 _LARGE_EXAMPLE = 512  # values; examples this large are quicker to copy one by one
 
@@ -190,9 +193,9 @@ class RaggedExamples:
     def with_sparse_columns(self) -> "RaggedExamples":
         """The examples with `SparseRows` in the form that JAX takes, as padding needs them."""
 
-        def expand(leaf: Any) -> Any:
-            is_sparse = isinstance(leaf, SparseRows)
-            return leaf.to_columns(local=self.y is not None) if is_sparse else leaf
+        def expand(leaf: object) -> object:
+            is_training = self.y is not None
+            return leaf.to_columns(local=is_training) if isinstance(leaf, SparseRows) else leaf
 
         return dataclasses.replace(self, x=jax.tree.map(expand, self.x))
 
@@ -209,11 +212,15 @@ class RaggedExamples:
 
 
 def prepare_each(
-    prepare: Callable[[Any, Any], tuple[Input, Output]], xs: Any, ys: Any | None, *, paddable: bool
+    prepare: Callable[[Input, Output], tuple[Input, Output]],
+    xs: Inputs,
+    ys: Outputs | None,
+    *,
+    paddable: bool,
 ) -> list[RaggedExamples]:
     """Prepare the examples one by one. Join those of one rank if `paddable`, else of one shape."""
 
-    def form(leaf: Any) -> object:
+    def form(leaf: Matrix) -> object:
         if scipy.sparse.issparse(leaf):
             return "sparse"
         return np.ndim(leaf) if paddable else np.shape(leaf)

@@ -4,26 +4,21 @@ Shapes: L bases, W the motif's width, S strands, and N = L - W + 1 places on a s
 """
 
 import dataclasses
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ssvmjax.core.axes import Axes
 from ssvmjax.core.features import lookup
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Loss, Params
-from ssvmjax.structures.common.checks import (
-    checked_labels,
-    count_real,
-    is_real,
-    nan_unless,
-    static_model,
-)
+from ssvmjax.core.model import Input, Loss, Params
+from ssvmjax.structures.base import PaddedModel, static_model
+from ssvmjax.structures.common.checks import Length, checked_labels, count_real, is_real, nan_unless
 from ssvmjax.utils import trees, validation
 
 _UNKNOWN, _INVALID = 4, 5
@@ -46,11 +41,11 @@ class Strands(NamedTuple):
 
     bases: Any
     kmers: Any
-    length: Any
+    length: Length
 
 
 @static_model
-class Motif(LatentModel):
+class Motif(PaddedModel, LatentModel):
     """The model that `motif` builds. Its ``(S, N)`` parts say where the motif is, if anywhere."""
 
     width: int
@@ -58,7 +53,7 @@ class Motif(LatentModel):
     both_strands: bool
     count_kmers: bool = dataclasses.field(default=False, metadata={"added": True})
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"bases": 0, "kmers": 0}
+    axes = Axes({"bases": "_ L", "kmers": "_ L"})
 
     def init(self) -> Params:
         each_kmer = jnp.zeros(4**self.kmer_length)
@@ -108,7 +103,7 @@ class Motif(LatentModel):
     ) -> Int[Array, " 2"]:
         return jnp.where(y_true == 1, self._best_site(scores, x)[1], -1)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Strands, np.int32 | None]:
+    def check_example(self, x: Input, y: ArrayLike | None) -> tuple[Strands, np.int32 | None]:
         bases = _encode_bases(x)
         if len(bases) < self.width:
             raise ValueError(f"the sequence has {len(bases)} bases, but the motif has {self.width}")
@@ -116,10 +111,9 @@ class Motif(LatentModel):
             raise ValueError(f"the label is {y}, but must be 1 (has the motif) or 0")
         strands = np.array([bases, _COMPLEMENT[bases[::-1]]] if self.both_strands else [bases])
         kmers = np.array([_number_kmers(strand, self.kmer_length) for strand in strands], np.int32)
-        return Strands(strands, kmers, np.int32(len(bases))), None if y is None else np.int32(y)
-
-    def unpad(self, x: Strands, y: Any) -> Any:
-        return y
+        return Strands(strands, kmers, np.int32(len(bases))), None if y is None else np.int32(
+            y == 1
+        )
 
     def _score_counts(self, params: Params, x: Strands) -> Float[Array, ""]:
         """What the whole sequence adds to every place. A k-mer with an unknown base adds 0."""
@@ -153,7 +147,7 @@ def _append_mean(weights: Float[Array, "... A"]) -> Float[Array, "... A+1"]:
     return jnp.concatenate([weights, jnp.mean(weights, axis=-1, keepdims=True)], axis=-1)
 
 
-def _encode_bases(sequence: Any) -> NDArray[np.int32]:
+def _encode_bases(sequence: object) -> NDArray[np.int32]:
     if not isinstance(sequence, str | bytes):
         raise TypeError(f"the sequence must be a string of bases, not {type(sequence).__name__}")
     text = sequence if isinstance(sequence, str) else sequence.decode("latin-1")

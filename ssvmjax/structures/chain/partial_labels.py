@@ -1,38 +1,43 @@
 """A chain whose training labels are known in part. Shapes: T positions, K labels."""
 
-from collections.abc import Mapping, Set
-from typing import Any, ClassVar, TypeAlias
+import dataclasses
+from collections.abc import Set
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from jaxtyping import Bool, Int
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Columns, Input, Loss, ModelView, Params, Parts, Scores
+from ssvmjax.core.model import Input, Loss, ModelView, Params, Parts, Scores
+from ssvmjax.core.ragged import Inputs, Outputs
+from ssvmjax.structures.base import FeatureModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
+from ssvmjax.structures.chain.structure import PartlyKnownPaths, require_table
 from ssvmjax.structures.chain.viterbi import viterbi
-from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless, static_model
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Place, prefixing
 
 _Truth: TypeAlias = Bool[Array, "T K"] | Int[Array, " T"]  # candidates, or labels with -1
 _Output: TypeAlias = tuple[_Truth, Int[Array, " T"]]
 
 
 @static_model
-class PartialLabels(LatentModel):
+class PartialLabels(FeatureModel, ProbabilisticModel, LatentModel):
     """The model that `partial_labels` builds. Its scores and parts are those of its chain."""
 
     chain: Chain
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {**Chain.fixed_axes, "y": -1}
+    axes = dataclasses.replace(Chain.axes, y="T _", decoded=("T", "T"))
+    as_input = staticmethod(as_tokens)
+    no_output = Chain.no_output
 
     @property
-    def n_features(self) -> int:
+    def n_features(self) -> int:  # type: ignore[override]
         return self.chain.n_features
 
     def init(self) -> Params:
@@ -41,56 +46,34 @@ class PartialLabels(LatentModel):
     def scores(self, params: Params, x: Input) -> Scores:
         return self.chain.scores(params, x)
 
+    def make_structure(self, x: Input) -> PartlyKnownPaths:
+        return PartlyKnownPaths(**vars(self.chain.make_structure(x)))
+
     def parts(self, x: Input, y: _Output) -> Parts:
-        return self.chain.parts(x, y[1])
+        return super().parts(x, y[1])
 
     def loss(self, x: Input, y_true: _Truth, y: _Output) -> Loss:
-        candidates, labels = self._as_candidates(x, y_true), jnp.asarray(y[1])
-        is_candidate = candidates[jnp.arange(len(labels)), labels]
-        nearest = jnp.where(is_candidate, labels, self._cheapest(candidates))
-        return nan_unless(_is_possible(x, candidates), self.chain.loss(x, nearest, labels))
-
-    def costs(self, x: Input, y_true: _Truth) -> tuple[Parts, Loss]:
-        candidates = self._as_candidates(x, y_true)
-        costs, constant = self.chain.costs(x, self._cheapest(candidates))
-        costs["unary"] = jnp.where(candidates, 0, costs["unary"])
-        return costs, nan_unless(_is_possible(x, candidates), constant)
+        return super().loss(x, y_true, y[1])
 
     def decode(self, scores: Scores, x: Input) -> _Output:
-        labels = self.chain.decode(scores, x)
+        labels = super().decode(scores, x)
         return labels, labels
 
     def complete(self, scores: Scores, x: Input, y_true: _Truth) -> Int[Array, " T"]:
-        unary = jnp.where(self._as_candidates(x, y_true), scores["unary"], -jnp.inf)
-        return self.chain.decode(scores | {"unary": unary}, x)
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        return self.chain.marginals(scores, x)
+        paths = self.make_structure(x)
+        return paths.complete(scores, paths.screen_truth(y_true)[0])
 
     def initial_model(self) -> "LabelledStretches":
         return LabelledStretches(self)
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return self.chain.localize(x)
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
+        return self.chain.prepare_all(xs, None) if ys is None else super().prepare_all(xs, ys)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
-        x, y = self._check(x, y)
-        if scipy.sparse.issparse(x.features):
-            x = x._replace(features=ragged.sparse_rows(x.features, local=y is not None))
-        return x, y
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
-        if ys is None:
-            return self.chain.prepare_all(xs, None)
-        return ragged.prepare_each(self._check, xs, ys, paddable=True)
-
-    def unpad(self, x: Tokens, y: tuple[Any, NDArray[np.int32]]) -> tuple[Any, Any]:
-        labels = self.chain.unpad(x, y[1])
-        return labels, labels.copy()
-
-    def _check(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.bool_] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.bool_] | None]:
         """One checked example, whose truth is a table of candidates."""
-        tokens, _ = self.chain._check(x, None)
+        tokens, _ = self.chain.check_example(x, None)
         if y is None:
             return tokens, None
         candidates = _read_candidates(y, self.chain.n_labels)
@@ -100,22 +83,9 @@ class PartialLabels(LatentModel):
                 f"the sequence has {size} rows of features but {len(candidates)} labels"
             )
         candidates = candidates[: tokens.length]
-        self.chain.constraints.check_candidates(candidates, tokens.fixed)
+        fixed = None if tokens.fixed is None else np.asarray(tokens.fixed)
+        self.chain.constraints.check_candidates(candidates, fixed)
         return tokens, candidates
-
-    def _as_candidates(self, x: Input, y_true: _Truth) -> Bool[Array, "T K"]:
-        """The truth as a table. A traced label that is out of range leaves no candidate."""
-        k, shape = self.chain.n_labels, np.shape(y_true)
-        if len(shape) == 1:
-            real = is_real(as_tokens(x).length, len(y_true))
-            labels, is_valid = checked_labels(y_true, k, real, least=-1)
-            return ((labels[:, None] < 0) | jax.nn.one_hot(labels, k, dtype=bool)) & is_valid
-        return jnp.asarray(_require_table(jnp.asarray(y_true), k))
-
-    def _cheapest(self, candidates: Bool[Array, "T K"]) -> Int[Array, " T"]:
-        """The candidate at each position that it costs least to miss."""
-        weights = jnp.asarray(self.chain.label_weights or (1.0,) * self.chain.n_labels)
-        return jnp.argmin(jnp.where(candidates, weights[None, :], jnp.inf), axis=1)
 
 
 class LabelledStretches(ModelView):
@@ -147,17 +117,13 @@ def _is_labelled(candidates: Bool[Array, "T K"]) -> Bool[Array, " T"]:
     return candidates.any(axis=1) & ~candidates.all(axis=1)
 
 
-def _is_possible(x: Input, candidates: Bool[Array, "T K"]) -> Bool[Array, ""]:
-    """Whether every real position has a candidate."""
-    return jnp.all(candidates.any(axis=1), where=is_real(as_tokens(x).length, len(candidates)))
-
-
 def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
     """A sequence's labels, in any of the forms that `partial_labels` takes, as a table."""
     if not isinstance(y, list | tuple):
         y = np.asarray(y)
         if y.ndim != 1:
-            return np.asarray(_require_table(y, n_labels))
+            require_table(y, n_labels)
+            return np.asarray(y)
         y = y.tolist()
     sets = {t: list(v) for t, v in enumerate(y) if isinstance(v, Set | list | tuple | np.ndarray)}
     singles = [-1 if label is None or t in sets else label for t, label in enumerate(y)]
@@ -167,24 +133,16 @@ def _read_candidates(y: Any, n_labels: int) -> NDArray[np.bool_]:
         if len(members) == n_labels and np.asarray(members).dtype == bool:
             candidates[t] = members
             continue
-        listed = validation.labels(members, n_labels, item=f"position {t}: candidate")
+        with prefixing(Place("position", t, ": ")):
+            listed = validation.labels(members, n_labels, item="candidate")
         if len(set(members)) < len(members):
-            raise ValueError(
-                f"position {t} repeats a label in {listed.tolist()}. List each candidate once, or "
-                "mark the candidates with booleans"
+            raise InputError(
+                Place("position", t),
+                f" repeats a label in {listed.tolist()}. List each candidate once, or mark the "
+                "candidates with booleans",
             )
         candidates[t] = np.isin(np.arange(n_labels), listed)
     return candidates
-
-
-def _require_table(y: Any, n_labels: int) -> Any:
-    """Refuse a table that is not boolean, since zeros and ones could as well be labels."""
-    if y.shape[1:] != (n_labels,) or y.dtype != bool:
-        raise ValueError(
-            f"the labels have shape {y.shape} and type {y.dtype}, but need an entry for each "
-            f"position, or booleans of shape (positions, {n_labels})"
-        )
-    return y
 
 
 def partial_labels(model: Chain) -> PartialLabels:

@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from ssvmjax.structures.common.checks import Length, count_real
 from ssvmjax.structures.common.lattice import safe_max
-from ssvmjax.structures.common.padding import checked_length
 from ssvmjax.utils import validation
 from ssvmjax.utils.trees import float_dtype, is_known
 
@@ -21,14 +21,14 @@ Heads = Int[Array, " N"]
 Words = Bool[Array, " N"]  # true at the real nodes other than the root
 
 
-def checked_arcs(scores: ArcScores, length: Int[Array, ""] | int | None) -> tuple[ArcScores, Words]:
+def checked_arcs(scores: ArcScores, length: Length) -> tuple[ArcScores, Words]:
     """The scores in float32 at least, with ``-inf`` where no arc can be, and the words."""
     scores = jnp.asarray(scores)
     if scores.ndim != 2 or scores.shape[0] != scores.shape[1] or scores.size == 0:
         raise ValueError(
             f"scores has shape {scores.shape}, but needs shape (nodes, nodes), the root included"
         )
-    nodes, length = np.arange(len(scores)), checked_length(length, len(scores))
+    nodes, length = np.arange(len(scores)), count_real(length, len(scores))
     is_real, is_word = nodes < length, (nodes > 0) & (nodes < length)
     is_arc = is_real[:, None] & is_word[None, :] & (nodes[:, None] != nodes[None, :])
     scores = jnp.where(is_arc, scores.astype(float_dtype(scores)), -jnp.inf)

@@ -14,7 +14,10 @@ from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import DisjointSet
 
+from ssvmjax.core.model import Scores
+from ssvmjax.structures.common.checks import checked_scores
 from ssvmjax.utils import validation
+from ssvmjax.utils.errors import InputError, Word
 from ssvmjax.utils.trees import is_known
 
 
@@ -64,12 +67,13 @@ def first_loop(edges: Int[np.ndarray, "E 2"], n_nodes: int) -> int | None:
     return None
 
 
-def require_forest(edges: Int[np.ndarray, "E 2"], n_nodes: int, advice: str) -> None:
+def require_forest(edges: Int[np.ndarray, "E 2"], n_nodes: int, *advice: Word) -> None:
     """Refuse a graph with a loop, naming an edge of it."""
     if (e := first_loop(edges, n_nodes)) is not None:
-        raise ValueError(
+        raise InputError(
             f"edge {e}, from {edges[e, 0]} to {edges[e, 1]}, closes a loop or repeats an edge, "
-            f"but exact decoding needs a tree or a forest. {advice}"
+            "but exact decoding needs a tree or a forest. ",
+            *advice,
         )
 
 
@@ -83,16 +87,6 @@ def checked_edges(edges: ArrayLike, n_nodes: int) -> Int[Array, "E 2"]:
     if n_nodes == 0 and len(array):
         raise ValueError(f"there are {len(array)} edges but no nodes")
     return array.astype(jnp.promote_types(array.dtype, jnp.int32))
-
-
-def checked_scores(**scores: ArrayLike) -> list[Array]:
-    """The named scores in one float type, with no gradient; refused if known and not finite."""
-    arrays = [jnp.asarray(value) for value in scores.values()]
-    dtype = jnp.result_type(*arrays, jnp.float32)
-    for name, value in scores.items():
-        if is_known(value) and (found := validation.first_unusable(np.asarray(value), dtype)):
-            raise ValueError(f"{name}{list(found[0])} is {found[1]}")
-    return [jax.lax.stop_gradient(array.astype(dtype)) for array in arrays]
 
 
 def checked_graph(unary: ArrayLike, edges: ArrayLike, pairwise: ArrayLike) -> PairwiseGraph:
@@ -121,3 +115,14 @@ def assemble_graph(unary: Array, edges: ArrayLike, pairwise: Array) -> PairwiseG
 def argmax_nodes(graph: PairwiseGraph) -> Int[Array, " N"]:
     """Each node's best label, which is the answer if there are no edges."""
     return jax.lax.argmax(graph.unary, 1, jnp.int32)
+
+
+def make_finite(scores: Scores, most_uses: Float[Array, ""] | float = 1.0) -> Scores:
+    """Replace minus infinity, which a graph's decoders refuse, by a score too low to be chosen.
+
+    `most_uses` bounds how often one output counts a score.
+    """
+    leaves = jax.tree.leaves(scores)
+    total = sum(jnp.sum(jnp.where(jnp.isneginf(leaf), 0, jnp.abs(leaf))) for leaf in leaves)
+    lowest = -most_uses * (1 + 4 * total)
+    return jax.tree.map(lambda leaf: jnp.where(jnp.isneginf(leaf), lowest, leaf), scores)

@@ -5,8 +5,8 @@ Shapes: L labels, E edges between them.
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -18,29 +18,24 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csgraph
 
 from ssvmjax.core import features
-from ssvmjax.core.features import Features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Features, Matrix
 from ssvmjax.core.model import Columns, Exactness, Loss, Model, Params, Parts, Scores
-from ssvmjax.core.ragged import RaggedExamples
+from ssvmjax.core.ragged import Inputs, Outputs, RaggedExamples
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.classifiers.base import prepare_table
-from ssvmjax.structures.common import hamming
-from ssvmjax.structures.common.checks import (
-    checked_labels,
-    is_real,
-    make_finite,
-    nan_unless,
-    require_memory,
-    static_model,
-)
-from ssvmjax.structures.graph.edges import first_loop, node_pairs
+from ssvmjax.structures.common.checks import checked_labels, is_real, nan_unless, require_memory
+from ssvmjax.structures.graph.edges import first_loop, make_finite, node_pairs
 from ssvmjax.structures.graph.enumeration import MOST_NODES, best_of_all, log_sum_of_all
 from ssvmjax.structures.graph.pairwise import FOR_LOOPS, Decoder, Pairwise, checked_decoder
 from ssvmjax.structures.graph.relaxation import lp_relaxation
 from ssvmjax.structures.graph.tree import tree_log_partition
 from ssvmjax.utils import trees, validation
+from ssvmjax.utils.errors import InputError, Option, Place
 
 _FEW_LABELS = 14  # up to here, trying every set is quicker than walking a tree
 _EDGE_BYTES = 240  # while the model is built: a list and a tuple of two Python integers
-_A_TREE = "edges=ssvmjax.models.chow_liu_tree(ys)"
+_A_TREE = Option("edges", "ssvmjax.models.chow_liu_tree(ys)")
 
 
 @static_model
@@ -57,7 +52,7 @@ class MultiLabel(Pairwise, Model):
     iterations: int
     bias: bool
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"x": -1, "y": -1}
+    axes = Axes("_")
 
     @property
     def exactness(self) -> Exactness:
@@ -85,7 +80,7 @@ class MultiLabel(Pairwise, Model):
     def loss(self, x: Features, y_true: Int[Array, " L"], y: Int[Array, " L"]) -> Loss:
         y_true, is_truth_valid = self._checked_labels(y_true)
         y, is_valid = self._checked_labels(y)
-        loss = hamming.loss(y_true, y, jnp.ones(self.n_labels, trees.float_dtype(x)))
+        loss = jnp.sum(y_true != y, dtype=trees.float_dtype(x))
         return nan_unless(is_truth_valid & is_valid, loss)
 
     def costs(self, x: Features, y_true: Int[Array, " L"]) -> tuple[Parts, Loss]:
@@ -120,7 +115,7 @@ class MultiLabel(Pairwise, Model):
     def localize(self, x: Features) -> tuple[Columns, Features]:
         return features.localize(x)
 
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples]:
         sets = None if ys is None else _checked_indicators(ys, self.n_labels)
         return prepare_table(xs, self.n_features, sets)
 
@@ -214,13 +209,16 @@ def multilabel(
 
 
 def _too_many_labels(n_labels: int) -> ValueError:
-    return ValueError(
+    return InputError(
         f"the edges have a loop, and {n_labels} labels are too many to enumerate: the most is "
-        f"{MOST_NODES}. {FOR_LOOPS}, or {_A_TREE}"
+        f"{MOST_NODES}. ",
+        *FOR_LOOPS,
+        ", or ",
+        _A_TREE,
     )
 
 
-def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
+def chow_liu_tree(ys: Outputs) -> NDArray[np.int32]:
     """The tree over the labels whose edges have the most mutual information (Chow and Liu 1968).
 
     Args:
@@ -246,7 +244,7 @@ def chow_liu_tree(ys: Any) -> NDArray[np.int32]:
     return np.argwhere(np.triu((tree + tree.T).toarray())).astype(np.int32)
 
 
-def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
+def _checked_indicators(ys: Matrix, n_labels: int | None) -> NDArray[np.int32]:
     """`ys` as an ``(examples, labels)`` table of zeros and ones."""
     if scipy.sparse.issparse(ys):
         what = f"The labels of shape {ys.shape}, as a dense table,"
@@ -259,5 +257,6 @@ def _checked_indicators(ys: Any, n_labels: int | None) -> NDArray[np.int32]:
         )
     if (other := (table != 0) & (table != 1)).any():
         i, label = np.argwhere(other)[0]
-        raise ValueError(f"example {i} has {table[i, label]} for label {label}, but needs 0 or 1")
+        found = f" has {table[i, label]} for label {label}, but needs 0 or 1"
+        raise InputError(Place("example", int(i)), found)
     return table.astype(np.int32)

@@ -3,27 +3,23 @@
 Shapes: N nodes, E edges, D features of a node, F features of an edge.
 """
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model
-from ssvmjax.structures.common import hamming
-from ssvmjax.structures.common.checks import (
-    Length,
-    checked_labels,
-    is_real,
-    nan_unless,
-    require_memory,
-)
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
+from ssvmjax.core.model import Input
+from ssvmjax.structures.base import FeatureModel, StructuredModel, structure
+from ssvmjax.structures.common.checks import Length, cut_labels, is_real, require_memory
 from ssvmjax.structures.graph.edges import node_pairs
+from ssvmjax.structures.labelling import Labelling
 from ssvmjax.utils import trees, validation
 
 
@@ -40,10 +36,10 @@ class Graph(NamedTuple):
         n_edges: how many edges are real.
     """
 
-    features: Any
+    features: Matrix
     edges: Any
-    edge_features: Any = None
-    loss_weights: Any = None
+    edge_features: Matrix = None
+    loss_weights: ArrayLike | None = None
     n_nodes: Length = None
     n_edges: Length = None
 
@@ -76,7 +72,7 @@ def grid_edges(height: int, width: int, *, diagonal: bool = False) -> NDArray[np
     return np.concatenate([np.stack(pair, axis=-1).reshape(-1, 2) for pair in pairs])
 
 
-def as_graph(x: Any) -> Graph:
+def as_graph(x: Input) -> Graph:
     """`x` as a `Graph`, if it is one or a tuple of its first fields."""
     if not isinstance(x, tuple | list) or not 2 <= len(x) <= len(Graph._fields):
         found = f"a sequence of {len(x)}" if isinstance(x, tuple | list) else type(x).__name__
@@ -102,28 +98,43 @@ def real_edges(x: Graph, dtype: trees.DType) -> tuple[Any, Float[Array, "E F"]]:
     return jnp.where(real, edges, 0), jnp.where(real, jnp.asarray(given, dtype), 0)
 
 
-class NodeModel(Model):
+@structure
+class NodeLabels(Labelling):
+    """The labels of a graph's nodes. A model adds the parts of its edges, and its decoder."""
+
+    item = "node"
+    length_name = "n_nodes"
+
+
+class NodeModel(FeatureModel, StructuredModel):
     """A model that labels each node of a `Graph`, with Hamming loss."""
 
     n_labels: int
-    n_features: int
     n_edge_features: int
     normalize_loss: bool
     label_weights: tuple[float, ...] | None
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "edges": -1, "edge_features": -1}
+    axes = Axes(
+        {"features": "N _", "edges": "E 2", "edge_features": "E _", "loss_weights": "N"},
+        y="N",
+        real={"N": "n_nodes"},
+    )
+    as_input = staticmethod(as_graph)
+    no_output = "the scores of the edges overflow; scale the features down"
 
-    def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
-        # A decoder gives -1 for a faulty graph that no `prepare` has seen. That must not pass.
-        y_true, is_truth_valid = self._checked_labels(x, y_true)
-        y, is_valid = self._checked_labels(x, y)
-        loss = hamming.loss(y_true, y, self._loss_weights(x, y_true))
-        return nan_unless(is_truth_valid & is_valid, loss)
+    def make_structure(self, x: Input) -> NodeLabels:
+        x = as_graph(x)
+        return NodeLabels(
+            length=x.n_nodes,
+            n_labels=self.n_labels,
+            label_weights=self.label_weights,
+            loss_weights=x.loss_weights,
+            normalize_loss=self.normalize_loss,
+        )
 
-    def localize(self, x: Input) -> tuple[Columns, Graph]:
-        return features.localize_field(as_graph(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Graph, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Graph, NDArray[np.int32] | None]:
         x = as_graph(x)
         rows = features.matrix(x.features, self.n_features, item="node")
         padded = rows.shape[0]
@@ -137,27 +148,12 @@ class NodeModel(Model):
             weights = validation.weights("loss_weights", x.loss_weights, (padded,))
             weights = weights[:size].astype(rows.dtype)
         if y is not None:
-            y = np.asarray(y)
-            if y.ndim == 1 and len(y) not in (padded, size):
-                raise ValueError(f"the graph has {padded} rows of features but {len(y)} labels")
-            y = validation.labels(y[:size] if y.ndim == 1 else y, self.n_labels, item="node")
+            y = validation.labels(cut_labels(y, padded, size, "graph"), self.n_labels, item="node")
         counts, edge_rows = (np.int32(size), np.int32(len(edges))), edge_rows.astype(rows.dtype)
         rows = rows if size == padded else rows[:size]
-        if scipy.sparse.issparse(rows):
-            rows = ragged.sparse_rows(rows, local=y is not None)
         if len(edges) == 0:  # one edge of padding, since XLA cannot index an empty array
             edges, edge_rows = (np.pad(v, ((0, 1), (0, 0))) for v in (edges, edge_rows))
         return Graph(rows, edges, edge_rows, weights, *counts), y
-
-    def unpad(self, x: Graph, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        if y[0] < 0:
-            raise ValueError("the scores of the edges overflow; scale the features down")
-        return y[: x.n_nodes]
-
-    def _checked_labels(
-        self, x: Input, y: Int[Array, " N"]
-    ) -> tuple[Int[Array, " N"], Bool[Array, ""]]:
-        return checked_labels(y, self.n_labels, real_nodes(as_graph(x), len(y)), item="node")
 
     def _check_edges(self, edges: NDArray[np.int32], rows: NDArray[Any], n_nodes: int) -> None:
         """Refuse edges, or features of edges, on which the decoder is not what it claims."""
@@ -181,19 +177,8 @@ class NodeModel(Model):
             raise ValueError(f"the graph has {padded} edges but {rows.shape[0]} rows of features")
         return edges, (rows.toarray() if scipy.sparse.issparse(rows) else rows)[:size]
 
-    def _loss_weights(self, x: Input, y_true: Int[Array, " N"]) -> Float[Array, " N"]:
-        x = as_graph(x)
-        return hamming.weights(
-            y_true,
-            x.n_nodes,
-            trees.float_dtype(x.features),
-            by_position=x.loss_weights,
-            by_label=self.label_weights,
-            normalize=self.normalize_loss,
-        )
 
-
-def _checked_count(name: str, value: Any, padded: int, *, least: int) -> int:
+def _checked_count(name: str, value: Length, padded: int, *, least: int) -> int:
     """How many of the `padded` nodes or edges are real."""
     count = padded if value is None else validation.integer(name, value, least=least)
     if count > padded:

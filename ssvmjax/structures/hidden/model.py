@@ -5,28 +5,32 @@ Shapes: N nodes or positions, S states.
 
 import abc
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import ragged
+from ssvmjax.core.features import Matrix
 from ssvmjax.core.latent import LatentModel
-from ssvmjax.core.model import Columns, Exactness, Input, Loss, Params, Parts, Scores, exactness
+from ssvmjax.core.model import Exactness, Input, Loss, Params, Parts, Scores, exactness
+from ssvmjax.core.ragged import Inputs, Outputs
+from ssvmjax.structures.base import FeatureModel, static_model
 from ssvmjax.structures.chain.constraints import Constraints
 from ssvmjax.structures.chain.model import Chain, Tokens, as_tokens
-from ssvmjax.structures.common.checks import Length, count_real, is_real, nan_unless, static_model
+from ssvmjax.structures.common.checks import Length, count_real, nan_unless
 from ssvmjax.structures.graph.model import MarkovNetwork
 from ssvmjax.structures.graph.nodes import Graph, as_graph, real_edges, real_nodes
 from ssvmjax.structures.hidden import clusters as state_clusters
 from ssvmjax.structures.hidden.clusters import Nodes
 from ssvmjax.utils import trees, validation
 
+_Count: TypeAlias = Int[Array, ""] | np.int32 | int
 _Labels: TypeAlias = Int[Array, " N"]
 _Output: TypeAlias = tuple[_Labels, _Labels]  # the labels and the states
 
@@ -51,19 +55,24 @@ class LatentGraph(NamedTuple):
     ((2,), (3,))
     """
 
-    features: Any
+    features: Matrix
     edges: Any
-    n_latent: Length
-    edge_features: Any = None
-    loss_weights: Any = None
+    n_latent: _Count
+    edge_features: Matrix = None
+    loss_weights: ArrayLike | None = None
     n_nodes: Length = None
     n_edges: Length = None
 
+    @property
+    def _n_labelled(self) -> int:
+        """How many nodes of a prepared graph have a label."""
+        return int(self.n_nodes) - int(self.n_latent)  # type: ignore[arg-type]
 
-class HiddenStates(LatentModel):
+
+class HiddenStates(FeatureModel, LatentModel):
     """What `hidden_states` builds. Its scores and parts are a plain model's, over the states."""
 
-    model: Any
+    model: Chain | MarkovNetwork
     n_states: tuple[int, ...]
 
     @property
@@ -72,8 +81,8 @@ class HiddenStates(LatentModel):
         return np.repeat(np.arange(len(self.n_states), dtype=np.int32), self.n_states)
 
     @property
-    def n_features(self) -> int:
-        return int(self.model.n_features)
+    def n_features(self) -> int:  # type: ignore[override]
+        return self.model.n_features
 
     @property
     def exactness(self) -> Exactness:
@@ -93,7 +102,7 @@ class HiddenStates(LatentModel):
         # It reads the states, so that those of a wrong label never pass for the truth.
         labels, real = jnp.asarray(self.state_labels)[y[1]], self._real_nodes(x, len(y_true))
         is_valid = (y[1] >= 0) & ((labels < 0) == (self._mark_latent(x, y_true) < 0))
-        loss: Loss = self.model.loss(self._labelled_nodes(x, len(y_true)), y_true, labels)
+        loss = self.model.loss(self._labelled_nodes(x, len(y_true)), y_true, labels)
         return nan_unless(jnp.all(is_valid, where=real), loss)
 
     def costs(self, x: Input, y_true: _Labels) -> tuple[Parts, Loss]:
@@ -114,7 +123,7 @@ class HiddenStates(LatentModel):
         return self.decode(_forbid(scores, "unary", allowed), x)[1]
 
     @property
-    def marginals(self) -> Any:
+    def marginals(self) -> Callable[[Scores, Input], tuple[Loss, Parts]]:
         """A property, so that this model lacks it if the plain one does."""
         marginals = self._over_states.marginals
         return lambda scores, x: marginals(self._restrict(scores, x), self._all_nodes(x))
@@ -124,22 +133,20 @@ class HiddenStates(LatentModel):
         labels = self._mark_latent(x, y_true)
         edges = self._edges(x, len(labels), rows.dtype)
         around = state_clusters.count_neighbours(labels, self.model.n_labels, *edges)
-        return Nodes(jnp.hstack([rows, around]), labels, self._real_nodes(x, len(labels)))
+        return Nodes(rows, around, labels, self._real_nodes(x, len(labels)))
 
-    def cluster_latent(self, stacks: list[Nodes], rng: np.random.Generator) -> list[Any]:
+    def cluster_latent(
+        self, stacks: list[Nodes], rng: np.random.Generator
+    ) -> list[NDArray[np.int32]]:
         return state_clusters.cluster_states(stacks, self.state_labels, rng)
-
-    def unpad(self, x: Input, y: tuple[Any, Any]) -> tuple[Any, Any]:
-        labels = self.model.unpad(self._labelled_nodes(x, len(y[0])), y[0])
-        return labels, self.model.unpad(self._all_nodes(x), y[1])
 
     @property
     @abc.abstractmethod
-    def _over_states(self) -> Any:
+    def _over_states(self) -> Chain | MarkovNetwork:
         """The plain model whose labels are the states, with no constraints."""
 
     @abc.abstractmethod
-    def _all_nodes(self, x: Input) -> Any:
+    def _all_nodes(self, x: Input) -> Tokens | Graph:
         """The input of `_over_states`."""
 
     @abc.abstractmethod
@@ -147,14 +154,14 @@ class HiddenStates(LatentModel):
         """The scores, with minus infinity at each part that no output may use."""
 
     @abc.abstractmethod
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        """False on padding."""
-
-    @abc.abstractmethod
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         """The edges, their features, and the signs of their tables."""
 
-    def _labelled_nodes(self, x: Input, size: int) -> Any:
+    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
+        """False on padding."""
+        return self._over_states.make_structure(self._all_nodes(x)).mark_real(size)
+
+    def _labelled_nodes(self, x: Input, size: int) -> Input:
         """The input of `model`, in which only those of the `size` nodes with a label are real."""
         return x
 
@@ -174,15 +181,16 @@ class HiddenChain(HiddenStates):
     model: Chain
     n_states: tuple[int, ...]
 
-    fixed_axes: ClassVar[Mapping[str, int]] = Chain.fixed_axes
+    axes = dataclasses.replace(Chain.axes, decoded=("T", "T"))
+    as_input = staticmethod(as_tokens)
+    no_output = Chain.no_output
 
-    def localize(self, x: Input) -> tuple[Columns, Tokens]:
-        return self.model.localize(x)
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Tokens, NDArray[np.int32] | None]:
+        return self.model.check_example(x, y)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Tokens, NDArray[np.int32] | None]:
-        return self.model.prepare(x, y)
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
+    def prepare_all(self, xs: Inputs, ys: Outputs | None) -> list[ragged.RaggedExamples]:
         return self.model.prepare_all(xs, ys)
 
     @property
@@ -203,9 +211,6 @@ class HiddenChain(HiddenStates):
             scores = _forbid(scores, "transitions", allowed[labels][:, labels])
         return scores
 
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        return is_real(as_tokens(x).length, size)
-
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         real, first = self._real_nodes(x, size), jnp.arange(size - 1)
         edges = jnp.stack([first, first + 1], axis=1)
@@ -220,7 +225,15 @@ class HiddenGraph(HiddenStates):
     n_states: tuple[int, ...]
     latent_node_states: int
 
-    fixed_axes: ClassVar[Mapping[str, int]] = MarkovNetwork.fixed_axes
+    axes = dataclasses.replace(
+        MarkovNetwork.axes, decoded=("L", "N"), real={"L": "_n_labelled", "N": "n_nodes"}
+    )
+    no_output = MarkovNetwork.no_output
+
+    @staticmethod
+    def as_input(x: Input) -> LatentGraph:
+        graph, n_latent = _split_input(x)
+        return LatentGraph(n_latent=n_latent, **graph._asdict())
 
     @property
     def state_labels(self) -> NDArray[np.int32]:
@@ -232,24 +245,23 @@ class HiddenGraph(HiddenStates):
         costs = self.costs(x, y_true)
         return self._over_states.relax(self._restrict(scores, x), self._all_nodes(x), *costs)
 
-    def localize(self, x: Input) -> tuple[Columns, LatentGraph]:
-        graph, n_latent = _split_input(x)
-        columns, graph = self.model.localize(graph)
-        return columns, LatentGraph(n_latent=n_latent, **graph._asdict())
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[LatentGraph, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[LatentGraph, NDArray[np.int32] | None]:
         graph, n_latent = _split_input(x)
         n_latent = validation.integer("n_latent", n_latent, least=0)
         if n_latent and not self.latent_node_states:
             raise ValueError("the graph has latent nodes, so the model needs latent_node_states")
         if n_latent:
             y = self._check_labels(graph, n_latent, y)
-        graph, y = self.model.prepare(graph, y)
+        graph, y = self.model.check_example(graph, y)
         return LatentGraph(n_latent=np.int32(n_latent), **graph._asdict()), y
 
-    def _check_labels(self, graph: Graph, n_latent: int, y: Any | None) -> Any | None:
+    def _check_labels(
+        self, graph: Graph, n_latent: int, y: ArrayLike | None
+    ) -> NDArray[np.int32] | None:
         """The checked labels, and a 0 for each latent node."""
-        size = int(self.model.prepare(graph, None)[0].n_nodes)
+        size = self.model.check_example(graph, None)[0].features.shape[0]
         if n_latent >= size:
             raise ValueError(f"n_latent is {n_latent}, which leaves none of {size} nodes a label")
         if y is None:
@@ -290,14 +302,11 @@ class HiddenGraph(HiddenStates):
         is_labelled = real_nodes(self._labelled_nodes(x, size), size)
         return _forbid(scores, "unary", is_labelled[:, None] == (self.state_labels >= 0)[None, :])
 
-    def _real_nodes(self, x: Input, size: int) -> Bool[Array, " N"]:
-        return real_nodes(self._all_nodes(x), size)
-
     def _edges(self, x: Input, size: int, dtype: trees.DType) -> tuple[Array, Array, Array]:
         return *real_edges(self._all_nodes(x), dtype), jnp.asarray(self.model.table_signs, dtype)
 
 
-def _split_input(x: Any) -> tuple[Graph, Length]:
+def _split_input(x: Input) -> tuple[Graph, _Count]:
     """The graph of all the nodes, and how many of them are latent."""
     if not isinstance(x, LatentGraph):
         return as_graph(x), 0

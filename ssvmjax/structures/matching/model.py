@@ -1,27 +1,20 @@
 """Bipartite matching (Taskar, Lacoste-Julien and Klein 2005). Shapes: R rows, C columns."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jax import Array
-from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ssvmjax.core import features, ragged
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params
-from ssvmjax.structures.common.checks import (
-    Length,
-    checked_labels,
-    is_real,
-    nan_unless,
-    require_memory,
-    static_model,
-)
-from ssvmjax.structures.matching import decoder
-from ssvmjax.utils import trees, validation
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix
+from ssvmjax.core.model import Input, Params, Scores
+from ssvmjax.structures.base import FeatureModel, StructuredModel, static_model
+from ssvmjax.structures.common.checks import Length, require_memory
+from ssvmjax.structures.matching.structure import Matchings
+from ssvmjax.utils import validation
 
 
 class Links(NamedTuple):
@@ -37,31 +30,18 @@ class Links(NamedTuple):
             or of making it, if it is not.
     """
 
-    features: Any
+    features: Matrix
     n_rows: Length = None
     n_columns: Length = None
-    loss_weights: Any = None
+    loss_weights: ArrayLike | None = None
 
 
-def _as_links(x: Any) -> Links:
+def _as_links(x: Input) -> Links:
     return x if isinstance(x, Links) else Links(x)
 
 
-def _real_items(x: Links) -> tuple[Bool[Array, " R"], Bool[Array, " C"]]:
-    """Which rows and which columns are real."""
-    shape = jnp.shape(x.features.values if isinstance(x.features, features.Sparse) else x.features)
-    return is_real(x.n_rows, shape[0], "n_rows"), is_real(x.n_columns, shape[1], "n_columns")
-
-
-def _mark_links(x: Links, y: Int[Array, " R"]) -> tuple[Bool[Array, "R C"], Bool[Array, ""]]:
-    """True at the links of `y`, and whether each real row has a real column or -1."""
-    rows, columns = _real_items(x)
-    y, is_valid = checked_labels(y, columns.sum(dtype=jnp.int32), rows, item="row", least=-1)
-    return y[:, None] == jnp.arange(len(columns), dtype=jnp.int32)[None, :], is_valid
-
-
 @static_model
-class Matching(Model):
+class Matching(FeatureModel, StructuredModel):
     """The model that `matching` builds. Its ``(R, C)`` parts are the links."""
 
     n_features: int
@@ -69,43 +49,31 @@ class Matching(Model):
     missed_link_cost: float
     wrong_link_cost: float
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1}
+    axes = Axes({"features": "R C _", "loss_weights": "R C"}, y="R", real={"R": "n_rows"})
+    as_input = staticmethod(_as_links)
 
     def init(self) -> Params:
-        params = {"weights": jnp.zeros(self.n_features)}
-        return params | ({"bias": jnp.zeros(())} if self.bias else {})
+        return super().init() | ({"bias": jnp.zeros(())} if self.bias else {})
 
-    def scores(self, params: Params, x: Input) -> Float[Array, "R C"]:
-        scores = features.score(params["weights"], _as_links(x).features)
+    def scores(self, params: Params, x: Input) -> Scores:
+        scores = super().scores(params, x)
         return scores + params["bias"] if self.bias else scores
 
-    def parts(self, x: Input, y: Int[Array, " R"]) -> Float[Array, "R C"]:
-        links, is_valid = _mark_links(_as_links(x), y)
-        return nan_unless(is_valid, links.astype(trees.float_dtype(x)))
-
-    def loss(self, x: Input, y_true: Int[Array, " R"], y: Int[Array, " R"]) -> Loss:
+    def make_structure(self, x: Input) -> Matchings:
         x = _as_links(x)
-        truth, is_truth_valid = _mark_links(x, y_true)
-        links, is_valid = _mark_links(x, y)
-        loss = jnp.sum(jnp.where(truth != links, self._error_costs(x, truth), 0))
-        return nan_unless(is_truth_valid & is_valid, loss)
+        table = x.features.values if isinstance(x.features, features.Sparse) else x.features
+        return Matchings(
+            shape=np.shape(table)[:2],
+            length=x.n_rows,
+            n_columns=x.n_columns,
+            missed_link_cost=self.missed_link_cost,
+            wrong_link_cost=self.wrong_link_cost,
+            loss_weights=x.loss_weights,
+        )
 
-    def costs(self, x: Input, y_true: Int[Array, " R"]) -> tuple[Float[Array, "R C"], Loss]:
-        x = _as_links(x)
-        truth, is_valid = _mark_links(x, y_true)
-        costs = self._error_costs(x, truth)
-        constant = jnp.sum(jnp.where(truth, costs, 0))
-        return jnp.where(truth, -costs, costs), nan_unless(is_valid, constant)
-
-    def decode(self, scores: Float[Array, "R C"], x: Input) -> Int[Array, " R"]:
-        rows, columns = _real_items(_as_links(x))
-        is_allowed = rows[:, None] & columns[None, :] & ~jnp.isneginf(scores)
-        return decoder.matching(jnp.where(is_allowed, scores, 0))
-
-    def localize(self, x: Input) -> tuple[Columns, Links]:
-        return features.localize_field(_as_links(x))
-
-    def prepare(self, x: Any, y: Any | None) -> tuple[Links, NDArray[np.int32] | None]:
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Links, NDArray[np.int32] | None]:
         x = _as_links(x)
         table, given, (rows, columns) = self._flatten_features(x)
         table = features.matrix(
@@ -125,16 +93,7 @@ class Matching(Model):
             y = _checked_matching(y, given[0], rows, columns)
         return Links(table, np.int32(rows), np.int32(columns), weights), y
 
-    def unpad(self, x: Links, y: NDArray[np.int32]) -> NDArray[np.int32]:
-        return y[: x.n_rows]
-
-    def _error_costs(self, x: Links, truth: Bool[Array, "R C"]) -> Float[Array, "R C"]:
-        """The cost of deciding each link wrongly."""
-        dtype = trees.float_dtype(x)
-        costs = jnp.where(truth, self.missed_link_cost, self.wrong_link_cost).astype(dtype)
-        return costs if x.loss_weights is None else costs * jnp.asarray(x.loss_weights, dtype)
-
-    def _flatten_features(self, x: Links) -> tuple[Any, tuple[int, int], tuple[int, int]]:
+    def _flatten_features(self, x: Links) -> tuple[Matrix, tuple[int, int], tuple[int, int]]:
         """The real links' features, a row each, and the numbers of given and of real items."""
         sparse = scipy.sparse.issparse(x.features)
         table = x.features if sparse else validation.real_array("the features", x.features)
@@ -172,7 +131,7 @@ def _to_grid(table: NDArray[Any], rows: int, columns: int) -> NDArray[Any]:
     return table.reshape(shape) if len(table) else np.zeros(shape, table.dtype)
 
 
-def _checked_matching(y: Any, given: int, rows: int, columns: int) -> NDArray[np.int32]:
+def _checked_matching(y: ArrayLike, given: int, rows: int, columns: int) -> NDArray[np.int32]:
     y = np.asarray(y)
     if y.shape not in ((given,), (rows,)):
         raise ValueError(

@@ -3,6 +3,7 @@
 Shapes: N documents.
 """
 
+import dataclasses
 from typing import TypeAlias
 
 import jax.numpy as jnp
@@ -11,8 +12,7 @@ from jaxtyping import Bool, Float, Int
 
 from ssvmjax.core.latent import LatentModel
 from ssvmjax.core.model import Input, Loss, Params, Scores
-from ssvmjax.structures.common import hamming
-from ssvmjax.structures.common.checks import static_model
+from ssvmjax.structures.base import static_model
 from ssvmjax.structures.ranking import queries
 from ssvmjax.structures.ranking.queries import QueryModel, real_documents
 from ssvmjax.utils import trees, validation
@@ -37,7 +37,7 @@ class Relevance(QueryModel):
         return jnp.where(y > 0, self._weigh_documents(x, len(y)), 0)
 
     def loss(self, x: Input, y_true: Int[Array, " N"], y: Int[Array, " N"]) -> Loss:
-        return hamming.loss(y_true > 0, y > 0, self._weigh_documents(x, len(y)))
+        return jnp.sum(self._weigh_documents(x, len(y)), where=(y_true > 0) != (y > 0))
 
     def costs(self, x: Input, y_true: Int[Array, " N"]) -> tuple[Float[Array, " N"], Loss]:
         truth = self.parts(x, y_true)
@@ -57,6 +57,8 @@ class PrecisionAtK(QueryModel, LatentModel):
 
     n_features: int
     k: int
+
+    axes = dataclasses.replace(QueryModel.axes, decoded=("N", "N"))  # the top is never longer
 
     def parts(self, x: Input, y: _Output) -> Float[Array, " N"]:
         return self._mark_top(x, y).astype(trees.float_dtype(x)) / self.k

@@ -3,31 +3,25 @@
 Shapes: T positions, L segment sizes, K labels, D features of a position, F of a segment, S rows.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jax import Array
-from jaxtyping import Bool, Float, Int
-from numpy.typing import NDArray
+from jaxtyping import Float
+from numpy.typing import ArrayLike, NDArray
 
-from ssvmjax.core import features, ragged
-from ssvmjax.core.features import Features, Matrix, Sparse
-from ssvmjax.core.model import Columns, Input, Loss, Model, Params, Parts, Scores
+from ssvmjax.core import features
+from ssvmjax.core.axes import Axes
+from ssvmjax.core.features import Matrix, Sparse
+from ssvmjax.core.model import Columns, Input, Params, Scores
+from ssvmjax.structures.base import PaddedModel, ProbabilisticModel, static_model
 from ssvmjax.structures.chain import sequences
-from ssvmjax.structures.common.checks import (
-    Length,
-    count_real,
-    nan_unless,
-    require_memory,
-    static_model,
-)
-from ssvmjax.structures.segments import segmentation
-from ssvmjax.structures.segments.decoders import semi_markov as best_segments
-from ssvmjax.structures.segments.decoders import semi_markov_marginals
-from ssvmjax.utils import trees, validation
+from ssvmjax.structures.common.checks import Length, count_real, require_memory
+from ssvmjax.structures.segments.structure import Segmentations, check_rows, sum_segments
+from ssvmjax.utils import validation
 
 _POSITION_WEIGHTS = ("weights", "begin_weights", "end_weights")
 
@@ -43,19 +37,19 @@ class Segments(NamedTuple):
         length: how many positions are real, if the arrays are padded.
     """
 
-    features: Any = None
-    segment_features: Any = None
+    features: Matrix = None
+    segment_features: Matrix = None
     length: Length = None
 
 
-def _as_segments(x: Any) -> Segments:
+def _as_segments(x: Input) -> Segments:
     if isinstance(x, tuple) and hasattr(x, "features") and not isinstance(x, Segments):
         raise TypeError(f"the input must be features or Segments, not {type(x).__name__}")
     return x if isinstance(x, Segments) else Segments(x)
 
 
 @static_model
-class SemiMarkov(Model):
+class SemiMarkov(PaddedModel, ProbabilisticModel):
     """The model that `semi_markov` builds.
 
     Scores and parts are ``{"segments": (T, L, K), "transitions": (K, K)}``.
@@ -67,7 +61,7 @@ class SemiMarkov(Model):
     n_segment_features: int
     normalize_loss: bool
 
-    fixed_axes: ClassVar[Mapping[str, int]] = {"features": -1, "segment_features": -1, "y": -1}
+    axes = Axes({"features": "T _", "segment_features": "rows _"}, y="T 3")
 
     @property
     def longest(self) -> int:
@@ -89,41 +83,21 @@ class SemiMarkov(Model):
         position, length = jnp.arange(len(inside))[:, None], count_real(x.length, len(inside))
         begin += jnp.where(position == 0, params["first"][None, :], 0)
         end += jnp.where(position == length - 1, params["last"][None, :], 0)
-        segments = segmentation.sum_segments(inside, begin, end, self.longest)
+        segments = sum_segments(inside, begin, end, self.longest)
         segments += params["sizes"][None, :, :]
         if self.n_segment_features:
             segments += self._score_segment_features(params["segment_weights"], x, len(inside))
         return {"segments": segments, "transitions": params["transitions"]}
 
-    def parts(self, x: Input, y: Int[Array, "S 3"]) -> Parts:
+    def make_structure(self, x: Input) -> Segmentations:
         x = _as_segments(x)
-        shape = self._find_shape(x, y)
-        y, is_valid = self._checked_rows(x, y, shape[0])
-        return nan_unless(is_valid, segmentation.count_parts(y, shape, trees.float_dtype(x)))
-
-    def loss(self, x: Input, y_true: Int[Array, "S 3"], y: Int[Array, "S 3"]) -> Loss:
-        x = _as_segments(x)
-        size = self._find_shape(x, y_true)[0]
-        y_true, is_truth_valid = self._checked_rows(x, y_true, size)
-        y, is_valid = self._checked_rows(x, y, size)
-        is_wrong = segmentation.tag_positions(y_true, size) != segmentation.tag_positions(y, size)
-        loss = self._normalize(is_wrong.sum(dtype=trees.float_dtype(x)), x, size)
-        return nan_unless(is_truth_valid & is_valid, loss)
-
-    def costs(self, x: Input, y_true: Int[Array, "S 3"]) -> tuple[Parts, Loss]:
-        x = _as_segments(x)
-        shape, dtype = self._find_shape(x, y_true), trees.float_dtype(x)
-        y_true, is_valid = self._checked_rows(x, y_true, shape[0])
-        segments = self._normalize(segmentation.count_wrong_tags(y_true, shape, dtype), x, shape[0])
-        costs = {"segments": segments, "transitions": jnp.zeros((self.n_labels,) * 2, dtype)}
-        return costs, nan_unless(is_valid, jnp.zeros((), dtype))
-
-    def decode(self, scores: Scores, x: Input) -> Int[Array, "T 3"]:
-        return best_segments(**self._decoder_arguments(scores, x))
-
-    def marginals(self, scores: Scores, x: Input) -> tuple[Float[Array, ""], Parts]:
-        log_partition, segments, pairs = semi_markov_marginals(**self._decoder_arguments(scores, x))
-        return log_partition, {"segments": segments, "transitions": pairs}
+        rows = x.features.values if isinstance(x.features, Sparse) else x.features
+        return Segmentations(
+            length=x.length,
+            size=None if rows is None else np.shape(rows)[0],
+            max_lengths=self.max_lengths,
+            normalize_loss=self.normalize_loss,
+        )
 
     def localize(self, x: Input) -> tuple[Columns, Segments]:
         x = _as_segments(x)
@@ -134,23 +108,13 @@ class SemiMarkov(Model):
             columns["segment_weights"] = at_segments["weights"]
         return columns, Segments(positions, segments, x.length)
 
-    def prepare(self, x: Any, y: Any | None) -> tuple[Segments, NDArray[np.int32] | None]:
-        x, y = self._check(x, y)
-
-        def expand(rows: Any) -> Any:
-            is_sparse = scipy.sparse.issparse(rows)
-            return ragged.sparse_rows(rows, local=y is not None) if is_sparse else rows
-
-        return Segments(expand(x.features), expand(x.segment_features), x.length), y
-
-    def prepare_all(self, xs: Any, ys: Any | None) -> list[ragged.RaggedExamples]:
-        return ragged.prepare_each(self._check, xs, ys, paddable=True)
-
     def unpad(self, x: Segments, y: NDArray[np.int32]) -> NDArray[np.int32]:
+        """No axis says how many segments there are, since that depends on the scores."""
         return y[y[:, 0] < y[:, 1]]
 
-    def _check(self, x: Any, y: Any | None) -> tuple[Segments, NDArray[np.int32] | None]:
-        """One checked example, cut to its length. Sparse features stay a SciPy matrix."""
+    def check_example(
+        self, x: Input, y: ArrayLike | None
+    ) -> tuple[Segments, NDArray[np.int32] | None]:
         x = _as_segments(x)
         rows = features.matrix(x.features, self.n_features, item="position")
         size = rows.shape[0]
@@ -165,11 +129,11 @@ class SemiMarkov(Model):
             rows = rows[:length]
             segment_rows = None if segment_rows is None else segment_rows[: length * self.longest]
         if y is not None:
-            y = segmentation.check_rows(y, length, self.max_lengths)
+            y = check_rows(y, length, self.max_lengths)
             y = np.pad(y, ((0, length - len(y)), (0, 0)))  # the shape that `decode` gives
         return Segments(rows, segment_rows, np.int32(length)), y
 
-    def _check_segment_features(self, given: Any, size: int) -> Matrix | None:
+    def _check_segment_features(self, given: Matrix, size: int) -> Matrix | None:
         """The features of the segments as a matrix, with a row for each."""
         longest, width = self.longest, self.n_segment_features
         if not width:
@@ -202,28 +166,6 @@ class SemiMarkov(Model):
         n_rows = size * self.longest
         scores = jnp.pad(scores[:n_rows], ((0, max(0, n_rows - len(scores))), (0, 0)))
         return scores.reshape(size, self.longest, self.n_labels)
-
-    def _find_shape(self, x: Segments, y: Int[Array, "S 3"]) -> tuple[int, int, int]:
-        """``(T, L, K)``."""
-        rows: Features = x.features.values if isinstance(x.features, Sparse) else x.features
-        return np.shape(y if rows is None else rows)[0], self.longest, self.n_labels
-
-    def _checked_rows(
-        self, x: Segments, y: Int[Array, "S 3"], size: int
-    ) -> tuple[Int[Array, "S 3"], Bool[Array, ""]]:
-        return segmentation.checked_rows(y, count_real(x.length, size), self.max_lengths)
-
-    def _normalize(self, errors: Array, x: Segments, size: int) -> Array:
-        length = jnp.asarray(count_real(x.length, size), errors.dtype)
-        return errors / jnp.maximum(length, 1) if self.normalize_loss else errors
-
-    def _decoder_arguments(self, scores: Scores, x: Input) -> dict[str, Any]:
-        is_short = np.less.outer(np.arange(self.longest), self.max_lengths)
-        return {
-            "segments": jnp.where(is_short[None, :, :], scores["segments"], -jnp.inf),
-            "transitions": scores["transitions"],
-            "length": _as_segments(x).length,
-        }
 
 
 def semi_markov(

@@ -100,3 +100,8 @@ def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "ssvmjax.plot")
     with pytest.raises(ImportError, match="pip install matplotlib"):
         importlib.import_module("ssvmjax.plot")
+
+
+def test_a_dollar_in_a_label_is_no_formula(ax):
+    plot.transitions(np.eye(2), label_names=["$$", "a$_$"], ax=ax).figure.draw_without_rendering()
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["$$", "a$_$"]

@@ -221,6 +221,22 @@ def test_a_header_that_cannot_be_followed_is_refused(old, new, message, path):
     assert "this" not in sys.modules
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("Motif", '"kmer_length": 2', '"kmer_length": 1000000000'),
+        ("MultiLabel", "[[0, 2]]", "[[0, 1000000000]]"),
+        ("HiddenChain", '"last": [1]', '"last": [2]'),
+        ("Chain", '{"n_labels": 3, "transitions"', '{"n_labels": 2, "transitions"'),
+    ],
+)
+def test_a_size_that_shapes_no_array_is_checked_too(name, old, new, path):
+    path.write_bytes((stored.FOLDER / f"format_1/models/{name}.npz").read_bytes())
+    rewrite(path, old, new)
+    with pytest.raises(ValueError, match="is damaged"):
+        ssvmjax.load(path)
+
+
 def test_pickles_and_compressed_members_are_refused(path):
     rewrite(path, compression=zipfile.ZIP_DEFLATED)
     with pytest.raises(ValueError, match="is compressed"):

@@ -85,15 +85,18 @@ def require_known(
     source: Source,
 ) -> Iterator[_X]:
     """The same items, unless the model knows none of the features in any of their rows."""
-    encoder = trained.encoder
+    encoder = name_columns(trained).encoder
     assert encoder is not None
 
     def judge(item: _X) -> bool | None:
         columns = encoder.look_up(list(list_rows(item)))[0]
         return max(columns) >= 0 if columns else None
 
-    name = trained.settings.get("format", "that of its training file")
-    fault = f"the model knows none of its features, so it is not in the model's format ({name})"
+    name = f" ({trained.settings['format']})" if "format" in trained.settings else ""
+    fault = (
+        f"the model knows none of its features. Either the file is not in the model's format"
+        f"{name}, or it names them in another way than the training file did"
+    )
     return require_some(items, judge, source, fault)
 
 

@@ -162,12 +162,10 @@ def _require_suited(
 ) -> Iterator[Sentence]:
     """The sentences that `read` finds, if the file is of the kind that the model reads."""
     if source.format is None and not isinstance(form, tag_formats.SvmHmm):
-        line, lines = text.peek(lines)
-        if tag_layouts.is_svmhmm(line):
-            raise ValueError("it has qids, so it is in SVM-hmm's format, which is not the model's")
+        lines = tag_layouts.refuse_svmhmm(lines)
     if isinstance(form, tag_formats.Columns | tag_formats.Conllu):
         return read(lines)
-    return rows.require_known(rows.name_columns(trained), read(lines), lambda s: s.tokens, source)
+    return rows.require_known(trained, read(lines), lambda s: s.tokens, source)
 
 
 def _require_inputs(templates: str, layout: Layout) -> None:

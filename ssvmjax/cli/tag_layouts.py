@@ -28,13 +28,24 @@ def choose_format(source: Source, lines: text.Lines) -> tuple[str, text.Lines]:
     return _detect_format(filled) if filled else "conll", itertools.chain(first, lines)
 
 
-def is_svmhmm(line: str) -> bool:
+def refuse_svmhmm(lines: text.Lines) -> text.Lines:
+    """The same lines, unless the first example is in SVM-hmm's format."""
+    for number, line in lines:
+        if _is_svmhmm(line):
+            raise ValueError(f"line {number} has a qid, so the file is not in the model's format")
+        yield number, line
+        if line.strip()[:1] not in ("", "#"):
+            break
+    yield from lines
+
+
+def _is_svmhmm(line: str) -> bool:
     """Whether a line is a number or nothing, and then features of which one is a qid."""
-    return bool(re.match(r"\s*(?:[-+.:\w]+\s+)*?qid:[-+]?\d+(?!\S)", line))
+    return bool(re.match(r"\s*(?:(?:[a-z]+:)?[-+.:\deE]+\s+)*?qid:[-+]?\d+(?!\S)", line))
 
 
 def _detect_format(lines: list[str]) -> str:
-    if is_svmhmm(lines[0]):
+    if _is_svmhmm(lines[0]):
         return "svmhmm"
     if conllu.is_word_line(lines[0]):
         return "conllu"

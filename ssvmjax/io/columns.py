@@ -36,6 +36,13 @@ class Layout(NamedTuple):
         """How many columns there are."""
         return 1 + max(*self.inputs, self.label)
 
+    def require_inputs(self, size: int) -> None:
+        """Refuse a stored layout that does not give a token so many different columns."""
+        used = {*self.inputs, self.label}
+        are_places = all(type(c) is int and c >= 0 for c in (*used, self.n_ids))
+        if not are_places or len(used) != size + 1 or self.n_ids > max(used):
+            raise ValueError(f"its layout does not fit its {size} columns")
+
     def split(self, rows: list[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[str]]:
         """The tokens of a sentence, and their labels, which are empty if it lacks that column."""
         by_column = list(zip(*rows, strict=True))

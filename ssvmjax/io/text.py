@@ -4,7 +4,6 @@ import contextlib
 import functools
 import gzip
 import io
-import itertools
 import os
 import re
 import unicodedata
@@ -51,16 +50,6 @@ def split_blocks(items: Iterable[_X], is_end: Callable[[_X], bool]) -> Iterator[
             block = []
     if block:
         yield block
-
-
-def peek(lines: Lines) -> tuple[str, Lines]:
-    """The first line that is neither blank nor starts with ``#``, and all the lines again."""
-    seen = []
-    for number, line in lines:
-        seen.append((number, line))
-        if line.strip()[:1] not in ("", "#"):
-            return line, itertools.chain(seen, lines)
-    return "", iter(seen)
 
 
 def split_fields(line: str) -> list[str]:

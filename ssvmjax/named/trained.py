@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
+from ssvmjax.io.columns import Layout
 from ssvmjax.named import decoding
 from ssvmjax.named.chain import NamedChain
 from ssvmjax.named.encoder import Encoder, ServingEncoder, number_names
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from ssvmjax.core.model import Model, Params
 
 Task: TypeAlias = Literal["tag", "classify", "rank", "parse", "coref"]
+
+_MOST_COLUMNS = 1 << 20  # of a tagger's file
 
 # The task that applies each class of model.
 _TASKS: dict[str | None, Task] = {
@@ -189,15 +192,36 @@ class TrainedModel:
             temperature=stored.temperature,
             then=cls._from_stored(stored.then) if stored.then else None,
         )
-        params, encoder = trained.params, trained.encoder
+        trained._require_fitting_parts()
+        return trained
+
+    def _require_fitting_parts(self) -> None:
+        """Refuse a file whose header disagrees with its arrays, before its sizes are used."""
+        params, encoder, settings = self.params, self.encoder, self.settings
         if encoder and len(encoder.vocabulary) != params["weights"].shape[-1]:
             raise ValueError("its weights do not fit its features")
-        has_labels, n_labels = trained.task in ("tag", "classify"), len(set(trained.labels or ()))
+        if len(self.certificate.get("lams", ())) != len(self.certificate.get("scores", ())):
+            raise ValueError("its search has not one score for each lam")
+        if self.description is None or self.description["class"] not in _TASKS:
+            return
+        fields, shape = self.description["fields"], params["weights"].shape
+        found = {"n_features": shape[-1], "n_labels": shape[0], "n_classes": shape[0]}
+        for name in found.keys() & fields.keys():
+            if fields[name] != found[name]:
+                raise ValueError(
+                    f"its {name} is {fields[name]}, but its weights have shape {shape}"
+                )
+        has_labels, n_labels = self.task in ("tag", "classify"), len(set(self.labels or ()))
         if has_labels and {len(leaf) for leaf in params.values()} != {n_labels}:
             raise ValueError("its weights do not fit its labels")
-        if trained.task == "tag":
-            _ = trained._chain  # which finds constraints that do not fit
-        return trained
+        if settings.get("format") in ("conll", "conllu"):
+            needed = encoder.templates.n_columns if encoder and encoder.templates else _MOST_COLUMNS
+            if settings["columns"] not in range(needed, _MOST_COLUMNS):
+                raise ValueError("its columns do not fit its templates")
+        if "layout" in settings:
+            Layout(**settings["layout"]).require_inputs(settings["columns"])
+        if self.task == "tag":
+            _ = self._chain  # which finds constraints that do not fit
 
     def _to_stored(self, *, compact: bool) -> Stored:
         from ssvmjax import saving

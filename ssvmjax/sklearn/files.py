@@ -86,11 +86,12 @@ class Saveable:
         stored = schema.read(path)
         with archive.reporting_damage(path):
             trained = TrainedModel._from_stored(stored)
+            unsaved = list(stored.origin.get("unsaved", ()))
         other = "model of the command" if stored.certificate else "bare model"
         found = stored.origin.get("estimator", "ChainSVM" if trained.task == "tag" else other)
         if found != name_estimator(cls):
             raise ValueError(f"{path} holds a {found}, not a {cls.__name__}")
-        if lost := [name for name in stored.origin.get("unsaved", ()) if name not in options]:
+        if lost := [name for name in unsaved if name not in options]:
             warnings.warn(
                 f"{path} could not keep {' and '.join(lost)}, so another fit would use the "
                 f"default. Pass {lost[0]}= to load",
@@ -104,12 +105,15 @@ class Saveable:
             options.setdefault("model", model)
             if model is None:
                 raise ValueError(f"{path} holds no code, so pass your model: load(path, model=...)")
+        if model is None:
+            raise ValueError(f"{path} is damaged: it describes no model")
         with archive.reporting_damage(path):
             settings = {name: value for name, value in stored.settings.items() if name in takes}
             saved = {name: solver_options.build(value) for name, value in settings.items()}
         estimator = cls(**saved | options)
         estimator.params_ = saving.build_params(path, stored, like=model.init())
-        estimator._restore(trained)
+        with archive.reporting_damage(path):
+            estimator._restore(trained)
         estimator._keep(model, trained.encoder)
         return estimator
 

@@ -27,7 +27,10 @@ _HEADER = "header.json"
 # NPY has no name for bfloat16 and its like, so their bytes are stored, and the header names them.
 _EXTRA_TYPES = ("bfloat", "float8_")
 # What zipfile, json and NumPy raise at bytes that are not what they expect.
-_DAMAGE = (zipfile.BadZipFile, EOFError, OSError, LookupError, RuntimeError, TypeError, ValueError)
+_DAMAGE = (
+    *(zipfile.BadZipFile, EOFError, OSError),
+    *(ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError),
+)
 
 
 def write(

@@ -98,6 +98,8 @@ def _read_plain(header: Record, arrays: Arrays) -> Stored:
     if "feature_map" in header:
         description = description | {"feature_map": header["feature_map"]}
     _fill(header["params"], arrays)  # which finds an array that is missing
+    if description is not None:
+        _require_sizes(description["fields"], sum(array.size for array in arrays.values()))
     return Stored(description=description, outline=header["params"], arrays=arrays)
 
 
@@ -144,6 +146,20 @@ def _fill(outline: Any, arrays: Arrays) -> object:
     if container == "dict":
         return {label: _fill(child, arrays) for label, child in children}
     return {"list": list, "tuple": tuple}[container](_fill(child, arrays) for child in children)
+
+
+def _require_sizes(fields: Record, n_entries: int, n_labels: int | None = None) -> None:
+    """Refuse the numbers of a description that no array's shape will be compared with."""
+    if n_labels not in (None, own := fields.get("n_labels", n_labels)):
+        raise ValueError(f"it has both {n_labels} and {own} labels")
+    for name, value in fields.items():
+        if name in ("n_labels", "kmer_length") and not 0 <= value <= n_entries:
+            raise ValueError(f"its {name} is {value}, but it has only {n_entries} weights")
+        if name in ("transitions", "first", "last", "edges") and own and isinstance(value, list):
+            if not all(0 <= label < own for label in np.ravel(value)):
+                raise ValueError(f"the labels in its {name} are not among its {own}")
+        elif isinstance(value, dict):
+            _require_sizes(value, n_entries, own)
 
 
 def _require_finite(arrays: Arrays) -> None:

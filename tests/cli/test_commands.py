@@ -1,8 +1,6 @@
 """The command, called in this process but where a pipe or the imports are the point."""
 
 import gzip
-import io
-import json
 import re
 import subprocess
 import sys
@@ -20,61 +18,13 @@ from ssvmjax import TrainedModel
 from ssvmjax.cli.main import main
 from ssvmjax.io import crfsuite
 from ssvmjax.sklearn import ChainSVM, MulticlassSVM
+from tests.support.commands import read, report, write
 from tests.support.manual import ROOT
 
 FILES = Path(__file__).with_name("files")
 CHUNKS, TREES = FILES / "chunks.txt", FILES / "trees.conllu"
 CLASSES, QUERIES, MENTIONS = FILES / "classes.dat", FILES / "queries.dat", FILES / "mentions.conll"
 STORED = ROOT / "tests/fixtures/format_5"
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """``run(*arguments)``: what a command prints that succeeds with nothing on standard error."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert err == ""
-        return out
-
-    return run
-
-
-@pytest.fixture
-def refusal(run, capsys):
-    """``refusal(*arguments)``: the one line of a command that fails."""
-
-    def refuse(*arguments):
-        with pytest.raises(SystemExit) as stop:
-            run(*arguments)
-        assert stop.value.code in (1, 2)
-        (line,) = capsys.readouterr().err.splitlines()
-        return line
-
-    return refuse
-
-
-@pytest.fixture(scope="module")
-def chunker(tmp_path_factory):
-    path = tmp_path_factory.mktemp("models") / "chunker"
-    main(["train", "tag", str(CHUNKS), "-o", str(path), "--lam", "0.01"])
-    return path
-
-
-def read(path):
-    return path.read_text("utf-8")
-
-
-def write(name, content):
-    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return name
-
-
-def report(run, *arguments):
-    return json.loads(run(*arguments, "--json"))
 
 
 def test_columns_come_back_with_their_labels(run, chunker):
@@ -233,7 +183,7 @@ def test_a_file_means_the_same_however_it_is_saved(run, chunker, save, options):
         ("tag", b"a O\n\xe9 O\n", [], "data: line 2 is not utf-8; name the file's encoding"),
         ("tag", "a;O\nb;O\n", [], "data: every line is one column that holds ';'; pass --sep"),
         ("tag", "word tag\na O\nb X\n", [], "data: line 1 seems to name the columns"),
-        ("tag", "O\tw=a\nO\tw=b\tsize:big\n", [], "data: line 2 has 'size:big'"),
+        ("tag", "O\tw=a\nO\tw=b\tsize:1e999\n", [], "data: line 2 has 'size:1e999'"),
         ("tag", "1 qid:1 1:1\n1 qid:2 1:1\n1 qid:1 1:1\n", [], "data: line 3 returns to qid 1"),
         ("tag", "a O\n", ["--templates", CHUNKS], "chunks.txt: line 1 is 'The DET B-NP'"),
         ("tag", "a O\n", ["--lam", "1", "-c", "1"], "--lam and -c set the same thing"),

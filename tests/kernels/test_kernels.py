@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import chi2_kernel
 
 import ssvmjax
 from ssvmjax import models
@@ -252,3 +253,15 @@ def test_a_stored_file_of_format_4_opens(name):
     assert_allclose(scores, wanted, rtol=1e-4, atol=1e-4)
     if name == "rbf":  # a chain, whose transitions are zero
         assert ssvmjax.predict(model, params, [OTHER_ROWS])[0].tolist() == [*wanted.argmax(axis=1)]
+
+
+def test_a_kernel_may_need_arrays_that_it_can_write_to():
+    xs = np.random.default_rng(0).random((N, D))
+    phi = nystrom(xs, chi2_kernel).transform(xs)
+    assert_allclose(phi @ phi.T, chi2_kernel(xs), atol=1e-4)
+
+
+def test_one_large_row_hides_no_other():
+    xs = np.random.default_rng(0).random((N, D)) * np.r_[1000, np.ones(N - 1)][:, None]
+    phi = nystrom(xs, polynomial(2)).transform(xs)[1:]
+    assert_allclose(phi @ phi.T, (xs[1:] @ xs[1:].T + 1) ** 2, rtol=1e-3)

@@ -39,9 +39,16 @@ def test_every_short_sequence_has_the_chunks_of_seqeval(scheme):
     for sequence in sequences(scheme):
         parsed = tags.parse_tags(sequence, scheme, item="")
         entities = peer.Tokens(sequence, getattr(peer, scheme)).entities
-        assert tags.find_strict_chunks(parsed, scheme) == [
-            (e.start, e.end, e.tag) for e in entities
-        ]
+        wanted = {(e.start, e.end, e.tag) for e in entities}
+        if scheme == "IOE1":  # seqeval misses a lone E, though the next chunk is of its type
+            wanted |= {
+                (t, t + 1, tag[2:])
+                for t, (before, tag, after) in enumerate(
+                    zip(["O", *sequence], sequence, sequence[1:], strict=False)
+                )
+                if tag[0] == "E" and before != f"I-{tag[2:]}" and after[2:] == tag[2:]
+            }
+        assert tags.find_strict_chunks(parsed, scheme) == sorted(wanted)
         # Outside its strict mode, seqeval does not know L and U.
         entities = lenient([tag.replace("L-", "E-").replace("U-", "S-") for tag in sequence])
         assert tags.find_chunks(parsed) == [
@@ -55,6 +62,11 @@ def test_the_table_is_seqevals_report(scheme, strict):
     rng = np.random.default_rng(0)
     true, noise = rng.choice(names(scheme), (2, 40, 12))
     predicted = np.where(rng.random(true.shape) < 0.2, noise, true)
+    if strict == "IOE1":  # with an I before each E, as seqeval misses a lone one
+        true, predicted = (
+            np.stack([np.char.replace(y, "E", "I"), y], axis=-1).reshape(40, -1)
+            for y in (true, predicted)
+        )
     options = {"mode": "strict", "scheme": getattr(pytest.importorskip("seqeval.scheme"), scheme)}
     report = peer.classification_report(
         true.tolist(), predicted.tolist(), output_dict=True, **(options if strict else {})
@@ -70,6 +82,24 @@ def test_the_table_is_seqevals_report(scheme, strict):
 @pytest.mark.parametrize("strict", [None, "IOBES"])
 def test_a_missed_chunk_of_one_word(strict):
     assert chunk_f1([["B-A", "E-A", "S-A"]], [["B-A", "E-A", "O"]], strict=strict) == 2 / 3
+
+
+@each_scheme
+def test_strict_reading_finds_every_chunk_that_was_written(scheme):
+    written = convert_tags(sequences("IOB2"), scheme=scheme)
+    assert chunk_scores(written, written, strict=scheme) == chunk_scores(written, written)
+
+
+@pytest.mark.parametrize("spelling", ["{0}_{1}", "{1}-{0}", "{1}_{0}", "{0}-{1}"])
+def test_other_spellings_mean_the_same(spelling):
+    def respell(tags):
+        return [
+            v if v == "O" else spelling.format(v[0].replace("I", "M"), "X" + v[2]) for v in tags
+        ]
+
+    wanted = EXAMPLES["IOB2"].replace("-", "-X").split()
+    assert convert_tags([respell(EXAMPLES["IOBES"].split())], scheme="IOB2") == [wanted]
+    assert bio_constraints(respell(names("IOBES"))) == bio_constraints(names("IOBES"))
 
 
 @each_scheme

@@ -179,10 +179,13 @@ def test_a_bad_sentence_is_named(named, sentence, fixed, error, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"format": 5', b'"format": 6', "Upgrade"),
+        (b'"format": 6', b'"format": 7', "Upgrade"),
         (b'"w:the", ', b"", "do not fit its features"),
         (b'"I-X", ', b"", "do not fit its labels"),
         (b"[3, 3]", b"[3, 300000000000]", "claims the shape"),
+        (b'"n_labels": 3', b'"n_labels": 3000000000', "its n_labels is 3000000000"),
+        (b'"n_features": ', b'"n_features": 1000000000', "its n_features is 1000000000"),
+        (b'"w:the"', b"7", "damaged"),
         (b'"first": [1]', b'"first": [7]', "damaged"),
     ],
 )

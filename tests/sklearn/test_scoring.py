@@ -7,7 +7,7 @@ import pytest
 from sklearn import exceptions
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.metrics import get_scorer, make_scorer
+from sklearn.metrics import f1_score, get_scorer, log_loss, make_scorer
 from sklearn.model_selection import train_test_split
 
 import ssvmjax
@@ -104,3 +104,14 @@ def test_a_chain_stops_early_on_the_users_split():
 def test_bad_options_are_named(options, given, message):
     with pytest.raises((ValueError, TypeError), match=message):
         MulticlassSVM(**options).fit(*TRAIN, **given)
+
+
+@pytest.mark.parametrize("scoring", ["f1_macro", "neg_log_loss"])
+def test_a_named_scorer_scores_all_of_a_chains_tokens(scoring):
+    (xs, ys), (held_xs, held_ys) = sentences(30, 0), sentences(20, 1)
+    svm = ChainSVM(lam=0.1, scoring=scoring, early_stopping=True, calibrate=False, tol=0.1)
+    svm.fit(xs, ys, X_val=held_xs, y_val=held_ys)
+    true, predicted = np.concatenate(held_ys), np.concatenate(svm.predict(held_xs))
+    rows = [list(token.values()) for y in svm.predict_marginals(held_xs) for token in y]
+    wanted = f1_score(true, predicted, average="macro"), -log_loss(true, rows)
+    assert max(svm.validation_scores_) == pytest.approx(wanted[scoring != "f1_macro"], abs=1e-4)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from ssvmjax.structures.common.checks import require_memory
 from ssvmjax.utils import validation
 from ssvmjax.utils.errors import InputError, Option, Place
-from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags
+from ssvmjax.utils.tags import OUTSIDE, Scheme, check_scheme, may_follow, parse_tags, split_tag
 
 _Listed = ArrayLike | Set[int] | Set[tuple[int, int]]
 
@@ -125,9 +125,10 @@ def bio_constraints(tags: Sequence[str], *, scheme: Scheme | None = None) -> dic
     that break the rules; `ssvmjax.io.convert_tags` repairs them.
 
     Args:
-        tags: the name of each label: ``"O"``, or a prefix with an optional ``-type``.
+        tags: the name of each label: ``"O"``, or a prefix with an optional ``-type``. Any
+            spelling that `ssvmjax.metrics.chunk_f1` reads will do.
         scheme: ``"IOB1"``, ``"IOB2"``, ``"IOE1"``, ``"IOE2"``, ``"IOBES"`` or ``"BILOU"``. By
-            default it is BILOU if a tag has the prefix L or U, IOBES if one has S or there are
+            default it is BILOU if a tag has the prefix L or U, IOBES if one has S or M or there are
             both B and E, and else IOB2.
 
     Returns:
@@ -153,13 +154,13 @@ def bio_constraints(tags: Sequence[str], *, scheme: Scheme | None = None) -> dic
 
 
 def _default_scheme(tags: Sequence[str]) -> Scheme:
-    prefixes = {str(tag).partition("-")[0] for tag in tags}
+    prefixes = {split_tag(tag)[0] for tag in tags}
     if prefixes & {"L", "U"}:
         return "BILOU"
-    if "S" in prefixes or prefixes >= {"B", "E"}:
+    if prefixes & {"S", "M"} or prefixes >= {"B", "E"}:
         return "IOBES"
     if "E" in prefixes:
-        place = next(i for i, tag in enumerate(tags) if str(tag).partition("-")[0] == "E")
+        place = next(i for i, tag in enumerate(tags) if split_tag(tag)[0] == "E")
         raise InputError(
             f"tag {place} is {tags[place]!r}, which fits two schemes",
             Option("scheme", "'IOE1' or 'IOE2'", before=": pass "),

@@ -18,7 +18,7 @@ from ssvmjax import models
 from ssvmjax.core import model as core_model
 from ssvmjax.kernels.model import Kernelized
 from ssvmjax.storage import archive
-from tests.support import reference
+from tests.support import reference, stored
 from tests.support.cases import collect
 
 # Saved files hold these names. A new field needs a default, and none may be renamed or dropped.

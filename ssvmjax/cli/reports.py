@@ -107,7 +107,8 @@ def _list_scores(scores: object) -> Report:
 
 def _list_top_features(trained: TrainedModel, top: int) -> list[Report]:
     """Only a parser's highest weights have names, and an estimator's columns may have none."""
-    if trained.description is None or "weights" not in trained.params:
+    params = trained.params if isinstance(trained.params, dict) else {}
+    if trained.description is None or params.get("weights") is None:
         return []
     weights = np.atleast_2d(trained.params["weights"].T).reshape(
         trained.params["weights"].shape[-1], -1

@@ -68,7 +68,7 @@ def train(
     del encoded
     if isinstance(form, tag_formats.Columns) and form.layout:
         settings["columns"] = len(form.layout.inputs)
-        if source.word or form.layout != Layout.plain(settings["columns"]):
+        if source.word or source.label or form.layout != Layout.plain(settings["columns"]):
             settings["layout"] = form.layout._asdict()
     training.report(f"Read {n:,} sentences as {name}, with {len(encoder.vocabulary):,} features.")
 
@@ -210,7 +210,7 @@ def _open_format(settings: Record, source: Source, trained: TrainedModel | None 
         has_templates = settings.get("templates") != "auto"
         if has_templates and source.word is not None:
             raise click.UsageError("the templates say which columns are read, so drop --word.")
-        expected = trained and tag_layouts.Expectation(trained, settings, source)
+        expected = tag_layouts.Expectation(trained, settings, source) if trained else None
         return tag_formats.Columns(source, has_templates, expected)
     if name == "conllu":
         return tag_formats.Conllu(settings.get("field", "upos"), settings["columns"])

@@ -17,6 +17,7 @@ from ssvmjax.named.trained import TrainedModel
 from ssvmjax.storage.schema import Record
 
 _ENOUGH_TO_TELL = 2000  # lines
+_VALUE = re.compile(r".[=:].")  # as in an attribute of CRFsuite's
 
 
 def choose_format(source: Source, lines: text.Lines) -> tuple[str, text.Lines]:
@@ -53,15 +54,35 @@ def _detect_format(lines: list[str]) -> str:
         return "crfsuite"
     rows = [line.rstrip().split("\t") for line in lines]
     cells = [cell for row in rows for cell in row[1:] if cell]
-    n_first, n_last = (len({row[end] for row in rows}) for end in (0, -1))
-    if _are_words(n_first, n_last, len(rows)) and n_first > 2 * n_last:
-        return "conll"  # whatever the other cells look like, the first are no labels
-    has_values = 2 * sum(bool(re.search(r".[=:].", cell)) for cell in cells) > len(cells)
+    first, *others = (len(set(column)) for column in itertools.zip_longest(*rows))
+    last, richest = len({row[-1] for row in rows}), max(others, default=0)
+    has_values = 2 * sum(bool(_VALUE.search(cell)) for cell in cells) > len(cells)
     # Columns never differ in number. A few lines that do are more likely a mistake.
     widths = [len(row) for row in rows if len(row) > 1]
     is_ragged = 5 * max(map(widths.count, set(widths)), default=0) < 4 * len(widths)
-    is_label_first = _are_words(len(set(cells)), 2 * n_first, len(rows))
-    return "crfsuite" if has_values or (is_ragged and is_label_first) else "conll"
+    if not has_values:
+        is_label_first = _are_words(len(set(cells)), 2 * first, len(rows))
+        return "crfsuite" if is_ragged and is_label_first else "conll"
+    if not is_ragged and _count_up([row[0] for row in rows]):
+        return "conll"
+    is_last_plain = 1 < last < first and not any(_VALUE.search(row[-1]) for row in rows)
+    if not _are_words(first, richest, len(rows)) and not (is_last_plain and first >= richest):
+        return "crfsuite"
+    if first > 2 * last and first >= richest:
+        return "conll"  # whatever the other cells look like, the first are no labels
+    raise ValueError(
+        f"its first column has {first:,} different values, so it may hold words or labels. Pass "
+        "--format conll if the label is last, or --format crfsuite if it is first"
+    )
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether the cells number the tokens of their sentences."""
+    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return False
+    steps = itertools.pairwise(map(int, cells))
+    is_regular = all(here in (int(cells[0]), before + 1) for before, here in steps)
+    return is_regular and len(set(cells)) > 3
 
 
 def _are_words(n_values: int, n_others: int, n_tokens: int) -> bool:
@@ -84,8 +105,8 @@ def choose_layout(
     if source.format or source.label or source.word:
         return layout
     ways = [f"--label {least + 1} if column {least + 1} holds the labels"] * (least != label)
-    if not source.has_layout and not has_templates:
-        ways.append("--format crfsuite if a line is a label and attributes, parted by tabs")
+    if table.has_tabs and not source.has_layout and not has_templates:
+        ways.append("--format crfsuite if a line is a label and then attributes")
     if _are_words(sizes[label], sizes[richest], len(rows)):
         fault = f"column {label + 1} has {sizes[label]:,} different values, too many for labels"
     elif has_templates or _are_words(sizes[word], 0, len(rows)):
@@ -143,12 +164,13 @@ class Expectation:
         self._names = ""
 
     def fit(self, sentences: Sequence[Sentence], table: Table, *, labelled: bool) -> Layout:
-        """The training file's layout, unless the options or a column of numbers give another."""
+        """The training file's layout, unless the options, a header or ids give another."""
         layout, size = self.layout, len(self.layout.inputs)
-        # Earlier releases took such numbers for the words, and their models still must.
-        may_gain_ids = self._is_plain and self._encoder.compose and not self._has_templates
-        has_ids = may_gain_ids and columns.count_ids(sentences, keep=size + labelled)
-        if has_ids or self._source.word or self._source.label:
+        # Earlier releases read neither numbers nor names, and their models still must not.
+        is_open = self._is_plain and self._encoder.compose and not self._has_templates
+        has_ids = is_open and columns.count_ids(sentences, keep=size + labelled)
+        has_names = is_open and columns.are_names(table.names)
+        if has_ids or has_names or self._source.word or self._source.label:
             layout = _find_layout(sentences, table, self._source, self._has_templates, size)
             if len(layout.inputs) != size:
                 raise ValueError(

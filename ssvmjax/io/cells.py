@@ -46,6 +46,7 @@ class Table:
         header: whether a row names the columns.
         names: those names, once they have been read.
         header_line: the number of their line.
+        has_tabs: whether the first token's line holds a tab, once it has been read.
     """
 
     def __init__(self, lines: text.Lines, separator: str | None, header: bool) -> None:
@@ -56,7 +57,7 @@ class Table:
             raise InputError(f"line 1 is {first[0][1]!r}", option)
         self.separator, self.header = declared[1] if declared else separator, header
         self.names: tuple[str, ...] = ()
-        self.header_line = 0
+        self.header_line, self.has_tabs = 0, False
         self._skipped = [Row(*first[0], None)] if declared else []
         self._lines = lines if declared else itertools.chain(first, lines)
 
@@ -79,6 +80,7 @@ class Table:
                     self.names, self.header_line = row.cells, number
                 row = row._replace(cells=None)
             elif row.cells and line[0] != "#":
+                self.has_tabs = self.has_tabs if has_begun else "\t" in line
                 is_wide, has_begun = is_wide or len(row.cells) > 1, True
             yield row
 

@@ -112,6 +112,7 @@ def _find_starts(tokens: Sentence, column: int) -> list[int] | None:
         if 2 * len(breaks) < len(cells) and all(int(cells[place]) < 2 for place in breaks):
             return breaks  # it counts the tokens
     # A sentence's id may stand at its first token only.
-    ids = list(itertools.accumulate(cells, lambda before, here: here or before))
-    starts = [place for place in range(1, len(ids)) if ids[place] != ids[place - 1]]
-    return starts if len(set(ids)) == len(starts) + 1 and 2 * len(starts) < len(ids) else None
+    ids = [(place, cell) for place, cell in enumerate(cells) if cell]
+    starts = [place for (_, before), (place, here) in itertools.pairwise(ids) if here != before]
+    is_grouped = len({cell for _, cell in ids}) == len(starts) + 1
+    return starts if is_grouped and 2 * len(starts) < len(cells) else None

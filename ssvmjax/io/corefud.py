@@ -37,7 +37,7 @@ def read_passages(lines: text.Lines) -> Iterator[Passage]:
         if begun and sentences:
             yield _parse_document(name, sentences, numbers)
             sentences = []
-        name = (begun[1] or "") if begun else name
+        name = (begun[1] or "").strip() if begun else name
         sentences.append(list(enumerate(block.lines, first)))
         first += len(block.lines)
     yield _parse_document(name, sentences, numbers)

@@ -50,8 +50,10 @@ def compose_words(words: Sequence[Word]) -> list[Word]:
     """A sentence with the fields that a parser reads in Unicode's composed form."""
     if not all(isinstance(word, Word) for word in words):
         raise TypeError("a sentence must be a list of one ssvmjax.io.Word or more")
-    fields = "form", "upos", "xpos"
-    return [w._replace(**{f: text.compose(getattr(w, f)) for f in fields}) for w in words]
+    compose = text.compose
+    return [
+        w._replace(form=compose(w.form), upos=compose(w.upos), xpos=compose(w.xpos)) for w in words
+    ]
 
 
 def name_top_arc_features(

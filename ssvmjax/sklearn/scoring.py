@@ -36,7 +36,7 @@ class _TokenClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, xs: object) -> NDArray[Any]:
         labels = list(itertools.chain.from_iterable(self.tagger.predict(xs)))
-        return self._as_vector(labels)[self.is_known]
+        return self._as_vector(labels).compress(self.is_known)
 
     def predict_proba(self, xs: object) -> NDArray[np.float64]:
         tokens = itertools.chain.from_iterable(self.tagger.predict_marginals(xs))

@@ -69,7 +69,11 @@ def test_another_layout_trains_the_clean_files_model(run, content, options):
 
 @pytest.mark.parametrize(
     ("row", "name"),
-    [("{0}\tPos={1}\tCase:{1}\t{2}", "conll"), ("{2}\tw={0}\tp={1}", "crfsuite")],
+    [
+        ("{0}\tPos={1}\tCase:{1}\t{2}", "conll"),
+        ("{3}\t{0}\ta={1}\tb={1}\tc={1}\t{2}", "conll"),
+        ("{2}\tw={0}\tp={1}", "crfsuite"),
+    ],
 )
 def test_the_format_is_the_one_whose_labels_are_few(run, row, name):
     run("train", "tag", write("data", lay_out(row)), *QUICK)
@@ -121,6 +125,12 @@ def test_a_file_needs_one_known_feature(run, refusal, name):
     for command in ("predict", "evaluate"):
         assert "knows none" in refusal(command, model, write("data", "1 qid:1 77:1\n"))
     assert run("predict", model, write("data", "1 77:1\n1 1:1\n")).count("\n") == 2
+
+
+def test_a_header_says_where_the_word_is(run, chunker):
+    content = "tag word\nDET The\nNOUN cat\n"
+    wanted = "tag word predicted\nDET The B-NP\nNOUN cat I-NP\n"
+    assert run("predict", chunker, "--header", stdin=content) == wanted
 
 
 def test_a_label_stays_in_its_cell(run):

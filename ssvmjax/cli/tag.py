@@ -11,9 +11,9 @@ from ssvmjax.cli import reports, rows, tag_formats, tag_layouts
 from ssvmjax.cli.corpus import Corpus, Example, naming_lines, open_source
 from ssvmjax.cli.options import Answers, Source, Training
 from ssvmjax.cli.tag_formats import UNKNOWN, Format, Sentence
-from ssvmjax.io import conll, text
+from ssvmjax.io import conll, conllu, text
 from ssvmjax.io.columns import Layout
-from ssvmjax.named.feature_dicts import Tokens
+from ssvmjax.named.feature_dicts import Tokens, to_composed
 from ssvmjax.named.labels import ClassWeight, Label, are_chunk_tags
 from ssvmjax.named.tagger import Tagger
 from ssvmjax.named.templates import Templates
@@ -110,7 +110,7 @@ def evaluate(trained: TrainedModel, corpus: Corpus) -> reports.Report:
     may_be_blank = UNKNOWN in tagger.labels
     # A label that the model has in both of Unicode's forms stays two.
     spellings: dict[Label, Label]
-    spellings = {text.compose(v): v for v in tagger.labels if isinstance(v, str)}
+    spellings = {to_composed(v): v for v in tagger.labels if isinstance(v, str)}
     spellings |= {label: label for label in tagger.labels}
 
     def parse(lines: text.Lines) -> Iterator[Example[Tokens]]:
@@ -142,7 +142,7 @@ def _list_examples(
     @functools.cache
     def share(label: Label) -> Label:
         is_new = isinstance(label, str) and label not in spellings
-        return spellings.setdefault(text.compose(str(label)) if is_new else label, label)
+        return spellings.setdefault(to_composed(str(label)) if is_new else label, label)
 
     for tokens, given, numbers, _, weight in sentences:
         if UNKNOWN in given and not (partial or may_be_blank):
@@ -162,7 +162,13 @@ def _require_suited(
 ) -> Iterator[Sentence]:
     """The sentences that `read` finds, if the file is of the kind that the model reads."""
     if source.format is None and not isinstance(form, tag_formats.SvmHmm):
-        lines = tag_layouts.refuse_svmhmm(lines)
+        expected = form.expected if isinstance(form, tag_formats.Columns) else None
+        is_narrow = (
+            expected is not None
+            and expected.layout.width < conllu.WIDTHS[0]
+            and not source.has_layout
+        )
+        lines = tag_layouts.refuse_formats(lines, and_conllu=is_narrow)
     if isinstance(form, tag_formats.Columns | tag_formats.Conllu):
         return read(lines)
     return rows.require_known(trained, read(lines), lambda s: s.tokens, source)

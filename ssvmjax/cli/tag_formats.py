@@ -94,9 +94,10 @@ class Columns(Format):
                 continue
             layout = layout or self.expected.fit([block], table, labelled=False)
             *earlier, last = columns.split_at_ids([block], layout.n_ids)
-            numbers = iter(list(texts))
+            start = min(texts)
             for tokens in earlier:
-                own = {n: texts.pop(n) for n in _take_through(numbers, max(tokens))}
+                own = {n: texts.pop(n) for n in range(start, max(tokens) + 1) if n in texts}
+                start = max(tokens) + 1
                 yield self._build(tokens, own, layout)
             yield self._build(last, texts, layout)
 
@@ -130,13 +131,6 @@ class Columns(Format):
             self.expected.refuse_labels(block, layout)
         tokens, labels = layout.split(list(block.values()))
         return Sentence(tokens, [label or UNKNOWN for label in labels], list(block), texts)
-
-
-def _take_through(numbers: Iterator[int], last: int) -> Iterator[int]:
-    for number in numbers:
-        yield number
-        if number == last:
-            return
 
 
 @dataclasses.dataclass

@@ -29,11 +29,12 @@ def choose_format(source: Source, lines: text.Lines) -> tuple[str, text.Lines]:
     return _detect_format(filled) if filled else "conll", itertools.chain(first, lines)
 
 
-def refuse_svmhmm(lines: text.Lines) -> text.Lines:
-    """The same lines, unless the first example is in SVM-hmm's format."""
+def refuse_formats(lines: text.Lines, *, and_conllu: bool) -> text.Lines:
+    """The same lines, unless the first token is in SVM-hmm's format or, if asked, in CoNLL-U."""
     for number, line in lines:
-        if _is_svmhmm(line):
-            raise ValueError(f"line {number} has a qid, so the file is not in the model's format")
+        if _is_svmhmm(line) or (and_conllu and conllu.is_word_line(line)):
+            name = "SVM-hmm" if _is_svmhmm(line) else "CoNLL-U"
+            raise ValueError(f"line {number} is {name}, so the file is not in the model's format")
         yield number, line
         if line.strip()[:1] not in ("", "#"):
             break
@@ -211,7 +212,7 @@ class Expectation:
                         "columns beside the label"
                     )
                 advice = f". If only the order of the columns differs, pass --label {column + 1}"
-                advice = "" if self._source.label else advice
+                advice = "" if self._source.label or any(map(_VALUE.search, row)) else advice
                 raise ValueError(f"{fault}so the file is not in the model's format{advice}")
 
     def _are_features(self, cells: Iterable[str]) -> bool:

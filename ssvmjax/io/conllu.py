@@ -16,7 +16,7 @@ _ID = re.compile(r"(\d{1,9})(?:-(\d{1,9})|(\.\d+))?", re.ASCII)
 _HEAD = re.compile(r"_|\d{1,9}", re.ASCII)
 _BREAK = re.compile(r"[\t\r\n]")
 _BLANKS = "\ufeff \t\f\v"
-_WIDTHS = (8, 10)  # CoNLL-X may lack its last two columns
+WIDTHS = (8, 10)  # CoNLL-X may lack its last two columns
 
 
 class Word(NamedTuple):
@@ -136,7 +136,7 @@ class Block(NamedTuple):
             for place, old, new, line in zip(
                 self.places, self.words, words, _format(words), strict=True
             ):
-                if len(split_cells(lines[place])) == _WIDTHS[0]:
+                if len(split_cells(lines[place])) == WIDTHS[0]:
                     line = line.removesuffix("\t_\t_")
                 lines[place] = lines[place] if new == old else line
         return "".join(f"{line}\n" for line in lines)
@@ -166,7 +166,7 @@ def split_cells(line: str) -> list[str]:
 def is_word_line(line: str) -> bool:
     """Whether a line has the form of CoNLL-U: the right number of columns, an id and a head."""
     cells = [cell.strip() for cell in split_cells(line)]
-    return len(cells) in _WIDTHS and bool(_ID.fullmatch(cells[0]) and _HEAD.fullmatch(cells[6]))
+    return len(cells) in WIDTHS and bool(_ID.fullmatch(cells[0]) and _HEAD.fullmatch(cells[6]))
 
 
 def _read_file(path: text.File, encoding: str) -> list[Block]:
@@ -210,7 +210,7 @@ def _parse_sentence(tokens: Iterable[tuple[int, int, str]]) -> tuple[list[Word],
     words: list[Word] = []
     places = []
     furthest = (0, 0)  # the highest id that any line refers to, and that line
-    widths: Sequence[int] = _WIDTHS
+    widths: Sequence[int] = WIDTHS
     for place, number, line in tokens:
         columns = _split_columns(number, line, widths)
         widths, columns = (len(columns),), [*columns, "_", "_"][: len(Word._fields)]

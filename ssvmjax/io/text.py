@@ -1,12 +1,10 @@
 """The numbered lines of a plain or gzipped text file, on which every reader is built."""
 
 import contextlib
-import functools
 import gzip
 import io
 import os
 import re
-import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -24,9 +22,6 @@ _GZIP = b"\x1f\x8b"
 _LINE_END = re.compile(rb"\r*\n|\r")
 _FIELD = re.compile(r"\S+", re.ASCII)
 _X = TypeVar("_X")
-
-# Text in Unicode's composed form, in which a letter and its accent are one character.
-compose: Callable[[str], str] = functools.partial(unicodedata.normalize, "NFC")
 
 
 @contextlib.contextmanager

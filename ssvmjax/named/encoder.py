@@ -9,8 +9,14 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ssvmjax.io import text
-from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed, list_tokens, read_dicts
+from ssvmjax.named.feature_dicts import (
+    Entries,
+    Tokens,
+    is_listed,
+    list_tokens,
+    read_dicts,
+    to_composed,
+)
 from ssvmjax.named.templates import Templates
 from ssvmjax.storage import migrations
 from ssvmjax.storage.schema import Record
@@ -61,7 +67,7 @@ class Encoder:
             tokens = [migrations.quote_bytes_keys(token) for token in tokens]
         entries = read_dicts(tokens)
         if self.compose and not "".join(entries.names).isascii():
-            entries.names[:] = map(text.compose, entries.names)
+            entries.names[:] = map(to_composed, entries.names)
         return entries
 
     def look_up(self, sentence: Tokens) -> Found:
@@ -100,7 +106,7 @@ class ServingEncoder(Encoder):
         if type(sentence) is not list or set(map(type, sentence)) != {dict}:
             return super().look_up(sentence)
         by_key, find = self._by_key, self.vocabulary.get
-        spell = text.compose if self.compose else str  # needed only for a name that is not found
+        spell = to_composed if self.compose else str  # needed only for a name that is not found
         columns: list[int] = []
         starts, values = [0], {}
         for token in sentence:

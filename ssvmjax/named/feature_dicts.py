@@ -3,7 +3,8 @@
 import functools
 import math
 import numbers
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
@@ -14,6 +15,9 @@ from ssvmjax.utils.errors import InputError, InputTypeError, Place, at_position
 Tokens: TypeAlias = Iterable[object]
 
 _Text = str | bytes
+
+# Text in Unicode's composed form, in which a letter and its accent are one character.
+to_composed: Callable[[str], str] = functools.partial(unicodedata.normalize, "NFC")
 
 
 class Entries(NamedTuple):

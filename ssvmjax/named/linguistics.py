@@ -14,7 +14,8 @@ from scipy.sparse import csr_array
 from ssvmjax import datasets, prediction
 from ssvmjax.core.model import Model, Params
 from ssvmjax.datasets.arc_features import name_arc_features
-from ssvmjax.io import Document, Word, text
+from ssvmjax.io import Document, Word
+from ssvmjax.named.feature_dicts import to_composed
 from ssvmjax.named.scorers import Scorer
 from ssvmjax.utils.errors import InputError, Place, at_position, map_examples, relocating
 
@@ -50,9 +51,9 @@ def compose_words(words: Sequence[Word]) -> list[Word]:
     """A sentence with the fields that a parser reads in Unicode's composed form."""
     if not all(isinstance(word, Word) for word in words):
         raise TypeError("a sentence must be a list of one ssvmjax.io.Word or more")
-    compose = text.compose
     return [
-        w._replace(form=compose(w.form), upos=compose(w.upos), xpos=compose(w.xpos)) for w in words
+        w._replace(form=to_composed(w.form), upos=to_composed(w.upos), xpos=to_composed(w.xpos))
+        for w in words
     ]
 
 

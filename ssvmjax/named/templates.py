@@ -9,8 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ssvmjax.io import text
-from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed
+from ssvmjax.named.feature_dicts import Entries, Tokens, is_listed, to_composed
 from ssvmjax.utils.errors import InputError, InputTypeError, at_position, prefixing
 
 _MACRO = re.compile(r"%(\w+)\[ *([+-]?\d{1,2}) *, *(\d{1,4}) *\]", re.ASCII)
@@ -84,7 +83,7 @@ class Templates:
         views, columns = {}, {c: [token[c] for token in tokens] for c in self._columns}
         for words in columns.values():
             if compose and not "".join(words).isascii():
-                words[:] = map(text.compose, words)
+                words[:] = map(to_composed, words)
         for function, column in self._views:
             cells = map(_FUNCTIONS[function], columns[column])
             views[function, column] = [*self._before, *cells, *self._after]

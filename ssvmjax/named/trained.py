@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from ssvmjax.io.columns import Layout
 from ssvmjax.named import decoding
 from ssvmjax.named.chain import NamedChain
 from ssvmjax.named.encoder import Encoder, ServingEncoder, number_names
@@ -219,6 +218,8 @@ class TrainedModel:
             if settings["columns"] not in range(needed, _MOST_COLUMNS):
                 raise ValueError("its columns do not fit its templates")
         if "layout" in settings:
+            from ssvmjax.io.columns import Layout  # late, as most taggers need no reader
+
             Layout(**settings["layout"]).require_inputs(settings["columns"])
         if self.task == "tag":
             _ = self._chain  # which finds constraints that do not fit

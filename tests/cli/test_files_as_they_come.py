@@ -109,6 +109,7 @@ def test_columns_that_cannot_be_read_are_named(refusal, content, options, messag
     [
         ("The B-NP\ncat I-NP\n", "a column is missing"),
         ("B-NP\tw=The\tp=DET\nI-NP\tw=cat\tp=NOUN\n", "not in the model's format"),
+        ("1 Go go VERB VB _ 0 root _ _\n", "line 1 is CoNLL-U"),
         ("1 qid:1 4:1\n", "not in the model's format"),
     ],
 )

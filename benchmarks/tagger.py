@@ -72,7 +72,7 @@ def write_attributes(path: Path, encoder: Encoder, train: Any) -> Path:
 def save_for_dicts(trained: ssvmjax.TrainedModel, path: Path) -> Path:
     """The same tagger, for feature dicts in place of columns."""
     names = (name.replace("=", ":", 1) for name in trained.encoder.vocabulary)
-    dataclasses.replace(trained, encoder=Encoder(number_names(names))).save(path)
+    dataclasses.replace(trained, settings={}, encoder=Encoder(number_names(names))).save(path)
     return path
 
 

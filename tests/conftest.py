@@ -3,6 +3,9 @@ import os
 import sys
 from pathlib import Path
 
+# The tests run in two processes, so the threads of NumPy's BLAS would only wait for each other.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import jax
 import matplotlib.image
 import numpy as np
@@ -15,6 +18,9 @@ from ssvmjax.native import library
 # has an older code generator that is three times quicker at that, when it does not optimise.
 _QUICK = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
 os.environ.setdefault("XLA_FLAGS", "--xla_cpu_parallel_codegen_split_count=1" + _QUICK)
+# Many files compile the same programs, so each is kept on disk, however quickly it compiled.
+jax.config.update("jax_compilation_cache_dir", str(Path(__file__).parents[1] / "build/compiled"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 

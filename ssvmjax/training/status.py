@@ -98,9 +98,9 @@ def _explain_stop(outcome: Outcome, problem: Problem, settings: Settings) -> Wor
         case Stop.OVERFLOWED:
             cause = (
                 f"Stopped {after}: the objective is no longer finite, so the best earlier "
-                "parameters are returned. Lower any learning rate, or "
+                "parameters are returned. To prevent that, "
             )
-            return cause, *remedy(), "."
+            return cause, *remedy(), " or lower the learning rate."
         case Stop.COLLAPSED:
             cause = (
                 "The weights collapsed to w = 0, where every latent value ties: nothing was "

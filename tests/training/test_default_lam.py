@@ -46,7 +46,7 @@ def rescale(x, unit):
 CASES = {case.name: case for kind in ("MODELS", "LATENT_MODELS") for case in collect(kind)}
 
 
-@pytest.mark.parametrize("name", ["chain", "chain-sparse", "coreference", "graph-cut"])
+@pytest.mark.parametrize("name", ["chain", "chain-sparse", "coreference", "multiclass"])
 def test_it_grows_with_the_square_of_the_features(name):
     model, (xs, ys) = CASES[name].model, CASES[name].sample(np.random.default_rng(0), 8, np.float32)
     small, large = (default(model, rescale(xs, unit), ys) for unit in (1e-3, 10))

@@ -16,7 +16,7 @@ from ssvmjax.core.model import Loss, Params, Parts
 from ssvmjax.structures import losses
 from ssvmjax.structures.base import Fault, ProbabilisticModel, Structure, static_model, structure
 from ssvmjax.structures.classifiers.base import Classifier
-from ssvmjax.structures.common.checks import checked_labels, require_memory
+from ssvmjax.structures.common.checks import checked_labels, nan_unless, require_memory
 from ssvmjax.structures.common.lattice import argmax, safe_logsumexp, safe_max
 from ssvmjax.structures.labelling import find_stray_labels
 from ssvmjax.structures.losses import Batch
@@ -46,9 +46,6 @@ class Classes(Structure):
         if self.cost_matrix is None:
             return ~self.parts(y_true), jnp.zeros(())
         return jnp.asarray(np.array(self.cost_matrix))[y_true], jnp.zeros(())
-
-    def loss(self, y_true: _Class, y: _Class) -> Loss:
-        return jnp.asarray(self.costs(y_true)[0][y])
 
     def find_faults(self, y: _Class, mask: Bool[Array, ""]) -> list[Fault]:
         return [find_stray_labels(y, mask, self.n_classes)]
@@ -86,6 +83,11 @@ class Multiclass(Classifier, ProbabilisticModel):
 
     def make_structure(self, x: Features) -> Classes:
         return Classes(n_classes=self.n_classes, cost_matrix=self.cost_matrix)
+
+    def loss(self, x: Features, y_true: _Class, y: _Class) -> Loss:
+        costs, constant = self.costs(x, y_true)  # which are all that a subclass need change
+        y, is_valid = self.make_structure(x).screen(y)
+        return nan_unless(is_valid, costs[y] + constant)
 
     def score_classes(self, scores: Float[Array, " K"]) -> Float[Array, " K"]:
         return scores

@@ -40,6 +40,11 @@ _QUICK_TESTS = (
 )
 
 
+def pytest_configure(config):
+    # One process may read a program that the other is still writing. JAX then compiles it anew.
+    config.addinivalue_line("filterwarnings", "default:Error reading persistent compilation cache")
+
+
 def pytest_collection_modifyitems(items):
     for item in items:
         in_file = item.nodeid.removeprefix("tests/").startswith(tuple(_QUICK_FILES))

@@ -8,6 +8,10 @@ need s^2 times that, and a loss that is c times as large needs 1 / c of it. So f
 where `psi` is the joint feature of the truth less that of a wrong output, and `loss` is that
 output's. `psi` is measured by how it moves when each feature is shaken by as much as the median
 feature varies. So a bias, an offset or one raw column does not move the default.
+
+Biases and transitions do not grow with the features, so a large `lam` holds them at zero. The
+default therefore stops growing where they are still learnt, unless there is only a classifier's
+bias, and enough features to stand in for it.
 """
 
 import dataclasses
@@ -37,6 +41,8 @@ from ssvmjax.training.problem import Problem
 from ssvmjax.utils import trees
 
 _FACTOR = 0.5  # chosen by `python -m benchmarks.default_lam --validation`
+_FIXED_FACTOR = 0.005  # the largest `lam` for a classifier that needs its bias
+_BIAS_ENTRIES, _ENOUGH_ENTRIES = 2, 20  # of a classifier's `psi`: the bias, and all of them
 _SAMPLE, _LEAST_SAMPLE = 64, 8  # examples
 _SLIGHTLY = 1e-3
 _SIGNS = np.random.default_rng(0).choice([-1, 1], 4093).astype(np.int8)
@@ -51,12 +57,18 @@ class _Sizes(NamedTuple):
         median_square: the same if all entries but the zeros were as large as the median one, which
             serves where the features cannot be shaken.
         gain: the squared change of `psi`, for a change of size 1 in each feature.
+        n_entries: how many entries of `psi` are not 0.
+        n_fixed: how many of those do not grow with the features.
+        fixed_square: the sum of their squares.
     """
 
     loss: Loss
     square: Loss
     median_square: Loss
     gain: Loss
+    n_entries: Loss
+    n_fixed: Loss
+    fixed_square: Loss
 
 
 def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh | None) -> float:
@@ -69,17 +81,27 @@ def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh |
         # NumPy code may refuse an input that the user did not give, so it sees none.
         task = _Measure(None if features is None or packed.code.calls_host else features.array)
         found = prediction.measure_each(problem.model, zeros, sample, task)
-    loss, square, median_square, gain = (np.mean(values, dtype=np.float64) for values in found)
-    if features is not None:
-        square = gain * features.quantile(0.5) if 0 < gain < np.inf else median_square
-    per_loss = square / (2 * loss) if 0 < square < np.inf and loss > 0 else 1.0
+    sizes = _Sizes(*(np.mean(values, dtype=np.float64) for values in found))
     size = len(problem.weights)
-    total, sizes = (
-        from_each_process(mesh, value)
-        for value in (per_loss * scale.typical_share(problem.weights) * size, size)
-    )
+    share = scale.typical_share(problem.weights) * size / from_each_process(mesh, size).sum()
+    lam = from_each_process(mesh, _apply_rule(sizes, features, _FACTOR * share)).mean()
     limits = np.finfo(problem.weights.dtype)
-    return float(np.clip(_FACTOR * float(total.mean()) / sizes.sum(), limits.tiny, limits.max))
+    return float(np.clip(lam, limits.tiny, limits.max))
+
+
+def _apply_rule(sizes: _Sizes, features: scale.FeatureSizes | None, factor: float) -> float:
+    """The rule's `lam`, where `factor` includes the ``1 / n``."""
+    square = sizes.square
+    if features is not None:
+        can_shake = 0 < sizes.gain < np.inf
+        square = sizes.gain * features.quantile(0.5) if can_shake else sizes.median_square
+    if not (0 < square < np.inf and sizes.loss > 0):
+        return factor
+    can_stand_in = sizes.n_fixed <= _BIAS_ENTRIES and sizes.n_entries > _ENOUGH_ENTRIES
+    if sizes.n_fixed > 0 and not can_stand_in:
+        # Features of size 1, whose square is the gain, always get the rule's value.
+        square = min(square, max(sizes.gain, sizes.fixed_square * _FIXED_FACTOR / factor))
+    return float(factor * square / (2 * sizes.loss))
 
 
 def _choose_sample(problem: Problem) -> Integers:
@@ -102,7 +124,7 @@ class _Measure:
         floats = [i for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)]
         if self.array is None or self.array >= len(floats):
             psi, loss = _find_plane(model, x, y)
-            return _Sizes(loss, *_square(psi), jnp.zeros_like(loss))
+            return _Sizes(loss, *_square(psi), *jnp.zeros(4, loss.dtype))
         place = floats[self.array]
 
         def find_plane_at(features: Array) -> tuple[Array, Loss]:
@@ -112,9 +134,12 @@ class _Measure:
         features = leaves[place]
         size = jnp.max(jnp.abs(features), initial=0)
         shaken = features + size * _draw_signs(features)
-        (psi, moved), (loss, _) = jax.lax.map(find_plane_at, jnp.stack([features, shaken]))
+        versions = jnp.stack([features, shaken, 2 * features])
+        (psi, moved, doubled), (loss, _, _) = jax.lax.map(find_plane_at, versions)
         gain = jnp.sum(jnp.square((moved - psi) / jnp.where(size > 0, size, 1)))
-        return _Sizes(loss, *_square(psi), gain)
+        fixed = jnp.where(doubled == psi, psi, 0)
+        counts = jnp.count_nonzero(psi), jnp.count_nonzero(fixed)
+        return _Sizes(loss, *_square(psi), gain, *counts, jnp.sum(fixed**2))
 
 
 def _find_plane(model: Model, x: Input, y: Output) -> tuple[Float[Array, " P"], Loss]:

@@ -26,16 +26,35 @@ def default(model, xs, ys, **options):
 
 
 def test_a_classifier_gets_half_the_squared_length_of_a_centred_row_over_n():
-    signs = np.tile([[1.0], [-1.0]], (5, 1))
+    signs, model = np.tile([[1.0], [-1.0]], (5, 1)), models.multiclass(3, 3, bias=False)
     xs, ys = signs * [0.1, 2, 500] + 7, np.arange(10) % 3
-    assert default(models.multiclass(3, 3), xs, ys) == pytest.approx(3 * 2**2 / 10 / 2, rel=1e-3)
+    assert default(model, xs, ys) == pytest.approx(3 * 2**2 / 10 / 2, rel=1e-3)
 
 
-@pytest.mark.parametrize("unit", [1e-4, 1])
+@pytest.mark.parametrize("unit", [1e-4, 1, 1e4])
 def test_digits_in_any_unit_are_read_well(unit):
     svm = MulticlassSVM().fit(IMAGES[::2] * unit, DIGITS[::2])
     assert svm.score(IMAGES[1::2] * unit, DIGITS[1::2]) > 0.94
     assert 0.1 < svm.lam_ / unit**2 < 3
+
+
+@pytest.mark.parametrize(("unit", "n_features"), [(255, 3), (30, 40)])
+def test_large_features_leave_a_chain_its_transitions(unit, n_features):
+    rng = np.random.default_rng(0)
+    ys = [(rng.integers(3) + np.arange(8)) % 3 for _ in range(400)]
+    xs = [unit * (np.eye(n_features)[y] + rng.normal(0, 0.8, (8, n_features))) for y in ys]
+    model = models.chain(3, n_features)
+    predicted = ssvmjax.predict(model, ssvmjax.fit(model, xs[:200], ys[:200]).params, xs[200:])
+    assert ssvmjax.metrics.token_accuracy(ys[200:], predicted) > 0.9  # 0.7 without transitions
+
+
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_large_column_leaves_a_classifier_its_bias(unit):
+    rng = np.random.default_rng(0)
+    ys = rng.integers(2, size=1000)
+    xs = unit * rng.normal(2 + ys, 0.4)[:, None]
+    svm = MulticlassSVM(calibrate=False).fit(xs[:500], ys[:500])
+    assert svm.score(xs[500:], ys[500:]) > 0.87  # the best is 0.89, and 0.5 without a bias
 
 
 def rescale(x, unit):
@@ -49,7 +68,7 @@ CASES = {case.name: case for kind in ("MODELS", "LATENT_MODELS") for case in col
 @pytest.mark.parametrize("name", ["chain", "chain-sparse", "coreference", "multiclass"])
 def test_it_grows_with_the_square_of_the_features(name):
     model, (xs, ys) = CASES[name].model, CASES[name].sample(np.random.default_rng(0), 8, np.float32)
-    small, large = (default(model, rescale(xs, unit), ys) for unit in (1e-3, 10))
+    small, large = (default(model, rescale(xs, unit), ys) for unit in (1e-5, 0.1))
     assert large / small == pytest.approx(1e8, rel=0.01)
 
 

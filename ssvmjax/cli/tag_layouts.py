@@ -17,6 +17,7 @@ from ssvmjax.named.trained import TrainedModel
 from ssvmjax.storage.schema import Record
 
 _ENOUGH_TO_TELL = 2000  # lines
+_SURELY_COUNTING = 5  # steps from one token's number to the next
 _VALUE = re.compile(r".[=:].")  # as in an attribute of CRFsuite's
 
 
@@ -91,6 +92,11 @@ def _are_words(n_values: int, n_others: int, n_tokens: int) -> bool:
     return n_values > max(7, 1.5 * math.sqrt(n_tokens), 0.75 * n_others)
 
 
+def _are_numbers(cells: list[str]) -> bool:
+    """Whether nearly all the cells end in a digit, as offsets and ids such as ``3-1`` do."""
+    return sum(cell[-1:].isdigit() for cell in cells) > 0.95 * len(cells)
+
+
 def choose_layout(
     sentences: Sequence[Sentence], table: Table, source: Source, has_templates: bool
 ) -> Layout:
@@ -108,10 +114,20 @@ def choose_layout(
     ways = [f"--label {least + 1} if column {least + 1} holds the labels"] * (least != label)
     if table.has_tabs and not source.has_layout and not has_templates:
         ways.append("--format crfsuite if a line is a label and then attributes")
+    wordy = [c for c in layout.inputs if _are_words(sizes[c], 0, len(rows))]
+    wordy = [c for c in wordy if not _are_numbers([row[c] for row in rows])]
+    if columns.holds_ids(sentences, label):
+        raise ValueError(
+            f"column {label + 1} numbers the sentences or the tokens, so it holds no labels. Make "
+            "it the first column, or pass --format conll to read it as it is"
+        )
     if _are_words(sizes[label], sizes[richest], len(rows)):
         fault = f"column {label + 1} has {sizes[label]:,} different values, too many for labels"
-    elif has_templates or _are_words(sizes[word], 0, len(rows)):
+    elif has_templates or word in wordy:
         return layout
+    elif wordy and _are_numbers([row[word] for row in rows]):
+        fault = f"column {word + 1} holds numbers, and column {wordy[0] + 1} looks like the words"
+        ways.insert(0, f"--word {wordy[0] + 1} if it holds them")
     elif _are_words(sizes[richest], 3 * sizes[word], len(rows)):
         fault = f"column {richest + 1} looks more like the words than column {word + 1} does"
         ways.insert(0, f"--word {richest + 1} if it holds them")
@@ -170,6 +186,9 @@ class Expectation:
         # Earlier releases read neither numbers nor names, and their models still must not.
         is_open = self._is_plain and self._encoder.compose and not self._has_templates
         has_ids = is_open and columns.count_ids(sentences, keep=size + labelled)
+        rows = list(sentences[0].values())
+        if len(rows[0]) == layout.width and {row[-1] for row in rows} <= self._labels:
+            has_ids = False  # a sentence's words may be 1 2 3
         has_names = is_open and columns.are_names(table.names)
         if has_ids or has_names or self._source.word or self._source.label:
             layout = _find_layout(sentences, table, self._source, self._has_templates, size)
@@ -178,6 +197,13 @@ class Expectation:
                     f"line {min(sentences[0])} has {len(layout.inputs)} columns for the token, but "
                     f"the model reads {size}"
                 )
+        elif is_open and columns.count_ids(sentences, keep=1, least_steps=_SURELY_COUNTING):
+            raise ValueError(
+                f"a column is missing: column 1 holds ids, and the model reads {size} more beside "
+                "the label. If column 1 holds the words, pass --word 1"
+            )
+        elif not (self._has_templates or len(rows[0]) >= layout.width or rows[0][0][-1:].isdigit()):
+            layout = layout.without_ids()
         self.require_width(sentences[0], layout, labelled=labelled)
         return layout
 

@@ -10,6 +10,7 @@ from ssvmjax.utils.errors import InputError, Option
 Sentence: TypeAlias = dict[int, tuple[str, ...]]  # the cells of each token, by its line's number
 
 LABEL_NAME = re.compile(r"(.*[_ -])?(labels?|tags?|class|ner|chunks?|pos|bio|iob)", re.IGNORECASE)
+_ENOUGH_SENTENCES = 7  # a file may have fewer labels that stand in runs
 _WORD_NAMES = ("word", "words", "token", "tokens", "form")
 
 
@@ -42,6 +43,10 @@ class Layout(NamedTuple):
         are_places = all(type(c) is int and c >= 0 for c in (*used, self.n_ids))
         if not are_places or len(used) != size + 1 or self.n_ids > max(used):
             raise ValueError(f"its layout does not fit its {size} columns")
+
+    def without_ids(self) -> "Layout":
+        """The layout of the same rows, less their columns of ids."""
+        return Layout(tuple(c - self.n_ids for c in self.inputs), self.label - self.n_ids)
 
     def split(self, rows: list[tuple[str, ...]]) -> tuple[list[tuple[str, ...]], list[str]]:
         """The tokens of a sentence, and their labels, which are empty if it lacks that column."""
@@ -86,6 +91,12 @@ def count_ids(sentences: Sequence[Sentence], *, keep: int, least_steps: int = 2)
     most = max(len(next(iter(sentences[0].values()))) - keep, 0)
     others = (c for c in range(most) if any(_find_starts(s, c) is None for s in sentences))
     return next(others, most)
+
+
+def holds_ids(sentences: Sequence[Sentence], column: int) -> bool:
+    """Whether a column of a whole file numbers the tokens or the sentences, of more than a few."""
+    tokens = {number: row for sentence in sentences for number, row in sentence.items()}
+    return len(_find_starts(tokens, column) or ()) >= _ENOUGH_SENTENCES
 
 
 def split_at_ids(sentences: Sequence[Sentence], n_ids: int) -> list[Sentence]:

@@ -82,7 +82,12 @@ def test_the_format_is_the_one_whose_labels_are_few(run, row, name):
 
 
 @pytest.mark.parametrize(
-    ("row", "advice"), [("{2}\t{1}\t{0}", "--format crfsuite"), ("{2} {0} {1}", "--label 1")]
+    ("row", "advice"),
+    [
+        ("{2}\t{1}\t{0}", "--format crfsuite"),
+        ("{2} {0} {1}", "--label 1"),
+        ("{4}-{3} {0} {2}", "--word 2"),
+    ],
 )
 def test_words_are_not_taken_for_labels_and_the_advice_works(run, refusal, row, advice):
     assert advice in refusal("train", "tag", write("data", lay_out(row)), *QUICK)
@@ -126,6 +131,27 @@ def test_a_file_needs_one_known_feature(run, refusal, name):
     for command in ("predict", "evaluate"):
         assert "knows none" in refusal(command, model, write("data", "1 qid:1 77:1\n"))
     assert run("predict", model, write("data", "1 77:1\n1 1:1\n")).count("\n") == 2
+
+
+def test_ids_in_the_last_column_are_no_labels(refusal):
+    rows = (f"{w} {y} {s}\n" for s, tokens in enumerate(3 * SENTENCES) for w, _, y in tokens)
+    assert "column 3 numbers" in refusal("train", "tag", write("data", "".join(rows)), *QUICK)
+
+
+def test_numbers_that_are_words_are_told_from_numbers_that_hide_a_missing_column(
+    run, refusal, chunker
+):
+    words = "1 NUM B-NP\n2 NUM I-NP\n3 NUM I-NP\n"
+    assert run("predict", chunker, stdin=words).startswith("1 NUM B-NP ")
+    for command, label in ("predict", ""), ("predict", " B-NP"), ("evaluate", " B-NP"):
+        data = write("data", "".join(f"{n} cat{label}\n" for n in range(1, 9)))
+        assert "a column is missing" in refusal(command, chunker, data)
+
+
+def test_a_model_of_numbered_tokens_needs_no_numbers(run):
+    run("train", "tag", write("data", lay_out("{3} {0} {2}")), *QUICK)
+    assert run("predict", "model", stdin=lay_out("{0}")) == lay_out("{0}\t{2}")
+    assert report(run, "evaluate", "model", write("plain", lay_out("{0} {2}")))["support"] == 4
 
 
 def test_a_header_says_where_the_word_is(run, chunker):

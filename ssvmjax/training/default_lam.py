@@ -16,7 +16,7 @@ bias, and enough features to stand in for it.
 
 import dataclasses
 import itertools
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -47,9 +47,11 @@ _SAMPLE, _LEAST_SAMPLE = 64, 8  # examples
 _SLIGHTLY = 1e-3
 _SIGNS = np.random.default_rng(0).choice([-1, 1], 4093).astype(np.int8)
 
+_Size = TypeVar("_Size", Array, float)
 
-class _Sizes(NamedTuple):
-    """What one example shows.
+
+class _Sizes(NamedTuple, Generic[_Size]):
+    """What one example shows, or the mean of that.
 
     Attributes:
         loss: the loss of its worst output.
@@ -62,13 +64,13 @@ class _Sizes(NamedTuple):
         fixed_square: the sum of their squares.
     """
 
-    loss: Loss
-    square: Loss
-    median_square: Loss
-    gain: Loss
-    n_entries: Loss
-    n_fixed: Loss
-    fixed_square: Loss
+    loss: _Size
+    square: _Size
+    median_square: _Size
+    gain: _Size
+    n_entries: _Size
+    n_fixed: _Size
+    fixed_square: _Size
 
 
 def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh | None) -> float:
@@ -81,7 +83,7 @@ def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh |
         # NumPy code may refuse an input that the user did not give, so it sees none.
         task = _Measure(None if features is None or packed.code.calls_host else features.array)
         found = prediction.measure_each(problem.model, zeros, sample, task)
-    sizes = _Sizes(*(np.mean(values, dtype=np.float64) for values in found))
+    sizes = _Sizes(*(float(np.mean(values, dtype=np.float64)) for values in found))
     size = len(problem.weights)
     share = scale.typical_share(problem.weights) * size / from_each_process(mesh, size).sum()
     lam = from_each_process(mesh, _apply_rule(sizes, features, _FACTOR * share)).mean()
@@ -89,7 +91,7 @@ def find_default_lam(packed: PackedProblem, xs: object, ys: object, mesh: Mesh |
     return float(np.clip(lam, limits.tiny, limits.max))
 
 
-def _apply_rule(sizes: _Sizes, features: scale.FeatureSizes | None, factor: float) -> float:
+def _apply_rule(sizes: _Sizes[float], features: scale.FeatureSizes | None, factor: float) -> float:
     """The rule's `lam`, where `factor` includes the ``1 / n``."""
     square = sizes.square
     if features is not None:
@@ -119,7 +121,7 @@ class _Measure:
 
     array: int | None
 
-    def __call__(self, model: Model, _: Scores, x: Input, y: Output) -> _Sizes:
+    def __call__(self, model: Model, _: Scores, x: Input, y: Output) -> _Sizes[Array]:
         leaves, structure = jax.tree.flatten(x)
         floats = [i for i, leaf in enumerate(leaves) if jnp.issubdtype(leaf.dtype, jnp.floating)]
         if self.array is None or self.array >= len(floats):

@@ -87,7 +87,8 @@ class Multiclass(Classifier, ProbabilisticModel):
     def loss(self, x: Features, y_true: _Class, y: _Class) -> Loss:
         costs, constant = self.costs(x, y_true)  # which are all that a subclass need change
         y, is_valid = self.make_structure(x).screen(y)
-        return nan_unless(is_valid, costs[y] + constant)
+        loss: Loss = nan_unless(is_valid, costs[y] + constant)
+        return loss
 
     def score_classes(self, scores: Float[Array, " K"]) -> Float[Array, " K"]:
         return scores

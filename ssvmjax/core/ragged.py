@@ -142,7 +142,8 @@ class SparseRows:
         table, counts = self.table, np.diff(self.table.indptr)
         lengths = np.ones_like(counts) if self.lengths is None else self.lengths
         first_rows = offsets(lengths)
-        widths = np.maximum(np.maximum.reduceat(np.append(counts, 0), first_rows[:-1]), 1)
+        padded = np.append(counts, np.int64(0))  # a last example may have no rows
+        widths = np.maximum(np.maximum.reduceat(padded, first_rows[:-1]), 1)
         sizes = np.stack([widths] if self.lengths is None else [lengths, widths], axis=1)
         indices, columns = table.indices[: table.nnz], None
         if local:

@@ -7,7 +7,7 @@ touches only the weights, and where those are few it runs in NumPy, with nothing
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 
 import jax
@@ -20,6 +20,7 @@ from ssvmjax.packing.objective import sum_losses
 from ssvmjax.packing.param_layout import Weights, WeightSpace
 from ssvmjax.solvers.common.dual import DualPoint, Number
 from ssvmjax.training.engine import JaxEngine
+from ssvmjax.training.lanes import Lane, count_lanes, run_lanes
 from ssvmjax.utils import callbacks, trees
 from ssvmjax.utils.compiling import host_jit
 from ssvmjax.utils.trees import Tree
@@ -39,6 +40,7 @@ class ChunkEngine(JaxEngine):
         self._space, self._size = WeightSpace.of(data), self.dtype.type(data.size)
         self._host_space = self._space.on_host()
         self._shapes = param_shapes(unwrap(self.model))
+        self._n_weights = sum(like.size for like in jax.tree.leaves(self._shapes))
 
     def with_truths(self, data: Data) -> Self:
         other = super().with_truths(data)
@@ -65,7 +67,7 @@ class ChunkEngine(JaxEngine):
 
     def primal(self, w: Params, lam: float) -> float:
         w, penalty = self._on_weights(_lay_out, w, self.dtype.type(lam))
-        with self._guard(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             return float(penalty + self.dtype.type(self._sum_losses(w) / self._size))
 
     def _trace_for_callbacks(self) -> bool:
@@ -73,8 +75,44 @@ class ChunkEngine(JaxEngine):
 
     def _sum_losses(self, w: Weights) -> Any:
         w = jax.device_put(w)
-        sums = [_sum_losses.launch(w, chunk, self._space) for chunk in self._chunks]
+
+        def list_arguments(number: int) -> Sequence[Any]:
+            return w, self._chunks[number], self._space
+
+        def find_sums(lane: Lane) -> list[Number]:
+            return [launch(*list_arguments(number)) for number, launch in lane]
+
+        sums = jax.tree.leaves(self._run_lanes(find_sums, _sum_losses, list_arguments))
         return np.sum(jax.device_get(sums), dtype=np.float64)
+
+    def _add_up(self, program: host_jit[DualPoint], extra: Callable[[int], Tree]) -> DualPoint:
+        """The sum over the chunks by ``total = program(total, extra(number), chunk, space)``."""
+
+        def list_arguments(number: int, total: DualPoint | None = None) -> Sequence[Any]:
+            return total or self._zero_point(), extra(number), self._chunks[number], self._space
+
+        def add_lane(lane: Lane) -> DualPoint | None:
+            total = None
+            for number, launch in lane:
+                total = launch(*list_arguments(number, total))
+            return total
+
+        totals: Any = self._run_lanes(add_lane, program, list_arguments)
+        if len(totals) > 1:
+            with np.errstate(all="ignore"):
+                totals = [functools.reduce(trees.add, jax.device_get(totals))]
+        return totals[0]  # type: ignore[no-any-return]
+
+    def _run_lanes(
+        self,
+        work: Callable[[Lane], _T],
+        program: host_jit[Any],
+        list_arguments: Callable[[int], Sequence[Any]],
+    ) -> list[_T]:
+        """`run_lanes` on the data. A user's NumPy code may not be safe to call from two threads."""
+        n_lanes = 1 if self.calls_host else count_lanes(len(self._chunks), self._n_weights)
+        with self._guard():
+            return run_lanes(work, program, list_arguments, self._dealing, n_lanes)
 
     def _guard(self) -> contextlib.AbstractContextManager[None]:
         """A context in which to launch programs, and to wait for the last."""
@@ -83,7 +121,7 @@ class ChunkEngine(JaxEngine):
 
     def _on_weights(self, function: Callable[..., _T], *args: Tree) -> _T:
         """``function(space, *args)``: in NumPy if the weights are few, and else compiled."""
-        if sum(like.size for like in jax.tree.leaves(self._shapes)) > _FEW_WEIGHTS:
+        if self._n_weights > _FEW_WEIGHTS:
             result: _T = _compile(function)(self._space, *args)
             return result
         with np.errstate(all="ignore"):  # the loop notices an overflow by the bounds

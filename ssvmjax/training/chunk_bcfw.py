@@ -24,6 +24,7 @@ from ssvmjax.solvers.bcfw import BCFW, BCFWState, finish_pass, learn, raise_boun
 from ssvmjax.solvers.common import dual, minibatch, sweep
 from ssvmjax.solvers.common.dual import Blocks, DualPoint, Number
 from ssvmjax.training.chunk_base import ChunkEngine, Pass
+from ssvmjax.training.lanes import Lane
 from ssvmjax.utils import trees, xla
 from ssvmjax.utils.compiling import host_jit
 from ssvmjax.utils.trees import Tree
@@ -134,22 +135,26 @@ class ChunkBCFW(ChunkEngine):
     def _sum_losses(self, w: Weights) -> Any:
         # So strong a regulariser keeps `l1` from shrinking the weights any further.
         lam = self.dtype.type(np.finfo(self.dtype).max ** 0.75)
-        running = _own(_for_steps(lam, 0 * lam, self.scales, w, _zeros(w), np.int32(0)))
-        hinges = []
-        for chunks in self._dealing.list_chunks():
-            running = running._replace(blocks=(_zeros(self._blocks[chunks[0]]),))
-            for number in chunks:
+        start = _for_steps(lam, 0 * lam, self.scales, w, _zeros(w), np.int32(0))
+
+        def find_hinges(lane: Lane) -> dict[int, Array]:
+            running, shapes, hinges = _own(start), None, {}
+            for number, launch in lane:
+                if self._blocks[number] is not shapes:
+                    shapes = self._blocks[number]
+                    running = running._replace(blocks=(_zeros(shapes),))
                 (bucket,) = self._chunks[number].buckets
                 nothing: Any = np.zeros(bucket.size, self.dtype)
                 idle = Data(self.model, (bucket._replace(weight=nothing),))
-                rows = np.arange(bucket.count)
-                running, found = self._run_steps.launch(
-                    *self._list_arguments(running, idle, number, rows)
-                )
-                hinges.append(found)
+                arguments = self._list_arguments(running, idle, number, np.arange(bucket.count))
+                running, hinges[number] = launch(*arguments)
+            return hinges
+
+        lanes = self._run_lanes(find_hinges, self._run_steps, self._list_idle_arguments)
+        hinges = {number: np.ravel(found) for lane in lanes for number, found in lane.items()}
         return sum(
-            np.sum(weights * np.maximum(np.ravel(found)[: len(weights)], 0), dtype=np.float64)
-            for weights, found in zip(self._weights, map(np.asarray, hinges), strict=True)
+            np.sum(weights * np.maximum(hinges[number][: len(weights)], 0), dtype=np.float64)
+            for number, weights in enumerate(self._weights)
         )
 
     def _plan_calls(
@@ -206,11 +211,7 @@ class ChunkBCFW(ChunkEngine):
         return np.concatenate([np.array(blocks.gap)[:count] for blocks, count in pairs])
 
     def _add_blocks(self, blocks: Sequence[Blocks]) -> DualPoint:
-        total = self._zero_point()
-        with self._guard():
-            for own, chunk in zip(blocks, self._chunks, strict=True):
-                total = _add_blocks.launch(total, (own,), chunk, self._space)
-            return jax.block_until_ready(total)  # type: ignore[no-any-return]
+        return self._add_up(_add_blocks, lambda number: (blocks[number],))
 
 
 def _cut_batches(rows: Integers, size: int) -> Integers:

@@ -55,11 +55,8 @@ class ChunkLBFGS(ChunkEngine):
         yield from super().list_programs(state, key)
 
     def advance(self, state: LBFGSState, key: Any) -> Pass:
-        w, total = _add(state.w, state.move), self._zero_point()
-        with self._guard():
-            for chunk in self._chunks:
-                total = _add_vertex.launch(total, w, chunk, self._space)
-            jax.block_until_ready(total)
+        w = _add(state.w, state.move)
+        total = self._add_up(_add_vertex, lambda _: w)
         state, bound, params = _update_lbfgs(self._space, state, self.solver, w, total, self._size)
         return state, key, bound, (params,)
 

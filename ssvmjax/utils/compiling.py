@@ -17,8 +17,11 @@ from ssvmjax.utils import callbacks, forks, xla
 
 _Result = TypeVar("_Result")
 
-# Half the wait, for code as fast.
-_QUICK_TO_COMPILE: dict[str, Any] = {"xla_backend_optimization_level": 1}
+_FOR_SMALL_STEPS: dict[str, Any] = {
+    "xla_backend_optimization_level": 1,  # half the wait, for code as fast
+    # Operations that share buffers run in turn. Handing them to threads costs more than they do.
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
 # Loops and conditionals stay within one CUDA graph, so the GPU never waits for the host.
 _ONE_GRAPH: dict[str, Any] = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE",
@@ -98,6 +101,11 @@ class host_jit(Generic[_Result]):  # noqa: N801
             lowered: jax.stages.Lowered = self._trace(*args).lower()
         return lowered
 
+    def compile(self, *args: Any) -> Callable[..., _Result]:
+        """`launch` for arguments like these, which never traces again."""
+        forks.note_jax_use()
+        return self._trace(*args).lower().compile()  # type: ignore[no-any-return]
+
     def calls_host(self, *args: Any) -> bool:
         """Whether a call would run Python code, whose exceptions would cost it its result."""
         with callbacks.guard(lambda: False):
@@ -120,19 +128,20 @@ class host_jit(Generic[_Result]):  # noqa: N801
 
 def choose_options() -> dict[str, Any]:
     """The compiler's options for the default device. They hold for one program, never globally."""
-    if (platform := xla.platform()) == "cpu":
-        return {} if jax.config.read("jax_disable_most_optimizations") else _QUICK_TO_COMPILE
-    return _ONE_GRAPH if platform == "gpu" and _takes_one_graph() else {}
+    if (platform := xla.platform()) == "cpu" and jax.config.read("jax_disable_most_optimizations"):
+        return {}
+    return _find_options(platform)
 
 
 @functools.cache
-def _takes_one_graph() -> bool:
-    """Whether this JAX knows that option. It is no stable part of XLA, and only saves time."""
+def _find_options(platform: str) -> dict[str, Any]:
+    """None, if this JAX refuses them. They are no stable part of XLA, and only save time."""
+    options = {"cpu": _FOR_SMALL_STEPS, "gpu": _ONE_GRAPH}.get(platform, {})
     try:
-        jax.jit(lambda: 0).lower().compile(_ONE_GRAPH)
+        jax.jit(lambda: None).lower().compile(options)
     except jax.errors.JaxRuntimeError:
-        return False
-    return True
+        return {}
+    return options
 
 
 def compile_side_by_side(programs: Iterable[jax.stages.Lowered]) -> None:

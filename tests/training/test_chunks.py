@@ -11,7 +11,7 @@ from ssvmjax import solvers
 from ssvmjax.core.model import is_built_in
 from ssvmjax.packing import chunks, padding
 from ssvmjax.packing.pack import prepare
-from ssvmjax.training import chunk_base
+from ssvmjax.training import chunk_base, lanes
 from tests.support.cases import collect, problem
 from tests.support.reference import flat
 
@@ -101,3 +101,19 @@ def test_a_state_passes_through_a_pickle_back_into_chunks(small_chunks):
         for start in (first, pickle.loads(pickle.dumps(first)))
     )
     assert direct.history == pickled.history
+
+
+@pytest.mark.parametrize("surrogate", ["hinge", "crf"])
+def test_lanes_give_one_result_on_any_number_of_cores(small_chunks, surrogate, monkeypatch, dtype):
+    xs = [x.astype(dtype) for x in small_chunks["xs"]]
+    job = small_chunks | {"xs": xs, "surrogate": surrogate, "tol": None, "max_passes": 3}
+    results = []
+    for n_cores in (1, 3):
+        monkeypatch.setattr(lanes.os, "cpu_count", lambda n_cores=n_cores: n_cores)
+        results.append(ssvmjax.fit(**job))
+    monkeypatch.setattr(lanes, "_MOST_LANES", 1)
+    alone = ssvmjax.fit(**job)
+    np.testing.assert_array_equal(*(flat(result.params) for result in results))
+    assert results[0].dual == results[1].dual
+    close = pytest.approx((alone.primal, alone.dual), rel=1e3 * float(np.finfo(dtype).eps), abs=1e-9)
+    assert (results[0].primal, results[0].dual) == close

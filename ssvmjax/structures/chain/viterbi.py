@@ -85,16 +85,19 @@ def _walk_real_positions(unary: Array, transitions: Transitions, last: Array | i
         here = _subtract_max(arriving + xla.row(unary, position))
         return max_plus(here, leaving(position)), xla.set_row(best, position, here)
 
-    def backward(turn: Array, carry: _Pair) -> _Pair:
-        (label, path), position = carry, count - 1 - turn
+    def backward(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        position, label, path = carry
         onward = jnp.where(position < last, xla.row(leaving(position).T, label), 0)
         label = argmax(xla.row(best, position) + onward)
-        return label, xla.set_row(path, position, label)
+        return position - 1, label, xla.set_row(path, position, label)
 
-    zeros = vary_like(jnp.zeros_like(unary), (transitions, count))
-    _, best = jax.lax.fori_loop(0, count, forward, (zeros[0], zeros))
-    labels = zeros[:, 0].astype(jnp.int32)
-    return jax.lax.fori_loop(0, count, backward, (labels[0], labels))[1], best[last].max()
+    # The loops start from arrays that are computed. With many constants to fill in at once, XLA
+    # would call in a second thread, which takes longer than a short chain does.
+    rows = vary_like(unary, (transitions, count))
+    _, best = jax.lax.fori_loop(0, count, forward, (jnp.zeros_like(rows[0]), rows))
+    labels = (best[:, 0] > 0).astype(jnp.int32)  # zeros
+    _, _, path = jax.lax.while_loop(lambda c: c[0] >= 0, backward, (count - 1, labels[0], labels))
+    return path, best[last].max()
 
 
 def _find_in_few_launches(unary: Array, transitions: Transitions, last: Array | int) -> _Pair:

@@ -16,19 +16,12 @@ def describe_spans(tree: io.Tree) -> scipy.sparse.csr_array:
     size, rows, columns = len(tree.words), [], []
     tags, words = [*tree.tags, "edge"], [*map(str.lower, tree.words), "edge"]
     for i, j in zip(*np.triu_indices(size), strict=True):
-        before, first, last, after, width = (
-            tags[i - 1],
-            tags[i],
-            tags[j],
-            tags[j + 1],
-            min(j - i, 5),
-        )
-        features = [
-            *((width,), (first, width), (last, width), (before,), (after,), (before, after)),
-            *((first, last), (before, first), (last, after), (before, first, last)),
-            *((first, last, after), (first, tags[min(i + 1, j)], last), (words[i], width > 0)),
-            *((words[j], width > 0), (words[i - 1],), (words[j + 1],)),
-        ]
+        before, first, last, after = tags[i - 1], tags[i], tags[j], tags[j + 1]
+        second, width = tags[min(i + 1, j)], min(j - i, 5)
+        features = [(width,), (first, width), (last, width), (before,), (after,), (before, after)]
+        features += [(first, last), (before, first), (last, after)]
+        features += [(before, first, last), (first, last, after), (first, second, last)]
+        features += [(words[i], width > 0), (words[j], width > 0), (words[i - 1],), (words[j + 1],)]
         rows += [i * size + j] * len(features)
         columns += [zlib.crc32(repr(v).encode()) % N_FEATURES for v in enumerate(features)]
     values = np.ones(len(rows), np.float32)

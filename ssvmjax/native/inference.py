@@ -11,9 +11,10 @@ from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.native import handlers
 from ssvmjax.native.flat_data import NativeModel, flatten
 from ssvmjax.native.library import on_cpu
-from ssvmjax.structures.chain.model import NO_LABELLING, Chain
+from ssvmjax.structures.chain.model import Chain
 from ssvmjax.utils.compiling import host_jit
 from ssvmjax.utils.errors import InputError, in_example
+from ssvmjax.utils.host_viterbi import NO_LABELLING
 
 _NO_PATH = -1
 

@@ -115,5 +115,7 @@ def test_lanes_give_one_result_on_any_number_of_cores(small_chunks, surrogate, m
     alone = ssvmjax.fit(**job)
     np.testing.assert_array_equal(*(flat(result.params) for result in results))
     assert results[0].dual == results[1].dual
-    close = pytest.approx((alone.primal, alone.dual), rel=1e3 * float(np.finfo(dtype).eps), abs=1e-9)
+    close = pytest.approx(
+        (alone.primal, alone.dual), rel=1e3 * float(np.finfo(dtype).eps), abs=1e-9
+    )
     assert (results[0].primal, results[0].dual) == close

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int, PRNGKeyArray
 
-from ssvmjax.structures.common.checks import Length, count_real
+from ssvmjax.structures.common.checks import Length, is_real
 from ssvmjax.structures.common.lattice import (
     Transitions,
     argmax,
@@ -52,7 +52,7 @@ def forward_backward(
     ([0.5, 0.5], [0.5, 0.5])
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < count_real(length, len(unary))
+    real = is_real(length, len(unary))
     unary, transitions, lost = centre_scores(unary, transitions, real)
 
     # The backward pass is the derivative of the forward one.
@@ -125,7 +125,7 @@ def sample_chain(
     True
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < count_real(length, len(unary))
+    real = is_real(length, len(unary))
     unary, transitions, _ = centre_scores(unary, transitions, real)
 
     def forward(message: Array, at: tuple[Array, Array], onward: Array) -> tuple[Array, Array]:
@@ -173,7 +173,7 @@ def chain_entropy(
     3.0
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < count_real(length, len(unary))
+    real = is_real(length, len(unary))
     unary, transitions, _ = centre_scores(unary, transitions, real)
 
     # `entropies[k]` is that of the earlier labels, given that this position has label k.

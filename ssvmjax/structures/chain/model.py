@@ -22,8 +22,7 @@ from ssvmjax.structures.chain.viterbi import best_by_distance, k_best_viterbi
 from ssvmjax.structures.common.checks import Length, count_real, cut_labels
 from ssvmjax.utils import validation
 from ssvmjax.utils.errors import InputError, Option, naming_example
-
-NO_LABELLING = "the fixed labels and the forbidden transitions leave no labelling"
+from ssvmjax.utils.host_viterbi import NO_LABELLING
 
 
 class Tokens(NamedTuple):

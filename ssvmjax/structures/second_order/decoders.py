@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from ssvmjax.structures.common.checks import Length, count_real
+from ssvmjax.structures.common.checks import Length, is_real
 from ssvmjax.structures.common.lattice import (
     argmax,
     centre_scores,
@@ -53,7 +53,7 @@ def second_order_viterbi(
     [1, 0, 1]
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < count_real(length, len(unary))
+    real = is_real(length, len(unary))
     unary, transitions, triples, _ = centre_with_triples(unary, transitions, triples, real)
 
     def arrive(message: Array) -> Array:
@@ -101,7 +101,7 @@ def second_order_marginals(
     0.25
     """
     unary, transitions = mask_scores(unary, transitions, allowed_labels, allowed_transitions)
-    real = jnp.arange(len(unary)) < count_real(length, len(unary))
+    real = is_real(length, len(unary))
     unary, transitions, triples, lost = centre_with_triples(unary, transitions, triples, real)
 
     # The backward pass is the derivative of the forward one.

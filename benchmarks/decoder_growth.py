@@ -1,6 +1,7 @@
 """How each decoder's time grows, from a base size to ten times that size."""
 
 import functools
+import statistics
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -103,12 +104,12 @@ CASES = {
 
 
 def measure(name: str, size: int) -> float:
-    """The milliseconds of the quickest of a few compiled calls."""
+    """The median milliseconds of a compiled call."""
     options = {"k": 5} if name == "k_best_viterbi" else {}
     decode = jax.jit(functools.partial(getattr(decoders, name), **options))
     call = functools.partial(decode, *jax.device_put(CASES[name].arguments(size)))
     timed(call)
-    return 1e3 * min(timed(call)[1] for _ in range(REPEATS))
+    return 1e3 * statistics.median(timed(call)[1] for _ in range(REPEATS))
 
 
 def main() -> None:

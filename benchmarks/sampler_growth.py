@@ -1,9 +1,11 @@
-"""How the time of a draw and of an entropy grows, from a base size to ten times that size."""
+"""How the time of a draw, an entropy and an oracle grows, from a base size to ten times that."""
 
 import functools
+import itertools
 import statistics
 
 import jax
+import numpy as np
 
 import ssvmjax
 from benchmarks import decoder_growth
@@ -34,6 +36,19 @@ def pair(size: int) -> tuple:
     return {"links": normal(size, size), "gaps": normal(2)}, (normal(size), normal(size))
 
 
+def sentence(size: int) -> tuple:
+    x = np.zeros(size, np.int32)
+    return GRAMMAR.scores(GRAMMAR.init(), x), x
+
+
+def sample_of_rows(size: int) -> tuple:
+    scores, is_positive = decoder_growth.query(size)
+    return scores, normal(size, 1), is_positive.astype(np.int32)
+
+
+GRAMMAR = models.grammar(
+    3, rules=list(itertools.product(range(3), repeat=3)), lexicon=[(0, 0), (1, 0)], roots=[0]
+)
 second_order = name_scores(decoder_growth.second_order_chain, "unary", "transitions", "triples")
 CASES = {
     "second-order chain": (
@@ -51,8 +66,10 @@ CASES = {
         models.constituency(LABELS, 1),
         Case(20, "words", lambda size: (normal(size, size, LABELS), None), "1,000"),
     ),
+    "grammar": (GRAMMAR, Case(10, "words", sentence, "1,000")),
     "alignment": (models.alignment(1), Case(100, "rows", pair, "100")),
 }
+ROWS = 10_000
 TASKS = functools.partial(ssvmjax.sample, jax.random.key(0)), ssvmjax.entropy
 
 
@@ -75,6 +92,13 @@ def main() -> None:
             base, large = (measure(task, model, case.arguments(n * case.size)) for n in (1, 10))
             cells += [f"{base:,.2f}", f"{large / base:,.1f}"]
         print(f"| {' | '.join(cells)} | {case.growth} |", flush=True)
+    print("\n| oracle | base size | ms | ratio | expected |\n|---|---|---|---|---|")
+    for build in (models.f1, models.break_even, models.roc_area):
+        model = build(1)
+        base, large = (
+            measure(type(model).oracle, model, sample_of_rows(n * ROWS)) for n in (1, 10)
+        )
+        print(f"| `{build.__name__}` | {ROWS:,} rows | {base:.2f} | {large / base:.1f} | 12 |")
 
 
 if __name__ == "__main__":

@@ -92,3 +92,17 @@ def test_numpy_code_decodes_no_filler(disable_jit):
     with jax.disable_jit(disable_jit):
         assert ssvmjax.predict(model, np.ones(3), [np.ones((2, 3))])[0].tolist() == [1, 1]
     assert sum(calls) == 1
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, x: ssvmjax.predict(model, model.init(), x),
+        lambda model, x: ssvmjax.predict(model, {"weights": x[0]}, np.ones((2, 3))),
+        lambda model, x: ssvmjax.fit(model, x, [0, 1]),
+    ],
+    ids=["inputs", "parameters", "fit"],
+)
+def test_a_host_function_under_jit_names_the_pure_ones(call):
+    with pytest.raises(TypeError, match=r"is being traced.*ssvmjax\.solve"):
+        jax.jit(lambda x: call(models.binary(3, bias=False), x))(np.ones((2, 3)))

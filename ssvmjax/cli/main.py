@@ -144,7 +144,16 @@ def command() -> None:
     """
 
 
-@command.group(options_metavar="", subcommand_metavar="TASK TRAIN -o MODEL [OPTIONS]")
+class _Tasks(click.Group):
+    """A group that lists its tasks for someone who has left the task out."""
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in self.commands and not ctx.resilient_parsing:
+            ctx.fail(f"{args[0]!r} is no task. Name one first: {', '.join(self.commands)}.")
+        return super().resolve_command(ctx, args)
+
+
+@command.group(cls=_Tasks, options_metavar="", subcommand_metavar="TASK TRAIN -o MODEL [OPTIONS]")
 def train() -> None:
     """Train a model for a task, and write it to a file."""
 

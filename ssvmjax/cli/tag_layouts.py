@@ -213,9 +213,10 @@ class Expectation:
         (number, row), needed = next(iter(tokens.items())), layout.width - 1
         if len(row) != layout.width and (labelled or len(row) != needed):
             label = "one for its label" if labelled else "may have one more for its label"
+            is_prose = not labelled and needed == 1
             raise ValueError(
                 f"line {number} has {len(row)} column{'s' * (len(row) > 1)}, but needs "
-                f"{needed} for the token and {label}"
+                f"{needed} for the token and {label}{'. For running text, pass --text' * is_prose}"
             )
 
     def refuse_labels(self, tokens: Sentence, layout: Layout) -> None:

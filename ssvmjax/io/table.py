@@ -31,6 +31,10 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+class TableRow(dict[str, str]):
+    """A row's cells by their columns' names. Its type tells it from a feature dict."""
+
+
 class Sheet(NamedTuple):
     """A table whose top has been read.
 
@@ -59,7 +63,7 @@ def read_table(
     """The rows of a CSV or TSV file, each a dict of its cells by their columns' names.
 
     Empty rows, a title above the table and the blanks around a cell are left out. Cells stay
-    strings, as ``ssvmjax.train_classifier(rows, labels, columns="auto")`` takes them.
+    strings, and ``ssvmjax.train_classifier(rows, labels)`` finds out what each column holds.
 
     Args:
         path: the file.
@@ -75,7 +79,8 @@ def read_table(
     """
     with text.open_whole_lines(path, encoding) as lines:
         sheet = open_sheet(lines, separator, header)
-        return [dict(zip(sheet.names, row.cells, strict=True)) for row in sheet.rows if row.cells]
+        filled = (row.cells for row in sheet.rows if row.cells)
+        return [TableRow(zip(sheet.names, cells, strict=True)) for cells in filled]
 
 
 def open_sheet(

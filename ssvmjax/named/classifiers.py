@@ -10,6 +10,7 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from ssvmjax import models, saving
+from ssvmjax.io.table import TableRow
 from ssvmjax.named import calibration, tables
 from ssvmjax.named import labels as naming
 from ssvmjax.named.column_kinds import Kinds, learn_columns
@@ -68,9 +69,9 @@ def train_classifier(
     For a matrix of features, use `ssvmjax.sklearn.MulticlassSVM`.
 
     Args:
-        examples: texts; a pandas ``DataFrame``; with `columns`, a dict of cells for each row, as
-            `io.read_table` gives them; or else a feature dict for each, as for a token of a
-            `Tagger`. They are read once, before the labels and the weights, so a generator will do.
+        examples: texts; a pandas ``DataFrame``; the rows of `io.read_table`; with `columns`, any
+            dicts of cells; or else a feature dict for each, as for a token of a `Tagger`. They are
+            read once, before the labels and the weights, so a generator will do.
         labels: the class of each example, of any hashable type.
         columns: says that the examples are the rows of a table. Numbers are then scaled, categories
             coded, and texts turned into tf-idf. With ``"auto"``, its values show what each column
@@ -141,13 +142,13 @@ def train_multilabel(
 
 
 def encode(examples: Iterable[Row], kinds: Kinds | None, min_freq: int = 1) -> Examples:
-    """Learn how the examples become features. Texts and data frames need no `kinds`."""
+    """Learn how the examples become features. Texts and whole tables need no `kinds`."""
     is_frame = hasattr(examples, "columns")
     rows = iter(_check_examples(examples))
     first = list(itertools.islice(rows, 1))
     rows, columns = itertools.chain(first, rows), None
     with relocating(_name_example):
-        if kinds is not None or is_frame or (first and isinstance(first[0], str)):
+        if kinds is not None or is_frame or (first and isinstance(first[0], str | TableRow)):
             listed = list(rows)
             rows, columns = iter(listed), learn_columns(listed, "auto" if kinds is None else kinds)
         encoder, (table, _) = tables.learn_encoder(

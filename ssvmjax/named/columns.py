@@ -256,7 +256,9 @@ def take_cells(row: object, names: Sequence[str], position: int) -> list[Cell]:
         elif isinstance(cell, numbers.Real) and not math.isinf(cell):
             cells.append("" if math.isnan(cell) else float(cell))
         else:
-            advice = Option("columns", f"{{{name!r}: 'ignore'}}", before=". To leave it out, pass ")
+            advice = Option(
+                "columns", f"{{{name!r}: 'ignore'}}", before=". To train without it, pass "
+            )
             fault = (
                 f" has {cell!r} in the column {name!r}, but a cell is a string or a finite number"
             )

@@ -8,7 +8,6 @@ import dataclasses
 import math
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
@@ -32,7 +31,7 @@ from ssvmjax.training.held_out import HeldOut
 from ssvmjax.training.result import Result
 from ssvmjax.training.settings import Settings
 from ssvmjax.training.tuning import Search, Tuning
-from ssvmjax.utils import memory
+from ssvmjax.utils import memory, threads
 from ssvmjax.utils.errors import IN_VALIDATION, Words, prefixing
 
 Threshold: TypeAlias = float | Literal["auto"]
@@ -174,7 +173,7 @@ class _Fitter:
         if first.engine != "native":  # JAX's settings, such as its device, belong to one thread
             yield from map(fit, present.T[1:])
             return
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        with threads.Pool(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
             yield from pool.map(fit, present.T[1:])
 
     def answer(self, present: Present, held_out: HeldOut, lam: float) -> tuple[_Answers, float]:

@@ -209,7 +209,7 @@ def _list_columns(sentence: Tokens, n_columns: int) -> list[Sequence[str]]:
     if not is_listed(sentence):
         raise TypeError(
             f"the sequence is a {type(sentence).__name__}, but must be a list with the columns of "
-            "each token"
+            "each token, or a list of words such as ['a', 'dog']"
         )
     tokens = [(token,) if isinstance(token, str) else token for token in sentence]
     for position, token in enumerate(tokens):

@@ -37,9 +37,10 @@ def spans_processes(mesh: Mesh | None) -> bool:
     return mesh is not None and mesh.is_multi_process
 
 
-def suspend_current_mesh(mesh: Mesh | None) -> contextlib.AbstractContextManager[object]:
+def suspend_current_mesh() -> contextlib.AbstractContextManager[object]:
     """Set aside a mesh that the user has made current, since its axes are not ours."""
-    return contextlib.nullcontext() if mesh is None else jax.set_mesh(None)
+    has_none = jax.sharding.get_abstract_mesh().empty
+    return contextlib.nullcontext() if has_none else jax.set_mesh(None)
 
 
 def from_each_process(mesh: Mesh | None, value: ArrayLike) -> NDArray[Any]:

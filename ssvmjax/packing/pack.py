@@ -87,6 +87,7 @@ def prepare(model: Model, xs: Inputs, ys: Outputs | None) -> list[RaggedExamples
     require_model(model)
     if hasattr(model, "prepare") and not offers(model, Ragged):
         raise TypeError(f"{type(model).__name__} defines `prepare`, so it needs `unpad` too")
+    _refuse_traced("xs", xs)
     xs, ys = _to_numpy(xs), _to_numpy(ys)
     size = count("xs", xs)
     if size == 0:
@@ -124,6 +125,7 @@ def check_params(
     model: Model, params: Params, dtype: np.dtype[Any], name: str = "params"
 ) -> Params:
     """The parameters as NumPy arrays of a float type, if they are finite and fit the model."""
+    _refuse_traced(name, params)
     expected = param_shapes(model)
     structure: Any = jax.tree.structure(expected)
     try:
@@ -165,6 +167,16 @@ def count(name: str, values: Inputs) -> int:
             f"{name} must be a list or an array of examples, not {type(values).__name__}"
         )
     return len(values)
+
+
+def _refuse_traced(name: str, values: Tree) -> None:
+    """Name the pure functions to someone who has called one of the host's under `jax.jit`."""
+    if not trees.is_known(values[:1] if isinstance(values, list) else values):
+        raise TypeError(
+            f"{name} is being traced, but this function checks it on the host. Under jit, vmap or "
+            "grad, train with ssvmjax.solve(ssvmjax.Data.from_arrays(...), lam), and predict with "
+            "model.decode(model.scores(params, x), x)"
+        )
 
 
 def _to_numpy(values: Inputs) -> Inputs:

@@ -8,6 +8,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from ssvmjax.core.hinge import widen
 from ssvmjax.core.model import Input, Marginals, Model, Output, Scores, offers, require_model
+from ssvmjax.core.offsets import add_offset
 from ssvmjax.structures.base import entropy_from_marginals
 from ssvmjax.utils import trees
 from ssvmjax.utils.user_mesh import on_any_mesh
@@ -35,6 +36,7 @@ def entropy(model: Model, scores: Scores, x: Input) -> Float[Array, ""]:
     own, scores = _require_marginals(model, "entropy"), widen(scores)
     if hasattr(own, "entropy"):
         return own.entropy(scores, x)  # type: ignore[no-any-return]
+    scores, x = add_offset(model, scores, x)
     return entropy_from_marginals(scores, *own.marginals(scores, x))
 
 

@@ -53,8 +53,8 @@ _UNCERTIFIED = (
 )
 _THROUGH_DUAL = "solve is not differentiable through `dual`. Use `primal`, which has the same limit"
 _NOT_SMOOTH = (
-    "solve is differentiable through `params`, or twice, only if the objective is smooth. Use "
-    "surrogate='crf' or 'softmax_margin', or differentiate `primal` once"
+    "solve is differentiable through `params`, or twice, only if the objective is smooth. Make "
+    "the data with surrogate='crf' or 'softmax_margin', or differentiate `primal` once"
 )
 
 

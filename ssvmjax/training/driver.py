@@ -44,7 +44,7 @@ def train(
     finisher = Finisher(packed, settings)
     with (
         _reporting(settings) as report,
-        suspend_current_mesh(mesh),
+        suspend_current_mesh(),
         code_version(packed.code.digest),
     ):
         with failing_together(mesh):
@@ -156,7 +156,8 @@ def _reporting(settings: Settings) -> Iterator[loop.Report]:
             bar.set_postfix_str(f"primal={record.primal:.6g}{gap}", refresh=False)
             bar.update(record.passes - bar.n)
         if mesh is None:
-            return bool(callback and callback(record, params))
+            with jax.set_mesh(users_mesh):
+                return bool(callback and callback(record, params))
         with failing_together(mesh), jax.set_mesh(users_mesh):
             asked_to_stop = bool(callback and callback(record, jax.device_get(params)))
         return bool(from_each_process(mesh, asked_to_stop).any())

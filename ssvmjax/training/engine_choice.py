@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -34,7 +33,7 @@ from ssvmjax.training.chunk_engines import make_engine, runs_on_chunks
 from ssvmjax.training.engine import Engine
 from ssvmjax.training.problem import Problem
 from ssvmjax.training.settings import Settings
-from ssvmjax.utils import forks, memory, trees
+from ssvmjax.utils import forks, memory, threads, trees
 from ssvmjax.utils.compiling import code_version, host_jit
 from ssvmjax.utils.trees import Tree
 
@@ -72,7 +71,7 @@ def pose_problem(
     model: Model, xs: object, ys: object, sample_weight: ArrayLike | None, settings: Settings
 ) -> Problem:
     """Check a user's examples, in every process of a mesh."""
-    with suspend_current_mesh(settings.mesh), failing_together(settings.mesh):
+    with suspend_current_mesh(), failing_together(settings.mesh):
         surrogate, l1, prior = settings.surrogate, settings.l1, settings.prior
         check = functools.partial(Problem.check, surrogate=surrogate, l1=l1, prior=prior)
         problem = check(model, xs, ys, sample_weight)
@@ -93,7 +92,7 @@ def _lists_pairs(model: Model, settings: Settings) -> bool:
 def pack_problem(problem: Problem, settings: Settings) -> PackedProblem:
     """Hand the examples to the engine that suits them."""
     forks.require_jax()
-    with suspend_current_mesh(settings.mesh):
+    with suspend_current_mesh():
         with failing_together(settings.mesh):
             header = read_header(settings.checkpoint)
             is_native = _runs_natively(problem, settings, header and header["engine"])
@@ -126,7 +125,7 @@ def _runs_natively(problem: Problem, settings: Settings, began_with: Any) -> boo
 def _pack_natively(problem: Problem, settings: Settings, layout: Layout | None) -> PackedProblem:
     _, examples, weights, _ = problem
     native = NativeLBFGS if settings.surrogate in surrogates.SMOOTH else NativeBCFW
-    with ThreadPoolExecutor(1) as pool:  # each of the two reads all the examples
+    with threads.Pool(1) as pool:  # each of the two reads all the examples
         hashing = pool.submit(_take_fingerprint, problem, Code(), None, layout)
         solver, model = settings.convex_solver, problem.regularized_model
         scales = None
@@ -151,7 +150,7 @@ def _pack_for_jax(problem: Problem, settings: Settings, layout: Layout | None) -
         else:
             plans = padding.plan_rounded(model, examples)
         code = read_code(padding.pad(model, [plans[0]._replace(rows=plans[0].rows[:1])], weights))
-    with code_version(code.digest), ThreadPoolExecutor(1) as pool:
+    with code_version(code.digest), threads.Pool(1) as pool:
         rows: Sequence[int | None] = [None] * len(plans)
         if layout is not None and mesh is None and runs_on_chunks(solver):
             hashing = pool.submit(_take_fingerprint, problem, code, None, layout)

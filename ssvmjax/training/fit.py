@@ -137,7 +137,7 @@ def fit_quietly(
 
 def _choose_default(packed: PackedProblem, xs: object, ys: object, settings: Settings) -> float:
     """The default `lam`. A checkpoint that was begun with a default goes on at that one."""
-    with suspend_current_mesh(settings.mesh):
+    with suspend_current_mesh():
         lam = find_default_lam(packed, xs, ys, settings.mesh)
         if header := read_header(settings.checkpoint):
             then = header["settings"]["lam"]

@@ -6,13 +6,12 @@ one core busy. So work whose chunks do not depend on each other is launched from
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 
 from ssvmjax.packing.chunks import Dealing
-from ssvmjax.utils import xla
+from ssvmjax.utils import threads, xla
 from ssvmjax.utils.compiling import host_jit
 
 _T = TypeVar("_T")
@@ -53,7 +52,7 @@ def run_lanes(
         with jax.enable_x64(has_x64):
             return _finish(work, chunks[first::n_lanes])
 
-    with ThreadPoolExecutor(min(n_lanes, os.cpu_count() or 1)) as pool:
+    with threads.Pool(min(n_lanes, os.cpu_count() or 1)) as pool:
         return list(pool.map(run, range(n_lanes)))
 
 

@@ -252,7 +252,7 @@ class _Path:
 
     def evaluate(self, score: Score | None) -> float:
         """The score of the latest fits."""
-        with suspend_current_mesh(self._settings.mesh):
+        with suspend_current_mesh():
             return self._held_out.evaluate(self._model, [r.params for r in self.results], score)
 
     def list_fits(self) -> list[HeldOutFit]:

@@ -8,12 +8,11 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
 import jax
 
-from ssvmjax.utils import callbacks, forks, xla
+from ssvmjax.utils import callbacks, forks, threads, xla
 
 _Result = TypeVar("_Result")
 
@@ -146,6 +145,6 @@ def _find_options(platform: str) -> dict[str, Any]:
 
 def compile_side_by_side(programs: Iterable[jax.stages.Lowered]) -> None:
     """Compile each program on a thread, while the next one is being traced."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with threads.Pool(os.cpu_count()) as pool:
         for compiling in [pool.submit(program.compile) for program in programs]:
             compiling.result()

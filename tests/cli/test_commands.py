@@ -311,3 +311,8 @@ def test_predict_streams_and_ends_quietly_when_its_pipe_closes(chunker):
     imported = {line.split()[-1] for line in lines}
     assert "numpy" in imported
     assert not {"jax", "sklearn", "ssvmjax.solvers", "ssvmjax.models"} & imported
+
+
+def test_train_without_a_task_lists_the_tasks(refusal):
+    line = refusal("train", "reviews.csv", "-o", "model")
+    assert "'reviews.csv' is no task. Name one first: tag, classify" in line

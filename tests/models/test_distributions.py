@@ -75,3 +75,18 @@ def test_a_model_without_marginals_says_so():
         ssvmjax.entropy(model, np.zeros((2, 2)), np.zeros((2, 2, 1)))
     with pytest.raises(TypeError, match=r"no `marginals`.*no samples"):
         ssvmjax.sample(jax.random.key(0), model, np.zeros((2, 2)), np.zeros((2, 2, 1)))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_entropy_is_the_same_whether_the_scores_are_learnt_or_fixed(case):
+    rng, model = np.random.default_rng(0), case.model
+    (bucket,) = ssvmjax.pack(model, *case.sample(rng, 1, np.float32)).buckets
+    x = jax.tree.map(lambda leaf: np.asarray(leaf)[0], bucket.x)
+
+    @jax.jit
+    def measure(params):
+        scores, shifted = model.scores(params, x), ssvmjax.models.with_offsets(model)
+        zeros, offset = jax.tree.map(jax.numpy.zeros_like, scores), ssvmjax.models.Offset(x, scores)
+        return ssvmjax.entropy(shifted, zeros, offset), ssvmjax.entropy(model, scores, x)
+
+    assert_allclose(*measure(reference.random_params(model, rng, np.float32, 0.5)), atol=2e-5)

@@ -90,3 +90,10 @@ def test_a_data_frame():
     assert trained.predict(frame[["rooms", "coat", "size"]]) == list("aabb")
     texts = pd.Series(["fine", "dull"], index=[7, 3])
     assert ssvmjax.train_classifier(texts, "ab", lam=0.1).predict(texts) == ["a", "b"]
+
+
+def test_the_rows_of_read_table_need_no_columns():
+    rows = ssvmjax.io.read_table(io.StringIO("size,kind\n1.5,a\n2,a\n8,b\n9.5,b\n"))
+    kinds = [row.pop("kind") for row in rows]
+    trained = ssvmjax.train_classifier(rows, kinds, lam=0.1)
+    assert trained.predict([{"size": "0.5"}, {"size": "11"}]) == ["a", "b"]

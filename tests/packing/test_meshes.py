@@ -195,3 +195,17 @@ def check_checkpoints(first, second):
     ):
         assert elsewhere in first["checkpoints"][accident]
         assert cause in second["checkpoints"][accident]
+
+
+@pytest.mark.parametrize("engine", ["auto", "jax"])
+def test_a_current_mesh_does_not_disturb_a_fit_on_one_device(mesh, engine):
+    case, xs, ys = problem("multiclass", 30)
+    options, seen = {"engine": engine, "tol": None, "max_passes": 2}, []
+    plain = ssvmjax.fit(case.model, xs, ys, **options)
+    with jax.set_mesh(mesh):
+        options["callback"] = lambda *_: seen.append(jax.sharding.get_mesh())
+        result = ssvmjax.fit(case.model, xs, ys, **options)
+        predicted = ssvmjax.predict(case.model, result.params, xs)
+    assert result.history == plain.history
+    assert set(seen) == {mesh}
+    np.testing.assert_array_equal(predicted, ssvmjax.predict(case.model, plain.params, xs))

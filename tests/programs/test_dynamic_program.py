@@ -213,3 +213,28 @@ def test_a_model_serves_solve_tune_and_save(tmp_path):
     assert solution.primal == pytest.approx(tuning.result.primal, rel=3e-3)
     ssvmjax.save(tmp_path / "model.npz", model, tuning.result.params)
     assert_allclose(ssvmjax.load(tmp_path / "model.npz")[1], tuning.result.params)
+
+
+@pytest.mark.parametrize("latent", [False, True])
+@pytest.mark.parametrize("name", ["hinge", "crf"])
+def test_an_example_that_is_all_padding_has_no_loss_though_the_program_has_no_empty_output(
+    name, latent
+):
+    program = DynamicProgram(lambda ring, scores, length: ring.sum(scores), axes="N")
+    labels = np.array([[1, 0], [0, 0]])
+    mask = np.array([[True, True], [False, False]])
+
+    def total(scores):
+        losses = getattr(program, name)(scores, labels, mask=mask, latent=latent)
+        return losses.sum(), losses
+
+    gradient, losses = jax.grad(total, has_aux=True)(jnp.zeros((2, 2)))
+    assert_allclose(losses, [2 if name == "hinge" else np.log(2), 0], atol=1e-6)
+    assert_allclose(gradient, np.array([[-1, 1], [0, 0]]) * (1 if name == "hinge" else 0.5))
+
+
+def test_allowed_parts_of_the_wrong_shape_are_named():
+    model = models.from_program(SPACED, **LINEAR, allowed=lambda x: x > 0)
+    xs, ys = sample(np.random.default_rng(0), 2, np.float32)
+    with pytest.raises(ValueError, match=r"example 0: allowed returned shape \(\d+, \d+\), but"):
+        ssvmjax.fit(model, xs, ys)

@@ -106,7 +106,7 @@ class Alignment(PaddedModel, ProbabilisticModel):
         if length is not None:
             sequence = sequence[: count_real(length, len(sequence))]
         if not isinstance(sequence, str):
-            return validation.labels(sequence, self.n_symbols, item=f"the {name} sequence's symbol")
+            return validation.labels(sequence, self.n_symbols, item=f"{name}-sequence symbol")
         if not isinstance(self.alphabet, str):
             raise TypeError(f"the {name} sequence is a string, so `alphabet` must be a string too")
         numbers = np.array([self.alphabet.find(letter) for letter in sequence], np.int32)

@@ -52,7 +52,12 @@ class Derivations(ProgramStructure):
     def recurse(self, ring: Semiring, scores: Scores) -> ArrayLike:
         lengths = {name: jnp.asarray(length, jnp.int32) for name, length in self.lengths.items()}
         length = lengths if len(lengths) > 1 else next(iter(lengths.values()), None)
-        return self.function(ring, scores, length)
+        value = self.function(ring, scores, length)
+        if not lengths:
+            return value
+        # An example that is all padding has the empty output, even if the program derives none.
+        is_empty = sum(lengths.values()) == 0
+        return jnp.where(is_empty & jnp.isneginf(value), 0, value)
 
     def restrict(self, scores: Scores) -> Scores:
         if self.allowed is not None:

@@ -71,6 +71,8 @@ class ProgramModel(ProbabilisticModel):
         for name, size in layout.measure("scores", scores).items():
             if size != sizes[name]:
                 raise ValueError(f"the axis {name} is {size} in the scores, but {sizes[name]} in x")
+        if self.allowed_function is not None:
+            _require_like_scores(_find_allowed.eval_shape(self, masked), scores)
         return masked, None if y is None else self._check_truth(masked, y, scores)
 
     def unpad(self, x: Masked, y: Output) -> Output:
@@ -134,6 +136,20 @@ class LatentProgramModel(ProgramModel, LatentModel):
         outputs = self.make_structure(x)
         assert isinstance(outputs, PartlyKnown)
         return outputs.complete(scores, outputs.screen_truth(y_true)[0])
+
+
+def _require_like_scores(allowed: Tree, scores: Scores) -> None:
+    """One boolean may stand for a whole array."""
+    pairs = zip(jax.tree.leaves(allowed), jax.tree.leaves(scores), strict=False)
+    is_alike = jax.tree.structure(allowed) == jax.tree.structure(scores)  # type: ignore[operator]
+    if not is_alike or any(own.shape not in ((), other.shape) for own, other in pairs):
+        found, wanted = (jax.tree.map(np.shape, tree) for tree in (allowed, scores))
+        raise ValueError(f"allowed returned shape {found}, but the scores have shape {wanted}")
+
+
+@host_jit
+def _find_allowed(model: ProgramModel, x: Masked) -> Tree:
+    return model.make_structure(x).allowed
 
 
 @host_jit

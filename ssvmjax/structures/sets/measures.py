@@ -250,7 +250,8 @@ def roc_area(n_features: int) -> RocArea:
     """A ranker that is trained for the area under the ROC curve, as in SVM-perf.
 
     Inputs, outputs and parameters are those of `break_even`. The loss is 1 less that area: the
-    share of the pairs of a positive and a negative in which the negative ranks higher.
+    share of the pairs of a positive and a negative in which the negative ranks higher. A
+    prediction has no ties, and `loss` orders any that you give it by their rows.
 
     ``score(y)`` is the sum of ``weights . (x_j - x_i)`` over those pairs, with `j` the negative,
     divided by the number of all pairs (Joachims 2005). The pairs are never listed.

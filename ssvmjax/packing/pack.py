@@ -171,7 +171,9 @@ def count(name: str, values: Inputs) -> int:
 
 def _refuse_traced(name: str, values: Tree) -> None:
     """Name the pure functions to someone who has called one of the host's under `jax.jit`."""
-    if not trees.is_known(values[:1] if isinstance(values, list) else values):
+    first = values[:1] if isinstance(values, list) else values
+    leaves = jax.tree.leaves(first, is_leaf=lambda v: not isinstance(v, dict | list | tuple))
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
         raise TypeError(
             f"{name} is being traced, but this function checks it on the host. Under jit, vmap or "
             "grad, train with ssvmjax.solve(ssvmjax.Data.from_arrays(...), lam), and predict with "

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 # compiling it does, and this share of the data; or else it must save more than the data's own
 # size, so that a long example never multiplies the work.
 FOR_EXACT, FOR_ROUNDED = (4_000_000, 0.05), (12_000_000, 0.2)
+FOR_LATENT = (4_000_000, 0.1)  # its rounds take several times the passes, so padding costs more
 _NEGLIGIBLE = 10_000
 
 

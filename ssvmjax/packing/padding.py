@@ -10,6 +10,7 @@ from jax.tree_util import KeyPath
 from numpy.typing import NDArray
 
 from ssvmjax.core.axes import Axes, Shape, find_axes, is_padded, resize
+from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Model, Ragged, offers, unwrap
 from ssvmjax.core.ragged import Example, Integers, RaggedExamples
 from ssvmjax.packing import bucketing
@@ -42,18 +43,23 @@ def plan_exact(examples: list[RaggedExamples], bucket: bool = True) -> list[Plan
     return plans
 
 
-def plan_rounded(model: Model, examples: list[RaggedExamples]) -> list[Plan]:
+def plan_rounded(
+    model: Model, examples: list[RaggedExamples], worth: tuple[int, float] | None = None
+) -> list[Plan]:
     """Buckets of few and round shapes, so that similar data sets share their compiled code.
 
     Only declared axes can be rounded. The plan depends on the examples alone, and not on what the
-    process has compiled, so that a fit can be repeated exactly.
+    process has compiled, so that a fit can be repeated exactly. `worth` is as in `bucketing.plan`,
+    and by default suits the model.
     """
     if (axes := find_axes(model)) is None or not is_paddable(model):
         return plan_exact(examples)
-    return [plan for group in _list_groups(examples, True) for plan in _round_group(axes, group)]
+    worth = worth or (bucketing.FOR_LATENT if is_latent(unwrap(model)) else bucketing.FOR_ROUNDED)
+    groups = _list_groups(examples, True)
+    return [plan for group in groups for plan in _round_group(axes, group, worth)]
 
 
-def _round_group(axes: Axes, group: RaggedExamples) -> list[Plan]:
+def _round_group(axes: Axes, group: RaggedExamples, worth: tuple[int, float]) -> list[Plan]:
     shapes = [column.shapes() for column in jax.tree.leaves(group.columns())]
     largest = largest_shapes(group, np.arange(len(group)))
     names = axes.name_axes(group.x, group.y, largest)
@@ -78,7 +84,7 @@ def _round_group(axes: Axes, group: RaggedExamples) -> list[Plan]:
         return resize(names, largest, needed)
 
     members: dict[tuple[Shape, ...], list[Integers]] = {}
-    for rows in bucketing.plan(shapes, bucketing.FOR_ROUNDED):
+    for rows in bucketing.plan(shapes, worth):
         members.setdefault(tuple(choose_shapes(rows)), []).append(rows)
     return [Plan(group, np.sort(np.concatenate(v)), list(key)) for key, v in members.items()]
 

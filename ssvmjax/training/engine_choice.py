@@ -11,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from ssvmjax import checking
 from ssvmjax.core import surrogates
+from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Model, is_built_in, param_shapes, unwrap
 from ssvmjax.kernels.model import Kernelized
 from ssvmjax.native.bcfw import NativeBCFW
 from ssvmjax.native.engine import NativeLBFGS
 from ssvmjax.native.flat_data import feature_matrix
 from ssvmjax.native.library import find_obstacle, suits_an_accelerator
-from ssvmjax.packing import chunks, padding
+from ssvmjax.packing import bucketing, chunks, padding
 from ssvmjax.packing.chunks import Dealing, is_chunked
 from ssvmjax.packing.completion import convex
 from ssvmjax.packing.data import Data
@@ -148,7 +149,7 @@ def _pack_for_jax(problem: Problem, settings: Settings, layout: Layout | None) -
             # Processes could not agree on buckets without each having an example for every one.
             plans = padding.plan_exact(examples, bucket=not spans_processes(mesh))
         else:
-            plans = padding.plan_rounded(model, examples)
+            plans = _plan_as_stored(problem, layout)
         code = read_code(padding.pad(model, [plans[0]._replace(rows=plans[0].rows[:1])], weights))
     with code_version(code.digest), threads.Pool(1) as pool:
         rows: Sequence[int | None] = [None] * len(plans)
@@ -161,6 +162,9 @@ def _pack_for_jax(problem: Problem, settings: Settings, layout: Layout | None) -
                 data = _pad_buckets(problem, plans, settings)
             fingerprint = _take_fingerprint(problem, code, mesh, layout)
 
+        if is_latent(model):  # its buckets may be a checkpoint's, and a state fits no others
+            counts = repr([len(plan.rows) for plan in plans]).encode()
+            fingerprint = fingerprint._replace(model=fingerprint.model + counts)
         stored_as = fingerprint.examples, digest(weights)
         if layout is None:
             padded = model, [(b.x, b.y, b.ids) for b in data.buckets], np.zeros(0, data.dtype)
@@ -175,6 +179,14 @@ def _pack_for_jax(problem: Problem, settings: Settings, layout: Layout | None) -
         return PackedProblem(
             problem, make_engine(solver, data, scales), code, fingerprint, stored_as, layout
         )
+
+
+def _plan_as_stored(problem: Problem, layout: Layout) -> list[Plan]:
+    """The rounded buckets. A latent fit's checkpoint may hold those of a convex fit."""
+    plans = padding.plan_rounded(problem.model, problem.examples)
+    if layout and [len(plan.rows) for plan in plans] != [then["examples"] for then in layout]:
+        return padding.plan_rounded(problem.model, problem.examples, bucketing.FOR_ROUNDED)
+    return plans
 
 
 def _takes_scales(solver: object, layout: Layout | None) -> bool:

@@ -9,7 +9,7 @@ import pytest
 import ssvmjax
 from ssvmjax import solvers
 from ssvmjax.core.model import is_built_in
-from ssvmjax.packing import chunks, padding
+from ssvmjax.packing import bucketing, chunks, padding
 from ssvmjax.packing.pack import prepare
 from ssvmjax.training import chunk_base, lanes
 from tests.support.cases import collect, problem
@@ -45,6 +45,31 @@ def test_nine_tenths_of_a_large_set_seldom_need_a_shape_that_the_whole_did_not()
     subsets = ([xs[i] for i in rng.permutation(400)[:360]] for _ in range(10))
     assert len(whole) > 1
     assert sum(list_shapes(subset) <= whole for subset in subsets) >= 8
+
+
+def test_one_long_document_does_not_set_the_size_of_a_latent_fits_others():
+    model = ssvmjax.models.coreference(1)
+    xs = [np.zeros((n, n, 1), np.float32) for n in [380] * 40 + [500]]
+    plans = padding.plan_rounded(model, prepare(model, xs, None))
+    assert {plan.shapes[1]: len(plan.rows) for plan in plans} == {(384, 384): 40, (512, 512): 1}
+
+
+def test_a_latent_checkpoint_with_the_buckets_of_a_convex_fit_resumes(tmp_path, monkeypatch):
+    rng, sizes = np.random.default_rng(0), [60] * 8 + [90]
+    ys = [rng.integers(5, size=n) for n in sizes]
+    xs = [rng.normal(2.0 * (y[:, None] == y) - 1, 0.3).astype(np.float32)[..., None] for y in ys]
+    job = ssvmjax.models.coreference(1), xs, ys
+    options = {"lam": 1.0, "tol": None, "max_passes": 4, "solver": solvers.cccp(trials=1)}
+    monkeypatch.setattr(bucketing, "FOR_LATENT", bucketing.FOR_ROUNDED)
+    whole = ssvmjax.fit(*job, **options)
+    ssvmjax.fit(*job, **options, checkpoint=tmp_path / "run", callback=lambda *_: True)
+
+    monkeypatch.setattr(bucketing, "FOR_LATENT", (0, 0.0))
+    resumed = ssvmjax.fit(*job, **options, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(resumed.params["weights"], whole.params["weights"])
+    # A new fit has other buckets, and so can take only the parameters from this one.
+    warm = ssvmjax.fit(*job, **options, warm_start=resumed)
+    assert [len(result.state.latent) for result in (resumed, warm)] == [1, 2]
 
 
 @pytest.fixture

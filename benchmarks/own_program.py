@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.timing import Times, machine
 
-GUIDE, REPEATS = Path(__file__).parents[1] / "docs/guides/dynamic-programs.md", 5
+GUIDE, REPEATS = Path(__file__).parents[1] / "docs/guides/dynamic-programs.md", 15
 
 
 def main() -> None:

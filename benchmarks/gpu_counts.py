@@ -121,8 +121,12 @@ def list_thunks(program: Any, arguments: tuple[Any, ...]) -> str:
 
 
 def count(thunks: str) -> Counts:
-    """A step is the body of the outermost loop that launches most. An inner loop counts once."""
-    loops, waits, open_ones = [], 0, []
+    """A step is the body of the outermost loop that launches most. An inner loop counts once.
+
+    A solver that steps on all the examples at once may have no loop. Its step is the whole program.
+    """
+    whole = {"indent": -1, "kind": "Sequential", "kernels": 0, "loops": 0}
+    loops, waits, open_ones = [], 0, [whole]
     for indent, kind in re.findall(r"^( *)\d+: k(\w+)", thunks, re.MULTILINE):
         open_ones = [entry for entry in open_ones if entry["indent"] < len(indent)]
         is_buffered = any(entry["kind"] == "CommandBuffer" for entry in open_ones)
@@ -132,7 +136,7 @@ def count(thunks: str) -> Counts:
             entry["loops"] += kind == "While"
         open_ones.append({"indent": len(indent), "kind": kind, "kernels": 0, "loops": 0})
         loops += open_ones[-1:] * (kind == "While")
-    step = max(loops, key=lambda entry: entry["kernels"])
+    step = max(loops, key=lambda entry: entry["kernels"], default=whole)
     return Counts(step["kernels"], step["loops"], thunks.count(": kCommandBuffer"), waits)
 
 

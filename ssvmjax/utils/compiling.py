@@ -25,6 +25,8 @@ _FOR_SMALL_STEPS: dict[str, Any] = {
 _ONE_GRAPH: dict[str, Any] = {
     "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUSTOM_CALL,CONDITIONAL,WHILE",
     "xla_gpu_graph_min_graph_size": 1,
+    # This pass turns a loop's slices into copies that the host drives, which splits the graph.
+    "xla_disable_hlo_passes": "fusion-dynamic-memcpy-rewriter",
 }
 
 _version: contextvars.ContextVar[bytes] = contextvars.ContextVar("version", default=b"")

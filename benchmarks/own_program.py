@@ -2,12 +2,10 @@
 
 import os
 import re
-import resource
-import subprocess
-import sys
-import time
+import statistics
 from pathlib import Path
 
+from benchmarks.processes import run
 from benchmarks.timing import Times, machine
 
 GUIDE, REPEATS = Path(__file__).parents[1] / "docs/guides/dynamic-programs.md", 15
@@ -16,13 +14,10 @@ GUIDE, REPEATS = Path(__file__).parents[1] / "docs/guides/dynamic-programs.md", 
 def main() -> None:
     sample = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)[0]
     code = sample[: sample.index("predicted =")]  # the imports, the data and the fit
-    environment, seconds = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}, []
-    for _ in range(REPEATS):
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-        seconds.append(time.perf_counter() - began)
-    used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / REPEATS
-    print(f"{machine()}\n{Times(seconds)} s; mean CPU time {used:.1f} s")
+    environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    runs = [run(["-c", code], environment) for _ in range(REPEATS)]
+    used = statistics.mean(one.cpu_seconds for one in runs)
+    print(f"{machine()}\n{Times([one.seconds for one in runs])} s; mean CPU time {used:.1f} s")
 
 
 if __name__ == "__main__":

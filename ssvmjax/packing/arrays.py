@@ -35,7 +35,7 @@ from ssvmjax.core.ragged import Integers
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.utils import trees, validation
 from ssvmjax.utils.errors import InputError, Place, in_example
-from ssvmjax.utils.trees import Scalar, Tree
+from ssvmjax.utils.trees import Scalar, Tree, is_known
 
 
 def check_examples(
@@ -60,7 +60,7 @@ def convert_params(model: Model, params: Params, dtype: trees.DType, name: str) 
     if found != wanted:
         raise ValueError(f"{name} has shape {found}, but the model needs {wanted}")
     for path, leaf in jax.tree.leaves_with_path(params):
-        if not is_traced(leaf) and (lost := first_lost(np.asarray(leaf), dtype)):
+        if is_known(leaf) and (lost := first_lost(np.asarray(leaf), dtype)):
             raise ValueError(f"{name}{jax.tree_util.keystr(path)}{list(lost[0])} is {lost[1]}")
     return trees.cast(params, dtype)
 
@@ -70,7 +70,7 @@ def convert_regularizer(
 ) -> Regularizer:
     """The options `l1` and `prior`, which may be traced."""
     strength: Array | None
-    if is_traced(l1):
+    if not is_known(l1):
         strength = jnp.where(require_scalar("l1", l1) >= 0, l1, jnp.nan).astype(dtype)
     else:
         strength = jnp.asarray(l1, dtype) if validation.number("l1", l1, allow_zero=True) else None
@@ -86,11 +86,6 @@ def require_scalar(name: str, value: Scalar) -> Scalar:
             f"{name} must be one number, but has shape {np.shape(value)}. For several, use jax.vmap"
         )
     return value
-
-
-def is_traced(tree: Tree) -> bool:
-    """Whether any of the values is not known yet."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def first_lost(array: NDArray[Any], dtype: trees.DType) -> tuple[tuple[int, ...], str] | None:
@@ -109,7 +104,7 @@ def choose_type(
     """The device's type for an array of the examples `ids`. It must hold each known value."""
     is_float = jnp.issubdtype(stack.dtype, jnp.floating)
     target = dtype if is_float else jax.dtypes.canonicalize_dtype(stack.dtype)
-    if not is_traced(stack) and (found := first_lost(np.asarray(stack), target)):
+    if is_known(stack) and (found := first_lost(np.asarray(stack), target)):
         (row, *place), problem = found
         raise InputError(in_example(ids[row]), f"{name}{place or ''} is {problem}")
     return target
@@ -126,7 +121,7 @@ def _as_arrays(name: str, tree: Tree) -> Tree:
                 f"{name} holds a SciPy matrix. Pad its rows into an ssvmjax.Sparse, or use "
                 "ssvmjax.pack"
             )
-        if isinstance(leaf, jax.Array) or is_traced(leaf):
+        if isinstance(leaf, jax.Array) or not is_known(leaf):
             return jnp.asarray(leaf)
         return validation.real_array(name, leaf)
 
@@ -153,7 +148,7 @@ def _count_examples(trees_by_name: dict[str, Tree]) -> int:
 def _check_weight(weight: ArrayLike | None, size: int, dtype: trees.DType) -> Float[Array, " N"]:
     if weight is None:
         return jnp.ones(size, dtype)
-    if not is_traced(weight):
+    if is_known(weight):
         return jnp.asarray(validation.weights("weight", weight, (size,)), dtype)
     traced = jnp.asarray(weight, dtype)
     if traced.shape != (size,):
@@ -208,7 +203,7 @@ def _check_rows(rows: Sparse, width: int) -> None:
         )
     if not jnp.issubdtype(indices.dtype, jnp.integer):
         raise TypeError(f"the indices of sparse rows must be integers, not {indices.dtype}")
-    if is_traced(rows):
+    if not is_known(rows):
         return
     indices, values = np.asarray(indices), np.asarray(values)
     if (is_stray := ((indices < 0) | (indices >= width)) & (values != 0)).any():
@@ -246,9 +241,9 @@ def _check_against_model(model: Model, x: Input, y: Output) -> None:
             f"{type(model).__name__} cannot take examples whose x has shape {shapes[0]} and "
             f"whose y has shape {shapes[1]}: {error}"
         ) from error
-    if not is_built_in(model) or is_traced((x, y)):
+    if not is_built_in(model) or not is_known(x, y):
         return
-    if is_traced(usable := _are_usable(model, x, y)):
+    if not is_known(usable := _are_usable(model, x, y)):
         return
 
     def check_alone(number: int) -> None:

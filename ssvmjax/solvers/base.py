@@ -203,7 +203,7 @@ class HostSolver(BatchSolver[State]):
 
     def refuse_tracing(self, *arguments: object) -> None:
         """For the start of a pass."""
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)):
+        if not is_known(arguments):
             raise TypeError(
                 f"{type(self).__name__} works on the host, so it cannot run under jit, vmap or "
                 "grad. Pass it to ssvmjax.fit, or use ssvmjax.solvers.bcfw()"

@@ -11,7 +11,7 @@ from ssvmjax.core.latent import is_latent
 from ssvmjax.core.model import Params, unwrap
 from ssvmjax.core.regularizer import Regularizer
 from ssvmjax.core.surrogates import SoftmaxMargin
-from ssvmjax.packing.arrays import convert_params, is_traced, require_scalar
+from ssvmjax.packing.arrays import convert_params, require_scalar
 from ssvmjax.packing.data import Data
 from ssvmjax.solvers.base import HostSolver, Solver, check_problem
 from ssvmjax.solvers.bcfw import bcfw
@@ -19,7 +19,7 @@ from ssvmjax.solvers.lbfgs import lbfgs
 from ssvmjax.training.derivatives import differentiable
 from ssvmjax.training.pure_loop import Limits, minimize
 from ssvmjax.utils import validation
-from ssvmjax.utils.trees import Scalar
+from ssvmjax.utils.trees import Scalar, is_known
 from ssvmjax.utils.user_mesh import on_any_mesh
 
 
@@ -85,9 +85,9 @@ def solve(
     """
     solver = _check_solver(solver, data)
     lam = check_problem(data, require_scalar("lam", lam))
-    if tol is not None and not is_traced(tol):
+    if tol is not None and is_known(tol):
         tol = validation.number("tol", tol, allow_zero=True)
-    if not is_traced(max_passes):
+    if is_known(max_passes):
         max_passes = validation.integer("max_passes", max_passes, least=0)
     if isinstance(key, int):
         raise TypeError(f"key must be a JAX key, such as jax.random.key({key})")
